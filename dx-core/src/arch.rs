@@ -1,0 +1,104 @@
+//! The limits of each GPU architecture.
+
+use dx_layout::{Refusal, min, refusal};
+
+/// The threads in a warp.
+pub const WARP_SIZE: usize = 32;
+
+/// The size of a block in threads, or of a grid in blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dim3 {
+    /// The fastest dimension.
+    pub x: usize,
+    /// The second dimension.
+    pub y: usize,
+    /// The slowest dimension.
+    pub z: usize,
+}
+
+impl Dim3 {
+    /// All three dimensions.
+    pub const fn new(x: usize, y: usize, z: usize) -> Self {
+        Self { x, y, z }
+    }
+
+    /// Their product.
+    pub const fn count(self) -> usize {
+        self.x.saturating_mul(self.y).saturating_mul(self.z)
+    }
+
+    /// Refuses what no GPU launches as a block.
+    #[doc(hidden)]
+    pub const fn as_block(self, min_threads: usize) -> Result<Self, Refusal> {
+        if self.count() < min_threads || self.count() > 1024 || self.z > 64 {
+            return Err(refusal!(
+                Invalid,
+                "a block of {} x {} x {} threads is not valid: use {} to 1024 threads, at most 64 along z",
+                self.x,
+                self.y,
+                self.z,
+                min_threads
+            ));
+        }
+        Ok(self)
+    }
+}
+
+impl From<usize> for Dim3 {
+    fn from(x: usize) -> Self {
+        Self::new(x, 1, 1)
+    }
+}
+
+impl From<(usize, usize)> for Dim3 {
+    fn from((x, y): (usize, usize)) -> Self {
+        Self::new(x, y, 1)
+    }
+}
+
+impl From<(usize, usize, usize)> for Dim3 {
+    fn from((x, y, z): (usize, usize, usize)) -> Self {
+        Self::new(x, y, z)
+    }
+}
+
+/// A compute capability that dx builds for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Architecture {
+    /// Ten times the compute capability.
+    pub sm: u32,
+    /// The most shared memory that one block can have, in bytes.
+    pub shared_bytes: usize,
+}
+
+impl Architecture {
+    /// Every architecture, the oldest first.
+    pub const ALL: &[Self] = &[
+        Self { sm: 75, shared_bytes: 64 << 10 },
+        Self { sm: 80, shared_bytes: 163 << 10 },
+        Self { sm: 86, shared_bytes: 99 << 10 },
+        Self { sm: 89, shared_bytes: 99 << 10 },
+        Self { sm: 90, shared_bytes: 227 << 10 },
+    ];
+
+    /// # Errors
+    /// If `sm` is not in [`Self::ALL`].
+    pub const fn of(sm: u32) -> Result<Self, Refusal> {
+        let mut index = 0;
+        while index < Self::ALL.len() {
+            if Self::ALL[index].sm == sm {
+                return Ok(Self::ALL[index]);
+            }
+            index += 1;
+        }
+        Err(refusal!(Invalid, "Sm<{}> is not known: use 75, 80, 86, 89 or 90 (newer GPUs run 80 to 89)", sm as usize))
+    }
+
+    /// The registers that each thread of a block can have.
+    pub const fn registers_per_thread(self, threads: usize) -> usize {
+        // A warp draws on one of four files of 16384 registers, in steps of eight per thread.
+        let warps_per_file = threads.div_ceil(WARP_SIZE).div_ceil(4);
+        min(255, 16384 / (warps_per_file * WARP_SIZE) / 8 * 8)
+    }
+}

@@ -1,0 +1,33 @@
+//! Element types, descriptions, and the planner that turns a description into a plan.
+//!
+//! The choices are `const fn`s over plain structs. Types only carry constants to them.
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod arch;
+mod description;
+mod descriptor;
+mod element;
+mod instruction;
+mod operators;
+mod plan;
+mod shared;
+mod suggest;
+mod tiling;
+
+pub use arch::{Architecture, Dim3, WARP_SIZE};
+pub use description::{Description, Role};
+pub use descriptor::{Blas, Descriptor};
+pub use element::{Complex, Element, ElementType, Scalar, bf16, e4m3, e5m2, f16, tf32};
+pub use instruction::{Instruction, Opcode, Unit};
+pub use operators::{
+    Alignment, Arrangement, BlockDim, ColMajor, FastAccumulation, LeadingDimension, Major, MaxAlignment, Operator,
+    Precision, RowMajor, Size, Sm, Storage, Warp,
+};
+pub use plan::Plan;
+pub use shared::*;
+pub use tiling::{Split, Tiling};
+
+mod sealed {
+    pub trait Sealed {}
+}

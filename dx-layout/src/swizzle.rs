@@ -1,0 +1,58 @@
+//! The XOR that spreads the lines of a tile over the banks of shared memory.
+
+use crate::refusal;
+
+/// A permutation of offsets: the `bits` bits from bit `base + shift` are XORed into those from bit `base`.
+///
+/// It counts in elements, so the 128-byte swizzle of 2-byte elements is `Swizzle::new(3, 3, 3)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Swizzle {
+    pub(crate) bits: u32,
+    pub(crate) base: u32,
+    pub(crate) shift: u32,
+}
+
+impl Swizzle {
+    /// Leaves every offset where it is.
+    pub const NONE: Self = Self { bits: 0, base: 0, shift: 0 };
+
+    /// # Panics
+    /// If `shift < bits`, or if the three add up to more than 20.
+    #[track_caller]
+    pub const fn new(bits: u32, base: u32, shift: u32) -> Self {
+        if shift < bits || bits.saturating_add(base).saturating_add(shift) > 20 {
+            refusal!(
+                Invalid,
+                "Swizzle::new({}, {}, {}) is not valid: use a shift of at least `bits`, and a sum of at most 20",
+                bits as usize,
+                base as usize,
+                shift as usize
+            )
+            .panic();
+        }
+        if bits == 0 { Self::NONE } else { Self { bits, base, shift } }
+    }
+
+    /// Where `offset` goes.
+    #[inline]
+    pub const fn apply(self, offset: usize) -> usize {
+        offset ^ (offset >> self.shift & self.mask() as usize)
+    }
+
+    #[inline]
+    pub(crate) const fn mask(self) -> u32 {
+        ((1 << self.bits) - 1) << self.base
+    }
+
+    /// The pattern repeats after this many elements.
+    #[inline]
+    pub(crate) const fn period(self) -> usize {
+        1 << (self.base + self.shift + self.bits)
+    }
+
+    /// No element leaves its aligned block of this many.
+    #[inline]
+    pub(crate) const fn reach(self) -> usize {
+        1 << (self.base + self.bits)
+    }
+}
