@@ -1,10 +1,13 @@
 //! A description as a value: which operators were given, and what the others default to.
 
-use crate::{Architecture, Dim3, ElementType, Scalar};
-use dx_layout::{Layout, MAX_ALIGNMENT, Order, Refusal, attempt, make_shared_storage_calc, max, refusal};
+use crate::{Architecture, Dim3, ElementType, Scalar, WARP_SIZE};
+use dx_layout::{Layout, MAX_ALIGNMENT, Order, Refusal, attempt, make_shared_storage_calc, max, min, refusal};
 
 /// The largest M, N or K, which keeps all arithmetic on sizes far from overflow.
 const MAX_EXTENT: usize = 1 << 20;
+
+/// The warps in a block of a `Warp` description that names no block.
+pub(crate) const SUGGESTED_WARPS: usize = 4;
 
 /// One of the three matrices of `C = A B`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,12 +230,44 @@ impl Description {
         Ok(spans)
     }
 
-    /// The bytes that A and B, or A, B and C, need with these layouts.
+    /// The bytes that A and B, or A, B and C, need with these layouts. With [`Warp`](crate::Warp), each warp of the
+    /// block has its own, which start on a multiple of the largest alignment.
     ///
     /// # Errors
     /// Those of [`Self::shared_map`].
     pub const fn shared_size<const COUNT: usize>(&self, layouts: [Layout; COUNT]) -> Result<usize, Refusal> {
-        Ok(attempt!(self.shared_map(layouts))[COUNT - 1].1)
+        let bytes = attempt!(self.shared_map(layouts))[COUNT - 1].1;
+        let (alignment, mut calc, mut placed) =
+            (attempt!(self.widest_alignment(&layouts)), make_shared_storage_calc(), 0);
+        while placed < self.products_per_block() {
+            (calc, placed) = (calc.add_bytes(alignment, bytes), placed + 1);
+        }
+        calc.try_get()
+    }
+
+    /// One, or with [`Warp`](crate::Warp) the number of warps.
+    pub const fn products_per_block(&self) -> usize {
+        match (self.warp_scope, self.block_dim) {
+            (Some(true), Some(block)) => min(block.count(), 1024).div_ceil(WARP_SIZE),
+            (Some(true), None) => SUGGESTED_WARPS,
+            _ => 1,
+        }
+    }
+
+    /// The alignment of the slice for a matrix with this layout.
+    #[doc(hidden)]
+    pub const fn slice_alignment(&self, role: Role, layout: &Layout) -> Result<usize, Refusal> {
+        Ok(max(attempt!(self.alignment(role)), layout.alignment(self.storage()[role as usize].size())))
+    }
+
+    #[doc(hidden)]
+    pub const fn widest_alignment(&self, layouts: &[Layout]) -> Result<usize, Refusal> {
+        let (mut widest, mut index) = (1, 0);
+        while index < layouts.len() {
+            widest = max(widest, attempt!(self.slice_alignment(Role::ALL[index], &layouts[index])));
+            index += 1;
+        }
+        Ok(widest)
     }
 
     /// The plain layouts of A and B, or of A, B and C.

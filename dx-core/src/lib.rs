@@ -5,17 +5,21 @@
 #![forbid(unsafe_code)]
 
 mod arch;
+mod bounds;
 mod description;
 mod descriptor;
 mod element;
 mod instruction;
 mod operators;
+mod parameter;
 mod plan;
 mod shared;
 mod suggest;
 mod tiling;
 
 pub use arch::{Architecture, Dim3, WARP_SIZE};
+#[doc(hidden)]
+pub use bounds::{BlockArgument, Bounds, ParameterAt, Returns};
 pub use description::{Description, Role};
 pub use descriptor::{Blas, Descriptor};
 pub use element::{Complex, Element, ElementType, Scalar, bf16, e4m3, e5m2, f16, tf32};
@@ -24,6 +28,7 @@ pub use operators::{
     Alignment, Arrangement, BlockDim, ColMajor, FastAccumulation, LeadingDimension, Major, MaxAlignment, Operator,
     Precision, RowMajor, Size, Sm, Storage, Warp,
 };
+pub use parameter::Parameter;
 pub use plan::Plan;
 pub use shared::*;
 pub use tiling::{Split, Tiling};

@@ -34,6 +34,7 @@ pub struct BlockDim<const X: usize, const Y: usize = 1, const Z: usize = 1>;
 pub struct Sm<const SM: u32>;
 
 /// Each warp computes a product of its own, and [`BlockDim`] only says how many warps a block has.
+/// The sizes of shared memory then cover all warps, and the slicers give each warp its own tiles.
 pub struct Warp;
 
 /// Lets tensor cores sum fp8 products in about 14 bits, and not in a real `f32`.

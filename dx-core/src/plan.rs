@@ -1,5 +1,6 @@
 //! The planner: from a description to its instruction, tiling and registers.
 
+use crate::description::SUGGESTED_WARPS;
 use crate::{Architecture, Description, Dim3, ElementType, Instruction, Opcode, Role, Tiling, Unit, WARP_SIZE};
 use dx_layout::{Canonical, Layout, MAX_VECTOR_BYTES, Refusal, attempt, max, min, power_dividing, refusal};
 
@@ -72,7 +73,7 @@ impl Description {
         let (size, sm) = (attempt!(self.size()), attempt!(self.architecture()).sm);
         let words = (size[0] * size[1] * self.precision()[2].size()).div_ceil(4);
         let threads = match words {
-            _ if self.is_warp_scope() => 128,
+            _ if self.is_warp_scope() => SUGGESTED_WARPS * WARP_SIZE,
             8193.. => 256,
             _ if self.wgmma(size, sm).is_some() => 128,
             _ => min(128, max(WARP_SIZE, (words / 16).next_power_of_two())),
@@ -240,7 +241,7 @@ impl Plan {
         self.tiling
     }
 
-    /// The tiling of the shared API: the same owners, in as many passes as the registers require.
+    /// The tiling of the shared API: the same warps, in as many passes as the registers require.
     pub const fn tiling_in_passes(&self) -> Tiling {
         let mut tiling = self.tiling;
         while self.sum_registers(&tiling) > PASS_REGISTERS || self.registers_with(&tiling) + 16 > self.register_limit()
@@ -249,6 +250,11 @@ impl Plan {
             tiling = smaller;
         }
         tiling
+    }
+
+    /// The registers that are left for operands, beyond one step's worth.
+    pub const fn spare_registers(&self, tiling: &Tiling) -> usize {
+        self.register_limit().saturating_sub(self.registers_with(tiling))
     }
 
     pub const fn general_instruction(&self) -> Instruction {
@@ -282,8 +288,7 @@ impl Plan {
         if let Some(wgmma) = &self.wgmma
             && self.promotes(wgmma)
         {
-            let spare = self.register_limit().saturating_sub(self.registers_with(tiling));
-            width = min(width, 2 << min(64, max(4, spare)).ilog2());
+            width = min(width, 2 << min(64, max(4, self.spare_registers(tiling))).ilog2());
         }
         width
     }

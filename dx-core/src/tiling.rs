@@ -91,7 +91,7 @@ impl Split {
         }
     }
 
-    /// The same ownership of the same extent, with fewer groups at a time. `None` if only one is left.
+    /// The same extent, with fewer groups at a time. `None` if only one is left.
     const fn in_more_passes(mut self) -> Option<Self> {
         let groups = self.count / self.group;
         let mut parts = 2;
@@ -231,7 +231,7 @@ impl Tiling {
         best
     }
 
-    /// The same ownership with the longer side cut into more passes. `None` if neither can be cut.
+    /// The same warps with the longer side cut into more passes. `None` if neither can be cut.
     pub(crate) const fn in_more_passes(self) -> Option<Self> {
         let [rows, cols] = self.0;
         let rows_are_longer = rows.count * rows.lanes() >= cols.count * cols.lanes();

@@ -1,0 +1,119 @@
+//! Runs rustc on the kernels, once for each architecture that they name.
+
+use crate::dependencies::Libraries;
+use crate::project::Project;
+use crate::ptx::Module;
+use crate::system::{self, on_file};
+use crate::{Builder, Result, TARGET, Toolchain};
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Any build tells which architectures the kernels name. Most name this one.
+const FIRST_SM: u32 = 90;
+
+struct Compiler<'a> {
+    builder: &'a Builder,
+    project: &'a Project,
+    toolchain: &'a Toolchain,
+    libraries: &'a Libraries,
+}
+
+/// A folder with a PTX file for each instance of each kernel.
+pub fn kernels(builder: &Builder, project: &Project, toolchain: &Toolchain, libraries: &Libraries) -> Result<PathBuf> {
+    let compiler = Compiler { builder, project, toolchain, libraries };
+    let (folder, stamp) = (project.work_dir.join("ptx"), project.work_dir.join("fingerprint"));
+    if fs::read_to_string(&stamp).ok() != Some(compiler.fingerprint()) {
+        let _ = fs::remove_file(&stamp);
+        system::recreate(&folder)?;
+        let build = |sm| {
+            let module = compiler.compile(sm)?;
+            for (symbol, text) in module.kernels_for(sm)? {
+                system::write(&folder.join(format!("{symbol}.ptx")), &text)?;
+            }
+            Result::Ok(module.architectures())
+        };
+        let others = build(FIRST_SM)?.into_iter().filter(|&sm| sm != FIRST_SM);
+        std::thread::scope(|scope| {
+            let builds: Vec<_> = others.map(|sm| scope.spawn(move || build(sm))).collect();
+            builds.into_iter().try_for_each(|build| build.join().expect("a build does not panic").map(drop))
+        })?;
+        system::write(&stamp, &compiler.fingerprint())?;
+    }
+    system::watch(&compiler.sources());
+    compiler.variables().iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
+    Ok(folder)
+}
+
+impl Compiler<'_> {
+    fn dep_info(&self) -> PathBuf {
+        self.project.work_dir.join(format!("sm_{FIRST_SM}/dx_kernels.d"))
+    }
+
+    fn sources(&self) -> Vec<PathBuf> {
+        system::inputs_in(&self.dep_info())
+            .into_iter()
+            .filter(|input| !input.starts_with(&self.project.work_dir))
+            .collect()
+    }
+
+    /// The environment variables that the kernels read with `env!`.
+    fn variables(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.dep_info()).unwrap_or_default();
+        text.lines().filter_map(|line| line.strip_prefix("# env-dep:")?.split('=').next()).map(String::from).collect()
+    }
+
+    /// Lets `cargo check`, `build` and `build --release` share one compilation.
+    fn fingerprint(&self) -> String {
+        let sources: Vec<_> = self.sources().iter().map(|source| fs::read(source).ok()).collect();
+        let times =
+            self.libraries.externs.iter().map(|(_, file)| file.metadata().and_then(|data| data.modified()).ok());
+        let recipe = (format!("{:?}", self.command(FIRST_SM)), include_str!("compile.rs"), include_str!("ptx.rs"));
+        let variables: Vec<_> = self.variables().iter().map(std::env::var_os).collect();
+        system::hash((recipe, sources, variables, times.collect::<Vec<_>>()))
+    }
+
+    fn command(&self, sm: u32) -> Command {
+        let (Self { builder, project, .. }, folder) = (self, self.project.work_dir.join(format!("sm_{sm}")));
+        let mut rustc = self.toolchain.rustc();
+        rustc.env("CARGO_CRATE_NAME", "dx_kernels").arg(folder.join("lib.rs")).arg("--out-dir").arg(&folder);
+        // LTO, which inlines across crates, runs only when rustc also links.
+        rustc.args(["--crate-name=dx_kernels", "--crate-type=staticlib", "--emit=asm,link,dep-info", "--edition=2024"]);
+        rustc.args([
+            "-Copt-level=3",
+            "-Clto=fat",
+            "-Ccodegen-units=1",
+            "-Cpanic=abort",
+            "-Zmerge-functions=disabled",
+            "-Awarnings",
+        ]);
+        rustc.args(["--target", TARGET, "--sysroot"]).arg(&self.toolchain.sysroot);
+        rustc.arg(format!("-Ctarget-cpu=sm_{sm}{}", if sm == 90 { "a" } else { "" }));
+        rustc.arg(if sm >= 89 { "-Ctarget-feature=+ptx84" } else { "-Ctarget-feature=+ptx80" });
+        rustc.arg(format!(
+            "-Cllvm-args=-inline-threshold={} -unroll-threshold={} -unroll-runtime=false -unroll-allow-partial=false",
+            builder.inline_threshold, builder.unroll_threshold
+        ));
+        rustc.arg(format!("--remap-path-prefix={}=", project.workspace_dir.display()));
+        rustc.args(project.features.iter().map(|feature| format!("--cfg=feature={feature:?}")));
+        rustc.args(self.libraries.search_dirs.iter().map(|folder| format!("-Ldependency={}", folder.display())));
+        rustc.args(self.libraries.externs.iter().map(|(name, file)| format!("--extern={name}={}", file.display())));
+        rustc
+    }
+
+    fn compile(&self, sm: u32) -> Result<Module> {
+        let (folder, module) = (self.project.work_dir.join(format!("sm_{sm}")), &self.builder.module);
+        fs::create_dir_all(&folder).map_err(on_file(&folder))?;
+        // Inside a module that stands for `src/`, the kernels find their own submodules as they do on the host.
+        let root = format!(
+            "#![no_std]\n#![feature(abi_ptx)]\n#[path = {:?}]\nmod source {{ pub mod {module}; }}\nuse source::{module};\n\
+             ::dx::__private::kernel_crate!({sm});\n",
+            self.project.manifest_dir.join("src")
+        );
+        system::write(&folder.join("lib.rs"), &root)?;
+        system::run(&mut self.command(sm), "the kernels do not compile for the GPU")?;
+        let _ = fs::remove_file(folder.join("libdx_kernels.a"));
+        let assembly = folder.join("dx_kernels.s");
+        Ok(Module::parse(&fs::read_to_string(&assembly).map_err(on_file(&assembly))?))
+    }
+}

@@ -1,0 +1,115 @@
+//! Compiles a crate's kernels to PTX. The whole `build.rs` is:
+//!
+//! ```no_run
+//! # #![allow(clippy::needless_doctest_main)]
+//! fn main() {
+//!     dx_build::kernels();
+//! }
+//! ```
+//!
+//! It needs no CUDA SDK, as the driver compiles the PTX. It runs the stable rustc with its unstable GPU features
+//! turned on, and is tested with Rust 1.95.
+
+mod compile;
+mod dependencies;
+mod project;
+mod ptx;
+mod sysroot;
+mod system;
+
+use project::Project;
+use std::fs;
+
+#[doc(hidden)]
+pub use sysroot::{TARGET, Toolchain, cache_dir};
+
+/// An error is a sentence for the user.
+type Result<T> = std::result::Result<T, String>;
+
+/// Builds the kernels in the module `kernels` (`src/kernels.rs` or `src/kernels/mod.rs`), or fails the build.
+pub fn kernels() {
+    Builder::new().build();
+}
+
+/// [`kernels`] with options.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    module: String,
+    dependencies: Vec<String>,
+    inline_threshold: u32,
+    unroll_threshold: u32,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Builder {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self {
+            module: "kernels".into(),
+            dependencies: Vec::new(),
+            inline_threshold: 1_000_000,
+            unroll_threshold: 100_000,
+        }
+    }
+
+    /// The module in `src/` that holds the kernels. It is compiled alone and with no `std`.
+    pub fn module(self, name: &str) -> Self {
+        Self { module: name.into(), ..self }
+    }
+
+    /// Lets kernels use one of the crate's `no_std` dependencies, by its name in `Cargo.toml`.
+    pub fn dependency(mut self, name: &str) -> Self {
+        self.dependencies.push(name.into());
+        self
+    }
+
+    /// LLVM's limit for inlining, by default 1,000,000. An accumulator that is passed to a function which stays a
+    /// function lands in slow local memory.
+    pub fn inline_threshold(self, inline_threshold: u32) -> Self {
+        Self { inline_threshold, ..self }
+    }
+
+    /// LLVM's limit for unrolling loops of known length, by default 100,000. Lower it if long loops of your own make
+    /// kernels large; if it is too low for the library's loops, accumulators land in slow local memory.
+    pub fn unroll_threshold(self, unroll_threshold: u32) -> Self {
+        Self { unroll_threshold, ..self }
+    }
+
+    /// Builds the kernels, or prints why not and fails the build.
+    pub fn build(self) {
+        if let Err(message) = self.try_build() {
+            eprintln!("{message}");
+            std::process::exit(1);
+        }
+    }
+
+    fn try_build(&self) -> Result<()> {
+        let project = Project::from_env(self)?;
+        let _turn = system::lock(&project.work_dir)?;
+        let toolchain = Toolchain::find()?;
+        let libraries = dependencies::build(&project, &toolchain, &self.dependencies)?;
+        let built = compile::kernels(self, &project, &toolchain, &libraries)?;
+
+        let folder = project.out_dir.join("ptx");
+        system::recreate(&folder)?;
+        for file in system::files_in(&built)? {
+            let text = fs::read_to_string(&file).map_err(system::on_file(&file))?;
+            let copy = folder.join(file.file_name().unwrap_or_default());
+            if ptx::uses_local_memory(&text) {
+                println!(
+                    "cargo::warning={} uses slow local memory: an array is indexed by a variable, or is not inlined",
+                    copy.display()
+                );
+            }
+            fs::write(&copy, text).map_err(system::on_file(&copy))?;
+        }
+        println!("cargo::rustc-env=DX_PTX_DIR={}", folder.display());
+        Ok(())
+    }
+}

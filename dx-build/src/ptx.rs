@@ -1,0 +1,110 @@
+//! Cuts rustc's PTX into one module for each kernel, so that the driver compiles only what is launched, and writes
+//! in the launch bounds, which rustc cannot state.
+
+use crate::Result;
+use std::collections::{BTreeMap, BTreeSet};
+
+const BOUNDS_PREFIX: &str = "dx_bounds_";
+const TOO_NEW: &str = "// dx: the description is newer than the kernel";
+
+/// What the driver supplies.
+const BUILT_IN: &[&str] = &["vprintf"];
+
+pub struct Module {
+    header: String,
+    /// Functions, variables and declarations, in order.
+    items: Vec<String>,
+    by_name: BTreeMap<String, Vec<usize>>,
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !(c.is_ascii_alphanumeric() || "_$.%".contains(c))).filter(|word| !word.is_empty())
+}
+
+fn name_of(item: &str) -> &str {
+    let is_name =
+        |word: &&str| !word.starts_with(|c: char| c == '.' || c.is_ascii_digit()) && !word.starts_with("func_retval");
+    words(item).find(is_name).unwrap_or_default()
+}
+
+pub fn uses_local_memory(ptx: &str) -> bool {
+    // Formatting needs a stack, and nobody times a kernel that prints.
+    ptx.contains(".local") && !ptx.contains("vprintf")
+}
+
+impl Module {
+    pub fn parse(ptx: &str) -> Self {
+        let mut module = Self { header: String::new(), items: Vec::new(), by_name: BTreeMap::new() };
+        let (mut item, mut depth) = (String::new(), 0);
+        for line in ptx.lines() {
+            let code =
+                if line.contains(TOO_NEW) { line } else { line.split("//").next().unwrap_or_default().trim_end() };
+            if [".version", ".target", ".address_size"].iter().any(|directive| code.starts_with(directive)) {
+                module.header += &format!("{code}\n");
+            } else if !code.trim_start().is_empty() {
+                item += &format!("{code}\n");
+                depth = depth + code.matches('{').count() - code.matches('}').count();
+                if depth == 0 && code.ends_with([';', '}']) {
+                    module.by_name.entry(name_of(&item).into()).or_default().push(module.items.len());
+                    module.items.push(std::mem::take(&mut item));
+                }
+            }
+        }
+        module
+    }
+
+    /// Each kernel's symbol, and the words of its `Bounds`.
+    fn bounds(&self) -> impl Iterator<Item = (&str, [u32; 6])> {
+        self.items.iter().filter_map(|item| {
+            let symbol = name_of(item).strip_prefix(BOUNDS_PREFIX)?;
+            let mut bounds = [0; 6];
+            for (index, byte) in words(item.split_once('=')?.1).enumerate() {
+                bounds[index / 4] |= byte.parse::<u32>().ok()? << (8 * (index % 4));
+            }
+            Some((symbol, bounds))
+        })
+    }
+
+    pub fn architectures(&self) -> BTreeSet<u32> {
+        self.bounds().map(|(_, [sm, ..])| sm).collect()
+    }
+
+    /// The symbol and the module of each kernel that is meant for `sm`.
+    pub fn kernels_for(&self, sm: u32) -> Result<Vec<(&str, String)>> {
+        let wanted = self.bounds().filter(|(_, bounds)| bounds[0] == sm);
+        wanted.map(|(symbol, bounds)| Ok((symbol, self.kernel(symbol, bounds)?))).collect()
+    }
+
+    fn kernel(&self, symbol: &str, [sm, x, y, z, shared, blocks_per_sm]: [u32; 6]) -> Result<String> {
+        let (mut reached, mut pending) = (BTreeSet::new(), vec![symbol]);
+        while let Some(name) = pending.pop() {
+            for &index in self.by_name.get(name).into_iter().flatten() {
+                if reached.insert(index) {
+                    pending.extend(words(&self.items[index]));
+                }
+            }
+        }
+        let kernel = symbol.rsplitn(4, '_').last().unwrap_or(symbol);
+        let mut text = format!("// kernel {kernel}, {shared} bytes of shared memory\n{}", self.header);
+        for item in reached.into_iter().map(|index| &self.items[index]) {
+            if item.contains(TOO_NEW) {
+                return Err(format!(
+                    "kernel `{kernel}` is built for sm = {sm}, but uses a description with a newer Sm: give both one value"
+                ));
+            }
+            if item.starts_with(".extern .func") && !BUILT_IN.contains(&name_of(item)) {
+                return Err(format!(
+                    "kernel `{kernel}` needs the function `{}`, which a GPU does not have",
+                    name_of(item)
+                ));
+            }
+            match item.split_once("\n{").filter(|_| name_of(item) == symbol) {
+                Some((signature, body)) => {
+                    text += &format!("{signature}\n.reqntid {x}, {y}, {z}\n.minnctapersm {blocks_per_sm}\n{{{body}")
+                }
+                None => text += item,
+            }
+        }
+        Ok(text)
+    }
+}

@@ -1,0 +1,66 @@
+//! Files and processes, with errors that name them.
+
+use crate::Result;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub fn on_file(path: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("dx cannot use {}: {error}", path.display())
+}
+
+pub fn hash(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+/// Makes the folder, and keeps other builds out of it while the result lives.
+pub fn lock(folder: &Path) -> Result<File> {
+    let path = folder.join(".lock");
+    let file = fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(on_file(&path))?;
+    file.lock().map_err(on_file(&path)).map(|()| file)
+}
+
+pub fn recreate(folder: &Path) -> Result<()> {
+    let _ = fs::remove_dir_all(folder);
+    fs::create_dir_all(folder).map_err(on_file(folder))
+}
+
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    entries.map_err(on_file(folder))
+}
+
+/// Leaves the file's time alone if it already holds `text`.
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    if fs::read_to_string(path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    fs::write(path, text).map_err(on_file(path))
+}
+
+/// What the command prints. If it fails, the error is what it said, after `failure`.
+pub fn run(command: &mut Command, failure: &str) -> Result<String> {
+    let output =
+        command.output().map_err(|error| format!("dx cannot run {}: {error}", command.get_program().display()))?;
+    if !output.status.success() {
+        return Err(format!("{failure}:\n{}", String::from_utf8_lossy(&output.stderr).trim_end()));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The inputs that a Makefile-style dependency file names in its first rule.
+pub fn inputs_in(dep_info: &Path) -> Vec<PathBuf> {
+    let text = fs::read_to_string(dep_info).unwrap_or_default();
+    let inputs = text.lines().next().and_then(|rule| rule.split_once(": ")).unwrap_or_default().1.replace("\\ ", "\0");
+    inputs.split_whitespace().map(|input| input.replace('\0', " ").into()).collect()
+}
+
+pub fn watch(paths: &[PathBuf]) {
+    for path in paths {
+        println!("cargo::rerun-if-changed={}", path.display());
+    }
+}

@@ -1,0 +1,138 @@
+//! C in the registers of the threads that own it.
+
+use crate::bag::{Registers, Vector};
+use crate::gemm::seat::{Schedule, Seat, Whole};
+use crate::number::{is_zero, pack, scale_and_add};
+use crate::window::Window;
+use crate::{Tile, TileMut, arch, convert};
+use core::marker::PhantomData;
+use dx_core::{Descriptor, Element, Role, Tiling};
+use dx_layout::{refusal, require};
+
+/// An M x N matrix of `T`s, spread over the registers of a product's threads. Each element has one owner.
+///
+/// Who owns what follows from the description alone. No method waits for other threads.
+pub struct Accumulator<G, T = <G as Descriptor>::C> {
+    pub(crate) registers: Registers,
+    marker: PhantomData<(G, *const T)>,
+}
+
+crate::copyable!([G, T] Accumulator<G, T>);
+
+impl<G: Descriptor, T: Element> Default for Accumulator<G, T> {
+    /// All zero.
+    #[inline(always)]
+    fn default() -> Self {
+        const {
+            require!(G::PLAN.check_registers());
+            let registers = (G::PLAN.tiling().values() * size_of::<T>()).div_ceil(4);
+            if registers > 255 {
+                let name = T::TYPE.name();
+                refusal!(
+                    Registers,
+                    "as {}, the accumulator needs {} of 255 registers: use a narrower type",
+                    text(name),
+                    registers
+                )
+                .panic();
+            }
+        }
+        Self { registers: const { Registers::ZERO }, marker: PhantomData }
+    }
+}
+
+impl<G: Descriptor, T: Element> Accumulator<G, T> {
+    const VALUES: u32 = G::PLAN.tiling().values() as u32;
+    const SHAPE: [u32; 2] = [G::M as u32, G::N as u32];
+
+    /// Sets every element to zero.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    /// Calls `visit(row, col, value)` for each element that this thread owns.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, T)) {
+        Seat::<Whole<G>>::of_thread().for_each_owned(|slot, row, col| visit(row, col, self.registers.get(slot)));
+    }
+
+    /// `closure(value)` for each element.
+    #[inline(always)]
+    pub fn map<U: Element>(&self, mut closure: impl FnMut(T) -> U) -> Accumulator<G, U> {
+        self.map_indexed(|_, _, value| closure(value))
+    }
+
+    /// `closure(row, col, value)` for each element. The coordinates are within the M x N tile.
+    #[inline(always)]
+    pub fn map_indexed<U: Element>(&self, mut closure: impl FnMut(usize, usize, T) -> U) -> Accumulator<G, U> {
+        let mut result = Accumulator::default();
+        Seat::<Whole<G>>::of_thread()
+            .for_each_owned(|slot, row, col| result.registers.set(slot, closure(row, col, self.registers.get(slot))));
+        result
+    }
+
+    /// Each element through [`convert`].
+    #[inline(always)]
+    pub fn convert<U: Element>(&self) -> Accumulator<G, U> {
+        let mut result = Accumulator::default();
+        pack::<T, U, _>(&mut result.registers, Self::VALUES, |slot| self.registers.get(slot));
+        result
+    }
+
+    /// `alpha self + beta other`. If `beta` is zero, `other` may hold anything.
+    #[inline(always)]
+    #[must_use]
+    pub fn axpby(&self, alpha: T, beta: T, other: &Self) -> Self {
+        let (mut result, uses_other) = (Self::default(), !is_zero(beta));
+        for slot in 0..Self::VALUES {
+            let other = uses_other.then(|| other.registers.get(slot));
+            result.registers.set(slot, scale_and_add(alpha, self.registers.get(slot), beta, other));
+        }
+        result
+    }
+
+    /// Reads every element from `tile`, converting it.
+    #[track_caller]
+    #[inline(always)]
+    pub fn load<From: Tile>(&mut self, tile: From) {
+        const { check_shape::<G, From::Window>() };
+        let (_site, window) = (arch::enter(), tile.window(Self::SHAPE));
+        self.clear();
+        Seat::<Whole<G>>::of_thread().for_each_run(&window, |run, first| {
+            // SAFETY: `for_each_run` asked the window.
+            let values = unsafe { window.read(run) };
+            for index in 0..run.length {
+                let slot = slot_in_run(&Whole::<G>::TILING, first, run.axis, index);
+                self.registers.set::<T>(slot, convert::<From::Element, T>(values.get(index)));
+            }
+        });
+    }
+
+    /// Writes every element to `tile`, converting it.
+    #[track_caller]
+    #[inline(always)]
+    pub fn store<To: TileMut>(&self, tile: To) {
+        const { check_shape::<G, To::Window>() };
+        let (_site, window) = (arch::enter(), tile.window(Self::SHAPE));
+        Seat::<Whole<G>>::of_thread().for_each_run(&window, |run, first| {
+            let mut values = Vector::ZERO;
+            let value = |index| self.registers.get(slot_in_run(&Whole::<G>::TILING, first, run.axis, index));
+            pack::<T, To::Element, _>(&mut values, run.length, value);
+            // SAFETY: `for_each_run` asked the window, which is writable.
+            unsafe { window.write(run, values) };
+        });
+    }
+}
+
+const fn check_shape<G: Descriptor, W: Window>() {
+    if let Some(layout) = W::LAYOUT {
+        require!(G::DESCRIPTION.check_shape(Role::C, &layout));
+    }
+}
+
+/// The slot of the `index`th value of a run that starts at the thread's `row`th row and `col`th column.
+#[inline(always)]
+pub(crate) fn slot_in_run(tiling: &Tiling, [row, col]: [u32; 2], axis: usize, index: u32) -> u32 {
+    if axis == 0 { tiling.slot(row + index, col) } else { tiling.slot(row, col + index) }
+}

@@ -1,0 +1,94 @@
+//! Special registers.
+
+#[cfg(not(target_os = "cuda"))]
+use super::emulator;
+#[cfg(target_os = "cuda")]
+use {super::asm, core::arch::nvptx};
+
+macro_rules! triples {
+    ($($name:ident: $x:ident $y:ident $z:ident, $twin:expr;)*) => {$(
+        #[inline(always)]
+        pub fn $name() -> [u32; 3] {
+            #[cfg(target_os = "cuda")]
+            unsafe {
+                [nvptx::$x(), nvptx::$y(), nvptx::$z()]
+            }
+            #[cfg(not(target_os = "cuda"))]
+            $twin.map(|value| value as u32)
+        }
+    )*};
+}
+
+triples! {
+    thread_index: _thread_idx_x _thread_idx_y _thread_idx_z, emulator::thread_index();
+    block_index: _block_idx_x _block_idx_y _block_idx_z, emulator::block_index();
+    block_dim: _block_dim_x _block_dim_y _block_dim_z, emulator::launch_shape(|launch| launch.block);
+    grid_dim: _grid_dim_x _grid_dim_y _grid_dim_z, emulator::launch_shape(|launch| launch.grid);
+}
+
+#[inline(always)]
+pub fn thread_rank() -> u32 {
+    let ([x, y, z], [width, height, _]) = (thread_index(), block_dim());
+    x + width * (y + height * z)
+}
+
+#[inline(always)]
+pub fn thread_count() -> u32 {
+    let [x, y, z] = block_dim();
+    x * y * z
+}
+
+/// The warp's index, by way of a shuffle, which tells ptxas that it can live in a uniform register.
+#[inline(always)]
+pub fn uniform_warp_index() -> u32 {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        let own = thread_rank() / 32;
+        let index;
+        asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) index, in(reg32) own, options(pure, nomem, nostack));
+        index
+    }
+    #[cfg(not(target_os = "cuda"))]
+    {
+        thread_rank() / 32
+    }
+}
+
+/// Lets LLVM fold all that depends on the size of the block, which must be `dim`.
+#[inline(always)]
+pub unsafe fn assume_block(dim: dx_core::Dim3) {
+    let ([x, y, z], [width, height, depth]) = (thread_index(), block_dim());
+    for (index, size, known) in [(x, width, dim.x), (y, height, dim.y), (z, depth, dim.z)] {
+        unsafe { core::hint::assert_unchecked(size == known as u32) };
+        unsafe { core::hint::assert_unchecked(index < known as u32) };
+    }
+}
+
+#[cfg(target_os = "cuda")]
+core::arch::global_asm!(".extern .shared .align 1024 .b8 dx_shared[];");
+
+/// The address at which shared memory starts, a multiple of 1024.
+#[inline(always)]
+pub fn shared_base() -> u32 {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        let address;
+        asm!("mov.u32 {}, dx_shared;", out(reg32) address, options(pure, nomem, nostack));
+        address
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::SHARED_BASE
+}
+
+/// The bytes of shared memory that the launch gave.
+#[inline(always)]
+pub fn shared_size() -> u32 {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        let bytes;
+        asm!("mov.u32 {}, %dynamic_smem_size;", out(reg32) bytes, options(pure, nomem, nostack));
+        bytes
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::launch_shape(|launch| launch.shared_bytes as u32)
+}

@@ -1,0 +1,52 @@
+//! Arithmetic that `core` lacks.
+
+#[cfg(target_os = "cuda")]
+use super::asm;
+
+macro_rules! exact {
+    ($($name:ident = $float:ident::$method:ident($($arg:ident),*);)*) => {$(
+        #[inline(always)]
+        pub fn $name($($arg: $float),*) -> $float {
+            #[cfg(target_os = "cuda")]
+            {
+                core::$float::math::$method($($arg),*)
+            }
+            #[cfg(not(target_os = "cuda"))]
+            $float::$method($($arg),*)
+        }
+    )*};
+}
+
+exact! {
+    fma_f32 = f32::mul_add(a, b, c);
+    fma_f64 = f64::mul_add(a, b, c);
+    sqrt_f32 = f32::sqrt(x);
+    sqrt_f64 = f64::sqrt(x);
+}
+
+macro_rules! approximate {
+    ($($(#[$doc:meta])* $name:ident = $instruction:literal, $twin:expr;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name(x: f32) -> f32 {
+            #[cfg(target_os = "cuda")]
+            unsafe {
+                let result;
+                asm!(concat!($instruction, " {}, {};"), out(reg32) result, in(reg32) x, options(pure, nomem, nostack));
+                result
+            }
+            #[cfg(not(target_os = "cuda"))]
+            {
+                let flush = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
+                flush($twin(flush(x)))
+            }
+        }
+    )*};
+}
+
+approximate! {
+    /// Within 2 units in the last place. Subnormal numbers count as zero.
+    exp2_approx = "ex2.approx.ftz.f32", f32::exp2;
+    /// Within 1 unit in the last place. Subnormal numbers count as zero.
+    reciprocal_approx = "rcp.approx.ftz.f32", f32::recip;
+}

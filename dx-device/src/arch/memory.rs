@@ -1,0 +1,161 @@
+//! Loads, stores and asynchronous copies. Shared memory has 32-bit addresses: a pointer would give generic loads.
+
+use crate::bag::Vector;
+
+#[cfg(target_os = "cuda")]
+use super::asm;
+#[cfg(not(target_os = "cuda"))]
+use super::emulator;
+
+#[cfg(not(target_os = "cuda"))]
+pub use emulator::Address;
+
+#[cfg(target_os = "cuda")]
+#[derive(Clone, Copy)]
+pub enum Address {
+    Shared(u32),
+    Global(u64),
+}
+
+#[cfg(target_os = "cuda")]
+macro_rules! load_from {
+    ($space:literal, $class:ident $address:expr, $bytes:expr, $wide_words:expr $(, $option:ident)*) => {{
+        let (mut vector, mut w, mut d) = (Vector::ZERO, [0u32; 4], [0u64; 2]);
+        macro_rules! issue {
+            ($form:literal, $$($operands:tt)*) => {
+                asm!(concat!("ld.", $space, $form, ", [{at}];"), $$($operands)*, at = in($class) $address, options(nostack $(, $option)*))
+            };
+        }
+        match ($bytes, $wide_words) {
+            (1, _) => issue!(".u8 {}", out(reg32) w[0]),
+            (2, _) => issue!(".u16 {}", out(reg32) w[0]),
+            (4, _) => issue!(".b32 {}", out(reg32) w[0]),
+            (8, false) => issue!(".v2.b32 {{{}, {}}}", out(reg32) w[0], out(reg32) w[1]),
+            (8, true) => issue!(".b64 {}", out(reg64) d[0]),
+            (_, false) => issue!(".v4.b32 {{{}, {}, {}, {}}}", out(reg32) w[0], out(reg32) w[1], out(reg32) w[2], out(reg32) w[3]),
+            (_, true) => issue!(".v2.b64 {{{}, {}}}", out(reg64) d[0], out(reg64) d[1]),
+        }
+        if $wide_words {
+            vector.set(0, d[0]);
+            vector.set(1, d[1]);
+        } else {
+            vector.0 = w;
+        }
+        vector
+    }};
+}
+
+#[cfg(target_os = "cuda")]
+macro_rules! store_to {
+    ($space:literal, $class:ident $address:expr, $bytes:expr, $wide_words:expr, $vector:expr) => {{
+        let (w, d) = ($vector.0, [$vector.get::<u64>(0), $vector.get::<u64>(1)]);
+        macro_rules! issue {
+            ($type:literal, $values:literal, $$($operands:tt)*) => {
+                asm!(concat!("st.", $space, $type, " [{at}], ", $values, ";"), $$($operands)*, at = in($class) $address, options(nostack))
+            };
+        }
+        match ($bytes, $wide_words) {
+            (1, _) => issue!(".u8", "{}", in(reg32) w[0]),
+            (2, _) => issue!(".u16", "{}", in(reg16) w[0] as u16),
+            (4, _) => issue!(".b32", "{}", in(reg32) w[0]),
+            (8, false) => issue!(".v2.b32", "{{{}, {}}}", in(reg32) w[0], in(reg32) w[1]),
+            (8, true) => issue!(".b64", "{}", in(reg64) d[0]),
+            (_, false) => issue!(".v4.b32", "{{{}, {}, {}, {}}}", in(reg32) w[0], in(reg32) w[1], in(reg32) w[2], in(reg32) w[3]),
+            (_, true) => issue!(".v2.b64", "{{{}, {}}}", in(reg64) d[0], in(reg64) d[1]),
+        }
+    }};
+}
+
+/// Reads `count` adjacent `T`s, of 1, 2, 4, 8 or 16 bytes in all, from an address that is aligned to that.
+#[inline(always)]
+pub unsafe fn load<T: dx_core::Element>(address: Address, count: u32) -> Vector {
+    let bytes = count as usize * size_of::<T>();
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        match address {
+            Address::Shared(at) => load_from!("shared", reg32 at, bytes, size_of::<T::Real>() == 8),
+            Address::Global(at) => load_from!("global", reg64 at, bytes, size_of::<T::Real>() == 8, pure, readonly),
+        }
+    }
+    #[cfg(not(target_os = "cuda"))]
+    Vector::from_bits(emulator::load(address, bytes))
+}
+
+/// The reverse of [`load`].
+#[inline(always)]
+pub unsafe fn store<T: dx_core::Element>(address: Address, count: u32, values: Vector) {
+    let bytes = count as usize * size_of::<T>();
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        match address {
+            Address::Shared(at) => store_to!("shared", reg32 at, bytes, size_of::<T::Real>() == 8, values),
+            Address::Global(at) => store_to!("global", reg64 at, bytes, size_of::<T::Real>() == 8, values),
+        }
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::store(address, bytes, values.to_bits());
+}
+
+/// Reads one element for the user's code, which may be a loop that waits for it to change.
+#[inline(always)]
+pub unsafe fn get<T: dx_core::Element>(address: Address) -> T {
+    let value = unsafe { load::<T>(address, 1) };
+    #[cfg(not(target_os = "cuda"))]
+    emulator::poll(address, value.to_bits());
+    value.get(0)
+}
+
+#[inline(always)]
+pub unsafe fn set<T: dx_core::Element>(address: Address, value: T) {
+    unsafe { store::<T>(address, 1, Vector::of(value)) };
+}
+
+/// Starts to copy 4, 8 or 16 bytes. If `present` is given, the bytes from there on are zero. Needs sm_80.
+#[inline(always)]
+pub unsafe fn copy_async(to: u32, from: u64, bytes: u32, present: Option<u32>) {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        macro_rules! issue {
+            ($cache:literal, $bytes:literal) => {
+                match present {
+                    None => asm!(
+                        concat!("cp.async.", $cache, ".shared.global.L2::128B [{}], [{}], ", $bytes, ";"),
+                        in(reg32) to, in(reg64) from, options(nostack)
+                    ),
+                    Some(present) => asm!(
+                        concat!("cp.async.", $cache, ".shared.global [{}], [{}], ", $bytes, ", {};"),
+                        in(reg32) to, in(reg64) from, in(reg32) present, options(nostack)
+                    ),
+                }
+            };
+        }
+        match bytes {
+            4 => issue!("ca", 4),
+            8 => issue!("ca", 8),
+            _ => issue!("cg", 16),
+        }
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::copy_async(to, from, bytes as usize, present.unwrap_or(bytes) as usize);
+}
+
+#[inline(always)]
+pub fn commit_copies() {
+    #[cfg(target_os = "cuda")]
+    if super::target_sm() >= 80 {
+        unsafe { asm!("cp.async.commit_group;", options(nostack)) };
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::commit_copies();
+}
+
+/// Waits for the thread's committed groups of copies, but for the last `NEWEST`.
+#[inline(always)]
+pub fn wait_copies<const NEWEST: usize>() {
+    #[cfg(target_os = "cuda")]
+    if super::target_sm() >= 80 {
+        unsafe { asm!("cp.async.wait_group {};", const NEWEST, options(nostack)) };
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::wait_copies(NEWEST);
+}

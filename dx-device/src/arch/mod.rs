@@ -1,0 +1,108 @@
+//! The instructions. Each has its PTX for the GPU, and for the CPU a twin that follows the PTX manual.
+//!
+//! Nothing else in device code knows the target. Barriers and shuffles are LLVM intrinsics, which it knows to be
+//! convergent; it does not know that of `asm!`.
+
+// Each `unsafe` here issues one instruction, whose conditions are the function's own.
+#![allow(clippy::undocumented_unsafe_blocks, clippy::missing_safety_doc, missing_docs)]
+
+mod atomic;
+mod convert;
+mod index;
+mod ldmatrix;
+mod math;
+mod memory;
+mod mma;
+mod report;
+mod sync;
+#[cfg(not(target_os = "cuda"))]
+mod tensor_model;
+mod wgmma;
+
+pub use atomic::*;
+pub use convert::*;
+pub use index::*;
+pub use ldmatrix::*;
+pub use math::*;
+pub use memory::*;
+pub use mma::*;
+pub use report::*;
+pub use sync::*;
+pub use wgmma::*;
+
+#[cfg(target_os = "cuda")]
+use core::arch::asm;
+#[cfg(not(target_os = "cuda"))]
+use dx_emulator as emulator;
+
+/// The architecture that the kernel is built for.
+#[inline(always)]
+pub fn target_sm() -> u32 {
+    #[cfg(target_os = "cuda")]
+    {
+        // The crate of kernels defines it, so that this crate is compiled once for all architectures.
+        unsafe extern "Rust" {
+            safe fn dx_target_sm() -> u32;
+        }
+        dx_target_sm()
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::launch_shape(|launch| launch.sm)
+}
+
+/// Refuses a description for `Sm<SM>` in a kernel that is built for an older one.
+#[inline(always)]
+pub fn require_sm(sm: u32) {
+    if target_sm() < sm {
+        // The builder finds this comment, and fails the build.
+        #[cfg(target_os = "cuda")]
+        unsafe {
+            asm!("// dx: the description is newer than the kernel");
+        }
+        #[cfg(not(target_os = "cuda"))]
+        emulator::refuse(&std::format!("uses Sm<{sm}> in a kernel for sm = {}: give both one value", target_sm()));
+    }
+}
+
+/// `value`, hidden from LLVM, so that a loop up to it stays a loop.
+#[inline(always)]
+pub fn opaque(value: u32) -> u32 {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        let hidden;
+        asm!("mov.u32 {}, {};", out(reg32) hidden, in(reg32) value, options(pure, nomem, nostack));
+        hidden
+    }
+    #[cfg(not(target_os = "cuda"))]
+    value
+}
+
+/// Stops ptxas from unrolling the loop whose body starts with this.
+#[inline(always)]
+pub fn keep_rolled() {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        asm!(".pragma \"nounroll\";", options(nomem, nostack));
+    }
+}
+
+/// Defines what a crate of kernels needs once: its architecture, and what `core` expects of a platform.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! kernel_crate {
+    ($sm:expr) => {
+        const TARGET_SM: u32 = $sm;
+
+        #[unsafe(no_mangle)]
+        fn dx_target_sm() -> u32 {
+            TARGET_SM
+        }
+
+        // Inlined, so that a panic builds no `PanicInfo` on a stack.
+        #[panic_handler]
+        #[inline(always)]
+        fn panic(info: &::core::panic::PanicInfo) -> ! {
+            $crate::arch::report_panic(info)
+        }
+    };
+}

@@ -1,0 +1,125 @@
+//! How a kernel speaks to the host: panics and printing.
+
+use core::fmt;
+
+/// What a panic on the GPU leaves in host memory before it traps.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct PanicRecord {
+    pub written: u32,
+    pub line: u32,
+    pub block: [u32; 3],
+    pub thread: u32,
+    /// These stand for the message's `{}`, if `has_values` is not zero.
+    pub values: [u64; 4],
+    pub has_values: u32,
+    /// Both end at the first zero.
+    pub file: [u8; 512],
+    pub message: [u8; 512],
+}
+
+/// Panics at the user's line. Unlike `panic!`, it gets up to four numbers to the host with no stack frame.
+macro_rules! fail {
+    ($template:literal $(, $value:expr)*) => {{
+        #[cfg(target_os = "cuda")]
+        {
+            let values = [$($value as u64,)* 0, 0, 0, 0];
+            $crate::arch::report(Some(core::panic::Location::caller()), $template, true, values[0], values[1], values[2], values[3])
+        }
+        #[cfg(not(target_os = "cuda"))]
+        panic!($template $(, $value)*)
+    }};
+}
+pub(crate) use fail;
+
+/// While the guard lives, the CPU executor puts what the thread does down to the caller's line.
+#[track_caller]
+#[inline(always)]
+pub fn enter() -> impl Sized {
+    #[cfg(not(target_os = "cuda"))]
+    {
+        super::emulator::enter(core::panic::Location::caller())
+    }
+    #[cfg(target_os = "cuda")]
+    core::marker::PhantomData::<()>
+}
+
+/// Prints one line. On the GPU it is cut after 255 bytes.
+pub fn print_line(line: fmt::Arguments) {
+    #[cfg(target_os = "cuda")]
+    {
+        struct Line([u8; 256], usize);
+
+        impl fmt::Write for Line {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                let kept = &text.as_bytes()[..text.floor_char_boundary(255 - self.1)];
+                self.0[self.1..][..kept.len()].copy_from_slice(kept);
+                self.1 += kept.len();
+                if kept.len() == text.len() { Ok(()) } else { Err(fmt::Error) }
+            }
+        }
+        let mut text = Line([0; 256], 0);
+        let _ = fmt::write(&mut text, line);
+        let arguments = [text.0.as_ptr()];
+        unsafe { core::arch::nvptx::vprintf(c"%s\n".as_ptr().cast(), arguments.as_ptr().cast()) };
+    }
+    #[cfg(not(target_os = "cuda"))]
+    std::println!("{line}");
+}
+
+#[cfg(target_os = "cuda")]
+pub use gpu::*;
+
+#[cfg(target_os = "cuda")]
+mod gpu {
+    use super::PanicRecord;
+    use crate::arch::{asm, block_index, thread_rank};
+    use core::panic::{Location, PanicInfo};
+
+    // The host stores the record's address when it loads the module.
+    core::arch::global_asm!(".visible .global .align 8 .u64 dx_panic_record;", ".global .align 4 .u32 dx_panic_state;");
+
+    #[inline(always)]
+    pub fn report_panic(info: &PanicInfo) -> ! {
+        let message = info.message().as_str().unwrap_or("a message with values: DX_DEVICE=cpu shows it");
+        report(info.location(), message, false, 0, 0, 0, 0)
+    }
+
+    /// The first thread to come writes the record. The others wait for that, as any trap ends the whole grid.
+    #[cold]
+    #[inline(never)]
+    pub fn report(at: Option<&Location>, message: &str, has_values: bool, a: u64, b: u64, c: u64, d: u64) -> ! {
+        unsafe fn write(to: *mut u8, text: &str) {
+            for (index, byte) in text.bytes().take(511).enumerate() {
+                crate::arch::keep_rolled();
+                unsafe { to.add(index).write_volatile(byte) };
+            }
+        }
+        unsafe {
+            let (record, mut state): (*mut PanicRecord, u32);
+            asm!("ld.global.u64 {}, [dx_panic_record];", out(reg64) record, options(nostack));
+            asm!("atom.global.cas.b32 {}, [dx_panic_state], 0, 1;", out(reg32) state, options(nostack));
+            if state == 0 {
+                if let Some(record) = record.as_mut() {
+                    write(record.file.as_mut_ptr(), at.map_or("", Location::file));
+                    write(record.message.as_mut_ptr(), message);
+                    (record.line, record.block, record.thread) =
+                        (at.map_or(0, Location::line), block_index(), thread_rank());
+                    (record.values, record.has_values, record.written) = ([a, b, c, d], has_values.into(), 1);
+                }
+                asm!("fence.sc.sys; st.volatile.global.u32 [dx_panic_state], 2;", options(nostack));
+            }
+            while state != 2 {
+                asm!("nanosleep.u32 1000; ld.volatile.global.u32 {}, [dx_panic_state];", out(reg32) state, options(nostack));
+            }
+            core::arch::nvptx::trap()
+        }
+    }
+
+    /// LLVM calls this for comparisons of slices, and a GPU has no C library.
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
+        let difference = |at| unsafe { i32::from(left.add(at).read_volatile()) - i32::from(right.add(at).read()) };
+        (0..len).map(difference).find(|&difference| difference != 0).unwrap_or(0)
+    }
+}

@@ -1,0 +1,209 @@
+//! wgmma: four warps multiply matrices that lie in shared memory.
+
+use super::Chosen;
+#[cfg(target_os = "cuda")]
+use super::asm;
+use dx_layout::Canonical;
+
+/// Tells wgmma where an operand lies, and in which layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixDescriptor {
+    low: u32,
+    high: u32,
+}
+
+impl MatrixDescriptor {
+    #[inline(always)]
+    pub fn new(address: u32, layout: Canonical) -> Self {
+        let mode = match layout.width {
+            128 => 1,
+            64 => 2,
+            32 => 3,
+            _ => 0,
+        };
+        let field = |bytes: u32| (bytes & 0x3ffff) >> 4;
+        Self {
+            low: field(address) | field(layout.leading as u32) << 16,
+            high: field(layout.stride as u32) | mode << 30,
+        }
+    }
+
+    #[inline(always)]
+    pub fn advanced(self, bytes: u32) -> Self {
+        Self { low: self.low + (bytes >> 4), ..self }
+    }
+}
+
+#[cfg(target_os = "cuda")]
+macro_rules! forms {
+    ($I:ident, $args:tt; $($A:ident $B:ident $C:ident $name:literal $tail:literal $widths:tt;)*) => {$(
+        if const { super::mma::has_types($I::INSTRUCTION, [dx_core::Scalar::$A, dx_core::Scalar::$B, dx_core::Scalar::$C]) } {
+            forms!(@widths $I, $args, $name, $tail, $widths);
+        }
+    )*};
+    (@widths $I:ident, $args:tt, $name:literal, $tail:literal, whole) => {
+        forms!(@issue $I, $args, $name, $tail, 8 4, 16 8, 32 16, 64 32, 128 64, 256 128)
+    };
+    (@widths $I:ident, $args:tt, $name:literal, $tail:literal, halves) => {
+        forms!(@issue $I, $args, $name, $tail, 8 2, 16 4, 32 8, 64 16, 128 32, 256 64)
+    };
+    (@issue $I:ident, ($n:ident, $sum:ident, $a:ident, $b:ident, $keep:ident), $name:literal, $tail:literal,
+        $($width:literal $registers:literal),*) => {
+        match $n {
+            $($width => seq_macro::seq!(R in 1..$registers {{
+                let d = $sum.first_chunk_mut::<$registers>().unwrap();
+                asm!(
+                    concat!(
+                        "{{ .reg .pred keep; .reg .b64 a, b; setp.ne.b32 keep, {keep}, 0; ",
+                        "mov.b64 a, {{{a_low}, {a_high}}}; mov.b64 b, {{{b_low}, {b_high}}}; ",
+                        "wgmma.mma_async.sync.aligned.m64n", $width, $name, " {{{0}", #(", {", R, "}",)* "}}, a, b, keep",
+                        $tail, "; }} // transposed: {a_transposed} {b_transposed}"
+                    ),
+                    inout(reg32) d[0], #(inout(reg32) d[R],)*
+                    a_low = in(reg32) $a.low, a_high = in(reg32) $a.high,
+                    b_low = in(reg32) $b.low, b_high = in(reg32) $b.high,
+                    keep = in(reg32) u32::from($keep),
+                    a_transposed = const $I::TRANSPOSED[0] as u32, b_transposed = const $I::TRANSPOSED[1] as u32,
+                    options(nostack)
+                )
+            }}),)*
+            _ => unreachable!(),
+        }
+    };
+}
+
+/// Starts `sum = a b`, plus `sum` if `keep`, on 64 x `n` elements. `n` is a power of two from 8 to 256.
+#[inline(always)]
+pub unsafe fn wgmma<I: Chosen>(n: u32, sum: &mut [u32], a: MatrixDescriptor, b: MatrixDescriptor, keep: bool) {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        forms! { I, (n, sum, a, b, keep);
+            F16 F16 F32 "k16.f32.f16.f16" ", 1, 1, {a_transposed}, {b_transposed}" whole;
+            F16 F16 F16 "k16.f16.f16.f16" ", 1, 1, {a_transposed}, {b_transposed}" halves;
+            BF16 BF16 F32 "k16.f32.bf16.bf16" ", 1, 1, {a_transposed}, {b_transposed}" whole;
+            TF32 TF32 F32 "k8.f32.tf32.tf32" ", 1, 1" whole;
+            E4M3 E4M3 F32 "k32.f32.e4m3.e4m3" ", 1, 1" whole;
+            E4M3 E5M2 F32 "k32.f32.e4m3.e5m2" ", 1, 1" whole;
+            E5M2 E4M3 F32 "k32.f32.e5m2.e4m3" ", 1, 1" whole;
+            E5M2 E5M2 F32 "k32.f32.e5m2.e5m2" ", 1, 1" whole;
+            E4M3 E4M3 F16 "k32.f16.e4m3.e4m3" ", 1, 1" halves;
+            E4M3 E5M2 F16 "k32.f16.e4m3.e5m2" ", 1, 1" halves;
+            E5M2 E4M3 F16 "k32.f16.e5m2.e4m3" ", 1, 1" halves;
+            E5M2 E5M2 F16 "k32.f16.e5m2.e5m2" ", 1, 1" halves;
+            I8 I8 I32 "k32.s32.s8.s8" "" whole;
+            I8 U8 I32 "k32.s32.s8.u8" "" whole;
+            U8 I8 I32 "k32.s32.u8.s8" "" whole;
+            U8 U8 I32 "k32.s32.u8.u8" "" whole;
+        }
+    }
+    #[cfg(not(target_os = "cuda"))]
+    twin::wgmma(I::INSTRUCTION, I::TRANSPOSED, n as usize, sum, [a, b], keep);
+}
+
+/// Comes before the first wgmma, and before any whose registers were touched since the last.
+#[inline(always)]
+pub fn wgmma_fence() {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        asm!("wgmma.fence.sync.aligned;", options(nostack));
+    }
+}
+
+/// Closes the current group of wgmmas.
+#[inline(always)]
+pub fn wgmma_commit() {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        asm!("wgmma.commit_group.sync.aligned;", options(nostack));
+    }
+}
+
+/// Waits for the committed groups, but for the last `NEWEST`.
+#[inline(always)]
+pub fn wgmma_wait<const NEWEST: usize>() {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        asm!("wgmma.wait_group.sync.aligned {};", const NEWEST, options(nostack));
+    }
+}
+
+/// Keeps LLVM from moving any use of these registers across a fence or a wait.
+#[inline(always)]
+pub fn pin(registers: &mut [u32]) {
+    #[cfg(target_os = "cuda")]
+    for register in registers {
+        unsafe { asm!("// {}", inout(reg32) * register, options(nomem, nostack)) };
+    }
+    #[cfg(not(target_os = "cuda"))]
+    let _ = registers;
+}
+
+#[cfg(not(target_os = "cuda"))]
+mod twin {
+    use super::MatrixDescriptor;
+    use crate::arch::emulator::{self, Address, Group};
+    use crate::arch::tensor_model::{decode, multiply_add, require_full};
+    use dx_core::{Instruction, Scalar};
+    use std::vec::Vec;
+
+    /// `lines` rows of A, or columns of B, each with 32 bytes of K.
+    fn read(descriptor: MatrixDescriptor, transposed: bool, scalar: Scalar, lines: usize) -> Vec<[f64; 32]> {
+        let field = |bits: u32| (bits as usize & 0x3fff) << 4;
+        let (start, leading, stride) = (field(descriptor.low), field(descriptor.low >> 16), field(descriptor.high));
+        let (width, size) = ([16, 128, 64, 32][descriptor.high as usize >> 30], scalar.size());
+        let mut matrix = std::vec![[0.0; 32]; lines];
+        let per_chunk = 16 / size;
+        let [line_step, k_step] = if transposed { [per_chunk, 1] } else { [1, per_chunk] };
+        for line in (0..lines).step_by(line_step) {
+            for k in (0..32 / size).step_by(k_step) {
+                let offset = match (transposed, width) {
+                    (false, 16) => line % 8 * 16 + line / 8 * stride + k / per_chunk * leading,
+                    (false, _) => line % 8 * width + line / 8 * stride + k * size,
+                    (true, 16) => k % 8 * 16 + k / 8 * leading + line / per_chunk * stride,
+                    (true, _) => k % 8 * width + k / 8 * stride + line * size % width + line * size / width * leading,
+                };
+                let address = (start + offset) ^ ((start + offset) >> 7 << 4 & (width - 1));
+                let chunk = emulator::load(Address::Shared(address as u32), 16);
+                for piece in 0..per_chunk {
+                    let (line, k) = if transposed { (line + piece, k) } else { (line, k + piece) };
+                    matrix[line][k] = decode(scalar, chunk, piece);
+                }
+            }
+        }
+        matrix
+    }
+
+    pub fn wgmma(
+        instruction: Instruction,
+        transposed: [bool; 2],
+        n: usize,
+        sum: &mut [u32],
+        operands: [MatrixDescriptor; 2],
+        keep: bool,
+    ) {
+        let ([.., k], [a_type, b_type, sum_type]) = (instruction.shape, instruction.types);
+        let per_register = 4 / sum_type.size();
+        let mut mine = (core::ptr::from_mut(&mut sum[..n / 2 / per_register]), (n, operands, keep));
+        emulator::collective(Group::Warpgroup, "wgmma", &mut mine, |threads| {
+            require_full(threads.len(), 128, "wgmma");
+            if threads.iter().any(|thread| thread.1 != (n, operands, keep)) {
+                emulator::refuse("is in wgmma with other tiles than the rest of its warpgroup");
+            }
+            let rows = read(operands[0], transposed[0], a_type, 64);
+            let cols = read(operands[1], transposed[1], b_type, n);
+            for (rank, thread) in threads.iter().enumerate() {
+                // The thread lent its registers, and waits.
+                for (index, register) in unsafe { &mut *thread.0 }.iter_mut().enumerate() {
+                    let old = core::mem::take(register);
+                    for piece in 0..per_register {
+                        let value = index * per_register + piece;
+                        let row = &rows[rank / 32 * 16 + rank % 32 / 4 + value / 2 % 2 * 8][..k];
+                        let col = &cols[value / 4 * 8 + rank % 4 * 2 + value % 2][..k];
+                        let start = if keep { decode(sum_type, old.into(), piece) } else { 0.0 };
+                        *register |= (multiply_add(&instruction, start, row, col) as u32) << (16 * piece);
+                    }
+                }
+            }
+        });
+    }
+}

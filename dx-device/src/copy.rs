@@ -1,0 +1,244 @@
+//! Copies of tiles by many threads together.
+
+use crate::arch::{self, Address};
+use crate::bag::Vector;
+use crate::transform::{Closure, Identity, Transform};
+use crate::window::{At, Run, Window, longest_run, oriented};
+use crate::{Tile, TileMut};
+use dx_core::WARP_SIZE;
+use dx_layout::{Layout, refusal};
+
+/// More steps than this stay a loop.
+const MAX_UNROLLED_STEPS: u32 = 32;
+
+/// Copies a tile with all threads of the block. One side at least is in shared memory, and gives the shape.
+///
+/// It uses the widest accesses that both sides allow. From global to shared memory it may return before the data
+/// lands, and in any case other threads must not use the data before [`copy_wait`].
+#[track_caller]
+#[inline(always)]
+pub fn copy<From: Tile, To: TileMut<Element = From::Element>>(from: From, to: To) {
+    by_team(Team::block(), from, to, Identity);
+}
+
+/// [`copy`] through a closure, such as [`convert`](crate::convert). Beyond the edge of `from`, it is given zeros.
+#[track_caller]
+#[inline(always)]
+pub fn copy_with<From: Tile, To: TileMut>(from: From, to: To, closure: impl Fn(From::Element) -> To::Element) {
+    by_team(Team::block(), from, to, Closure(closure));
+}
+
+/// Waits until all copies have landed, and then for all threads of the block.
+///
+/// It also shows wgmma what threads have written to shared memory, which [`sync_threads`](crate::sync_threads) does
+/// not. So call it before a product, however its tiles were filled.
+#[track_caller]
+#[inline(always)]
+pub fn copy_wait() {
+    copy_commit();
+    copy_wait_prior::<0>();
+}
+
+/// Makes a group of the copies that were started since the last group.
+#[track_caller]
+#[inline(always)]
+pub fn copy_commit() {
+    let _site = arch::enter();
+    arch::commit_copies();
+}
+
+/// [`copy_wait`] for the groups from [`copy_commit`], but for the last `NEWEST`, which may stay in flight.
+#[track_caller]
+#[inline(always)]
+pub fn copy_wait_prior<const NEWEST: usize>() {
+    let _site = arch::enter();
+    arch::wait_copies::<NEWEST>();
+    arch::fence_proxy_async();
+    arch::sync_block();
+}
+
+/// The threads that share a copy.
+#[derive(Clone, Copy)]
+pub(crate) struct Team {
+    pub rank: u32,
+    pub size: u32,
+}
+
+impl Team {
+    #[inline(always)]
+    pub fn block() -> Self {
+        Self { rank: arch::thread_rank(), size: arch::thread_count() }
+    }
+
+    #[inline(always)]
+    pub fn warp() -> Self {
+        let (Self { rank, size }, full) = (Self::block(), WARP_SIZE as u32);
+        Self {
+            rank: rank % full,
+            size: if size.is_multiple_of(full) { full } else { full.min(size - rank / full * full) },
+        }
+    }
+}
+
+#[track_caller]
+#[inline(always)]
+pub(crate) fn by_team<From: Tile, To: TileMut, F>(team: Team, from: From, to: To, transform: F)
+where
+    F: Transform<From::Element, Output = To::Element>,
+{
+    let (_site, shape) = (arch::enter(), Transfer::<From::Window, To::Window, F>::SHAPE);
+    Transfer { team, from: from.window(shape), to: to.window(shape), transform }.run();
+}
+
+/// `To` is writable.
+struct Transfer<From, To, F> {
+    team: Team,
+    from: From,
+    to: To,
+    transform: F,
+}
+
+/// One way to walk the tile.
+#[derive(Clone, Copy)]
+struct Sweep {
+    axis: usize,
+    length: u32,
+    /// Whether the source, and the destination, take a run in one access.
+    as_vector: [bool; 2],
+    /// Whether the whole tile exists on both sides.
+    whole: bool,
+}
+
+impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>> Transfer<From, To, F> {
+    /// The side whose layout leads.
+    const GUIDE: Layout = match (From::LAYOUT, To::LAYOUT) {
+        (Some(from), Some(to)) if from.rows() != to.rows() || from.cols() != to.cols() => refusal!(
+            Invalid,
+            "a {} x {} tile cannot be copied to a {} x {} tile: give both one shape",
+            from.rows(),
+            from.cols(),
+            to.rows(),
+            to.cols()
+        )
+        .panic(),
+        (_, Some(layout)) | (Some(layout), None) => layout,
+        (None, None) => panic!("a copy between global matrices has no shape: copy to or from a shared tile"),
+    };
+    const SHAPE: [u32; 2] = [Self::GUIDE.rows() as u32, Self::GUIDE.cols() as u32];
+    const AXIS: usize = Self::GUIDE.order().inner_axis();
+    const IS_ASYNC: bool = F::IS_IDENTITY && From::LAYOUT.is_none();
+
+    /// The longest run, if both sides lie along the guide's axis.
+    const LONGEST: u32 = {
+        let extent = Self::GUIDE.extent(Self::AXIS);
+        dx_layout::min(longest_run::<From>(Self::AXIS, extent) as usize, longest_run::<To>(Self::AXIS, extent) as usize)
+            as u32
+    };
+
+    /// The longest run of the other side, if it lies across the guide.
+    const LONGEST_ACROSS: u32 = {
+        let (axis, extent) = (1 - Self::AXIS, Self::GUIDE.extent(1 - Self::AXIS));
+        let other =
+            if To::LAYOUT.is_some() { longest_run::<From>(axis, extent) } else { longest_run::<To>(axis, extent) };
+        let size = dx_layout::max(size_of::<From::Element>(), size_of::<To::Element>());
+        // Single elements that are wide enough for `cp.async` keep the copy asynchronous.
+        if Self::IS_ASYNC && size >= 4 { 1 } else { dx_layout::min(other as usize, 16 / size) as u32 }
+    };
+
+    #[inline(always)]
+    fn run(&self) {
+        if const { Self::GUIDE.cosize() == 0 } {
+            return;
+        }
+        let is_whole = |[rows, cols]: [u32; 2]| rows == Self::SHAPE[0] && cols == Self::SHAPE[1];
+        let whole = is_whole(self.from.extent()) && is_whole(self.to.extent());
+        let (axis, guide_is_to) = (Self::AXIS, const { To::LAYOUT.is_some() });
+        if self.from.order() == self.to.order() {
+            let allows = |length| self.from.allows(axis, length) && self.to.allows(axis, length);
+            let along = |length, whole| Sweep { axis, length, as_vector: [true; 2], whole };
+            if whole && allows(Self::LONGEST) {
+                return self.sweep(along(Self::LONGEST, true));
+            }
+            for halvings in 0..=const { Self::LONGEST.ilog2() } {
+                if allows(Self::LONGEST >> halvings) {
+                    return self.sweep(along(Self::LONGEST >> halvings, false));
+                }
+            }
+        } else {
+            let (axis, length) = (1 - axis, Self::LONGEST_ACROSS);
+            let as_vector = [guide_is_to || length == 1, !guide_is_to || length == 1];
+            if whole && if guide_is_to { self.from.allows(axis, length) } else { self.to.allows(axis, length) } {
+                return self.sweep(Sweep { axis, length, as_vector, whole: true });
+            }
+            self.sweep(Sweep { axis, length: 1, as_vector: [true; 2], whole: false });
+        }
+    }
+
+    #[inline(always)]
+    fn sweep(&self, sweep: Sweep) {
+        let (Team { rank, size: threads }, Sweep { axis, length, whole, .. }) = (self.team, sweep);
+        let (extent, lines) = (Self::SHAPE[axis], Self::SHAPE[1 - axis]);
+        // Panel by panel where those are whole cache lines: then threads that are neighbours write neighbours.
+        let panel = const {
+            let (panel, extent) = (Self::GUIDE.inner_size(Self::AXIS), Self::GUIDE.extent(Self::AXIS));
+            (if panel * size_of::<To::Element>() >= 128 && extent.is_multiple_of(panel) { panel } else { extent })
+                as u32
+        };
+        let panel = if axis == Self::AXIS { panel } else { extent };
+        let (per_line, runs) = (panel / length, extent / length * lines);
+        let place =
+            |run: u32| oriented(axis, run % per_line * length + run / per_line / lines * panel, run / per_line % lines);
+
+        if !whole || runs > MAX_UNROLLED_STEPS * threads {
+            let (mut run, end) = (rank, arch::opaque(runs));
+            while run < end {
+                arch::keep_rolled();
+                self.step(sweep, At { thread: place(run), fixed: [0; 2] });
+                run += threads;
+            }
+        } else if threads.is_multiple_of(per_line) && (panel == extent || lines.is_multiple_of(threads / per_line)) {
+            let (at_once, thread) = (threads / per_line, oriented(axis, rank % per_line * length, rank / per_line));
+            for start in 0..extent / panel {
+                for step in 0..lines.div_ceil(at_once) {
+                    if rank / per_line + step * at_once < lines {
+                        self.step(sweep, At { thread, fixed: oriented(axis, start * panel, step * at_once) });
+                    }
+                }
+            }
+        } else {
+            for step in 0..runs.div_ceil(threads) {
+                if rank + step * threads < runs {
+                    self.step(sweep, At { thread: place(rank + step * threads), fixed: [0; 2] });
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn step(&self, Sweep { axis, length, as_vector, whole }: Sweep, at: At) {
+        let from = Run { at, axis, length, as_vector: as_vector[0], inside: whole || const { From::LAYOUT.is_some() } };
+        let to = Run { at, axis, length, as_vector: as_vector[1], inside: whole || const { To::LAYOUT.is_some() } };
+        let size = size_of::<From::Element>() as u32;
+        if Self::IS_ASYNC
+            && as_vector[0] & as_vector[1]
+            && length * size >= 4
+            && arch::target_sm() >= 80
+            && let (Address::Global(source), Address::Shared(destination)) =
+                (self.from.address(at), self.to.address(at))
+        {
+            let present = (!whole).then(|| self.from.present(from) * size);
+            // SAFETY: `run` asked both sides what they allow, and only what is present is read.
+            return unsafe { arch::copy_async(destination, source, length * size, present) };
+        }
+        // SAFETY: `run` asked both sides what they allow, and `sweep` stays within the shape.
+        let mut values = unsafe { self.from.read(from) };
+        if !F::IS_IDENTITY {
+            let read = core::mem::replace(&mut values, Vector::ZERO);
+            for index in 0..length {
+                values.set(index, self.transform.apply(read.get(index)));
+            }
+        }
+        // SAFETY: as above, and the destination is writable.
+        unsafe { self.to.write(to, values) };
+    }
+}

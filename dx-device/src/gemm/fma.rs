@@ -1,0 +1,67 @@
+//! The product by each thread's own multiply-adds.
+
+use super::factor::{K, Lines, Patch, for_each_step};
+use super::seat::{Schedule, Seat};
+use crate::bag::{Bag, Registers};
+use crate::number::{Working, cast};
+use crate::window::At;
+use dx_core::{Descriptor, Split, Tiling};
+use dx_layout::max;
+
+/// About how many multiply-adds stand in a row before K becomes a loop.
+const UNROLLED: usize = 1024;
+
+/// How much of K is loaded at once: a vector's worth, if there are registers for that much of A.
+const fn step_size<S: Schedule, W, A: Lines, B: Lines>() -> u32 {
+    let per_k = S::TILING.0[0].count as usize * size_of::<W>() / 4;
+    let mut size = dx_layout::min(max(A::VECTOR[K] as usize, B::VECTOR[K] as usize), 16 / size_of::<W>() * 2);
+    while size > 1 && (size - 1) * per_k + size * size_of::<W>() > S::G::PLAN.spare_registers(&S::TILING) {
+        size /= 2;
+    }
+    size as u32
+}
+
+#[inline(always)]
+pub fn multiply<S: Schedule, W: Working, A: Lines, B: Lines, const VECTORS: bool>(
+    seat: Seat<S>,
+    a: &A,
+    b: &B,
+    sum: &mut Registers,
+) {
+    let (Tiling([rows, cols]), [first_row, first_col]) = (S::TILING, seat.thread_origin());
+    let size = const { step_size::<S, W, A, B>() };
+    let unrolled = const {
+        let per_step = S::TILING.values() * step_size::<S, W, A, B>() as usize * W::TYPE.parts().pow(2);
+        1 << max(1, UNROLLED / per_step).ilog2()
+    };
+    for_each_step(S::G::K as u32, size, unrolled, |moving, fixed, length| {
+        let patch = |split: &Split, first: u32, index: u32| Patch {
+            at: At { thread: [first, moving], fixed: [split.value_offset(index), fixed] },
+            size: [split.group, length],
+            may_overhang: [split.may_overhang(index + split.group - 1), false],
+        };
+        let mut of_a = const { Registers::ZERO };
+        for group in 0..rows.count / rows.group {
+            let row = group * rows.group;
+            a.read::<VECTORS>(patch(&rows, first_row, row), |line, k, value| {
+                of_a.set::<W>((row + line) * length + k, cast(value))
+            });
+        }
+        for group in 0..cols.count / cols.group {
+            let (col, mut of_b) = (group * cols.group, const { Bag::<32>::ZERO });
+            b.read::<VECTORS>(patch(&cols, first_col, col), |line, k, value| {
+                of_b.set::<W>(line * length + k, cast(value))
+            });
+            for k in 0..length {
+                for line in 0..cols.group {
+                    for row in 0..rows.count {
+                        let slot = S::TILING.slot(row, col + line);
+                        let old: W = cast(sum.get::<<S::G as Descriptor>::C>(slot));
+                        let new = old.plus_product(of_a.get(row * length + k), of_b.get(line * length + k));
+                        sum.set::<<S::G as Descriptor>::C>(slot, cast(new));
+                    }
+                }
+            }
+        }
+    });
+}

@@ -1,0 +1,254 @@
+//! The product by `mma.sync`, in steps of two chunks of K (see [`dx_core::Instruction`] for the geometry).
+
+use super::factor::{K, LINE, Lines, Patch, clamped, for_each_step};
+use super::seat::{Schedule, Seat};
+use crate::arch::{self, Chosen};
+use crate::bag::{Bag, Registers, Vector};
+use crate::number::cast;
+use crate::window::{At, Window};
+use core::marker::PhantomData;
+use dx_core::{Descriptor, Element, Instruction, Scalar, Split, Tiling, f16};
+
+/// About how many instructions stand in a row before K becomes a loop.
+const UNROLLED: usize = 256;
+
+struct Mma<S>(PhantomData<S>);
+
+impl<S: Schedule> Chosen for Mma<S> {
+    const INSTRUCTION: Instruction = S::G::PLAN.general_instruction();
+}
+
+/// A lane's registers for 8 lines and one step: the real and the imaginary part of each chunk.
+type Fragment = [[u64; 2]; 2];
+
+/// Two blocks of 8 lines, or one, for one step.
+#[derive(Clone, Copy)]
+struct Blocks {
+    /// The first line and the first K, for the whole warp.
+    at: At,
+    count: u32,
+    /// How much of the step lies within K.
+    length: u32,
+    may_overhang: bool,
+}
+
+type Part<G> = <<G as Descriptor>::C as Element>::Real;
+
+#[inline(always)]
+pub fn multiply<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>(
+    seat: Seat<S>,
+    a: &A,
+    b: &B,
+    sum: &mut Registers,
+) {
+    let (Tiling([rows, cols]), [first_row, first_col]) = (S::TILING, seat.warp_origin());
+    let unrolled = const {
+        let per_step = S::TILING.values() / 4 * <S::G as Descriptor>::C::TYPE.parts().pow(2);
+        1 << dx_layout::max(1, UNROLLED / per_step).ilog2()
+    };
+    for_each_step(S::G::K as u32, 2 * Mma::<S>::CHUNK, unrolled, |moving, fixed, length| {
+        // `last` is the last of the thread's rows or columns that lies in the blocks.
+        let blocks = |split: &Split, first: u32, index: u32, count: u32, last: u32| Blocks {
+            at: At { thread: [first, moving], fixed: [split.value_offset(index), fixed] },
+            count,
+            length,
+            may_overhang: split.may_overhang(last),
+        };
+        let mut of_a = const { Registers::ZERO };
+        for band in 0..rows.count / 2 {
+            let loaded =
+                Mma::<S>::load::<A, 0, VECTORS>(a, seat.lane, blocks(&rows, first_row, 2 * band, 2, 2 * band + 1));
+            Mma::<S>::keep::<A>(&mut of_a, band, loaded);
+        }
+        for pair in 0..cols.count.div_ceil(4) {
+            let count = (cols.count / 2 - 2 * pair).min(2);
+            let of_b = Mma::<S>::load::<B, 1, VECTORS>(
+                b,
+                seat.lane,
+                blocks(&cols, first_col, 4 * pair, count, 4 * pair + 2 * count - 1),
+            );
+            for block in 0..count {
+                for turn in 0..rows.count / 2 {
+                    // Back and forth, so that each instruction shares an operand with the one before it.
+                    let band = if block == 0 { turn } else { rows.count / 2 - 1 - turn };
+                    let slot = S::TILING.slot(2 * band, 4 * pair + 2 * block);
+                    Mma::<S>::accumulate::<A, B>(
+                        sum,
+                        slot,
+                        Mma::<S>::kept::<A>(&of_a, band),
+                        of_b[block as usize],
+                        length,
+                    );
+                }
+            }
+        }
+    });
+}
+
+impl<S: Schedule> Mma<S> {
+    const PER_LANE: u32 = Self::INSTRUCTION.per_lane() as u32;
+    const CHUNK: u32 = 4 * Self::PER_LANE;
+    const IS_DOUBLE: bool = Self::INSTRUCTION.types[0].is(Scalar::F64);
+
+    #[inline(always)]
+    fn register<const WORDS: usize>(bag: &Bag<WORDS>, index: u32) -> u64 {
+        if Self::IS_DOUBLE { bag.get(index) } else { bag.get::<u32>(index).into() }
+    }
+
+    #[inline(always)]
+    fn set_register<const WORDS: usize>(bag: &mut Bag<WORDS>, index: u32, bits: u64) {
+        if Self::IS_DOUBLE { bag.set(index, bits) } else { bag.set(index, bits as u32) }
+    }
+
+    #[inline(always)]
+    fn keep<A: Lines>(bag: &mut Registers, band: u32, fragments: [Fragment; 2]) {
+        let parts = const { A::Compute::TYPE.parts() };
+        for index in 0..4 * parts {
+            Self::set_register(
+                bag,
+                band * 4 * parts as u32 + index as u32,
+                fragments[index % 2][index / 2 % 2][index / 4],
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn kept<A: Lines>(bag: &Registers, band: u32) -> [Fragment; 2] {
+        let (parts, mut fragments) = (const { A::Compute::TYPE.parts() }, [[[0; 2]; 2]; 2]);
+        for index in 0..4 * parts {
+            fragments[index % 2][index / 2 % 2][index / 4] =
+                Self::register(bag, band * 4 * parts as u32 + index as u32);
+        }
+        fragments
+    }
+
+    /// `ROLE` is 0 for A and 1 for B.
+    #[inline(always)]
+    fn load<F: Lines, const ROLE: usize, const VECTORS: bool>(factor: &F, lane: u32, blocks: Blocks) -> [Fragment; 2] {
+        let (axis, takes_stored) = const {
+            let (axis, size) = (F::LAYOUT.order().inner_axis(), size_of::<F::Stored>());
+            let is_operand =
+                F::IS_AS_STORED && !F::Stored::TYPE.complex && F::Stored::TYPE.scalar.is(Self::INSTRUCTION.types[ROLE]);
+            (axis, is_operand && F::VECTOR[axis] as usize * size == 16 && (size == 2 || (axis == K && size <= 4)))
+        };
+        let whole_rows = axis == K || !blocks.may_overhang || const { F::LAYOUT.rows().is_multiple_of(8) };
+        if VECTORS && takes_stored && whole_rows && blocks.length.is_multiple_of(Self::CHUNK) {
+            Self::load_matrices::<F, ROLE>(factor, lane, blocks)
+        } else {
+            Self::load_elements::<F, ROLE, VECTORS>(factor, lane, blocks)
+        }
+    }
+
+    #[inline(always)]
+    fn load_matrices<F: Lines, const ROLE: usize>(factor: &F, lane: u32, blocks: Blocks) -> [Fragment; 2] {
+        // The four matrices come in the order of the instruction's registers.
+        let place = |matrix: u32| if ROLE == 0 { [matrix % 2, matrix / 2] } else { [matrix / 2, matrix % 2] };
+        let (tile, along_k, chunks) =
+            (factor.tile(), const { F::LAYOUT.order().inner_axis() == K }, blocks.length / Self::CHUNK);
+        let ([block, chunk], mut at) = (place(lane / 8 % (2 * blocks.count)), blocks.at);
+        at.thread[LINE] += 8 * block + if along_k { lane % 8 } else { 0 };
+        at.thread[K] += chunk % chunks * Self::CHUNK + if along_k { 0 } else { lane % 8 };
+        let at = clamped(at, [blocks.may_overhang, false], tile.extent(), [if along_k { 1 } else { 8 }, 1]);
+        // SAFETY: each lane names 16 aligned bytes inside the tile.
+        let registers = unsafe { arch::ldmatrix(tile.shared_address(at), 2 * blocks.count, !along_k) };
+        let mut fragments = [[[0; 2]; 2]; 2];
+        for matrix in 0..2 * blocks.count {
+            let [block, chunk] = place(matrix);
+            if chunk < chunks {
+                fragments[block as usize][chunk as usize][0] = registers[matrix as usize].into();
+            }
+        }
+        fragments
+    }
+
+    #[inline(always)]
+    fn load_elements<F: Lines, const ROLE: usize, const VECTORS: bool>(
+        factor: &F,
+        lane: u32,
+        blocks: Blocks,
+    ) -> [Fragment; 2] {
+        let mut fragments = [[[0; 2]; 2]; 2];
+        let thread = [blocks.at.thread[LINE] + lane / 4, blocks.at.thread[K] + lane % 4 * Self::PER_LANE];
+        for block in 0..blocks.count {
+            for chunk in 0..blocks.length.div_ceil(Self::CHUNK) {
+                let patch = Patch {
+                    at: At { thread, ..blocks.at }.moved(LINE, 8 * block).moved(K, chunk * Self::CHUNK),
+                    size: [1, Self::PER_LANE],
+                    may_overhang: [blocks.may_overhang, (chunk + 1) * Self::CHUNK > blocks.length],
+                };
+                let mut packed = [Vector::ZERO; 2];
+                factor.read::<VECTORS>(patch, |_, k, value| {
+                    for part in 0..const { F::Compute::TYPE.parts() } {
+                        let value: <F::Compute as Element>::Real = Vector::of(value).get(part as u32);
+                        if const { F::Compute::TYPE.scalar.is(Self::INSTRUCTION.types[ROLE]) } {
+                            packed[part].set(k, value);
+                        } else {
+                            packed[part].set::<f16>(k, cast(value));
+                        }
+                    }
+                });
+                fragments[block as usize][chunk as usize] =
+                    [Self::register(&packed[0], 0), Self::register(&packed[1], 0)];
+            }
+        }
+        fragments
+    }
+
+    /// Adds one step to the 16 x 8 block of C whose four values start at `slot`. Complex numbers take four products.
+    #[inline(always)]
+    fn accumulate<A: Lines, B: Lines>(sum: &mut Registers, slot: u32, a: [Fragment; 2], b: Fragment, length: u32) {
+        let parts = const { <S::G as Descriptor>::C::TYPE.parts() as u32 };
+        for a_part in 0..const { A::Compute::TYPE.parts() } {
+            for b_part in 0..const { B::Compute::TYPE.parts() } {
+                let (part, negated) = ((a_part ^ b_part) as u32, a_part & b_part == 1);
+                let of_a = |block: usize, chunk: usize| Self::negated_if(negated, a[block][chunk][a_part]);
+                let (of_a, of_b) = ([of_a(0, 0), of_a(1, 0), of_a(0, 1), of_a(1, 1)], [b[0][b_part], b[1][b_part]]);
+                let mut block = Bag::<8>::ZERO;
+                for value in 0..4 {
+                    block.set::<Part<S::G>>(value, sum.get((slot + value) * parts + part));
+                }
+                if const { S::G::PLAN.promotes(&Self::INSTRUCTION) } {
+                    let mut narrow = Bag::<8>::ZERO;
+                    Self::issue(&mut narrow, of_a, of_b, length);
+                    for value in 0..4 {
+                        block.set(value, block.get::<f32>(value) + narrow.get::<f32>(value));
+                    }
+                } else {
+                    Self::issue(&mut block, of_a, of_b, length);
+                }
+                for value in 0..4 {
+                    sum.set::<Part<S::G>>((slot + value) * parts + part, block.get(value));
+                }
+            }
+        }
+    }
+
+    /// The parts of complex numbers reach tensor cores as f64, or as pairs of f16.
+    #[inline(always)]
+    fn negated_if(negated: bool, bits: u64) -> u64 {
+        match negated {
+            false => bits,
+            true if Self::IS_DOUBLE => (-f64::from_bits(bits)).to_bits(),
+            true => bits ^ 0x8000_8000,
+        }
+    }
+
+    /// Covers 16 rows and two chunks with an instruction that may take only half of each.
+    #[inline(always)]
+    fn issue(block: &mut Bag<8>, a: [u64; 4], b: [u64; 2], length: u32) {
+        let [m, _, k] = Self::INSTRUCTION.shape;
+        let registers = (m / 4 * size_of::<Part<S::G>>() / if Self::IS_DOUBLE { 8 } else { 4 }) as u32;
+        for chunk in 0..(length as usize).div_ceil(k) {
+            for half in 0..16 / m {
+                let (first, mut sum) = (half as u32 * registers, [0; 4]);
+                for index in 0..registers {
+                    sum[index as usize] = Self::register(block, first + index);
+                }
+                arch::mma::<Self>(&mut sum, [a[2 * chunk + half], a[2 * chunk + 1], a[2], a[3]], [b[chunk], b[1]]);
+                for index in 0..registers {
+                    Self::set_register(block, first + index, sum[index as usize]);
+                }
+            }
+        }
+    }
+}

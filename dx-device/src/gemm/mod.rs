@@ -1,0 +1,182 @@
+//! The block GEMM: one algorithm for each unit that multiplies, chosen at compile time.
+
+mod factor;
+mod fma;
+mod mma;
+pub(crate) mod seat;
+mod wgmma;
+
+use crate::accumulator::slot_in_run;
+use crate::arch::{self, Chosen, fail};
+use crate::bag::{Registers, Vector};
+use crate::number::{is_zero, scale_and_add, with_working_type};
+use crate::transform::Transform;
+use crate::window::Window;
+use crate::{Accumulator, Operand, convert};
+use core::marker::PhantomData;
+use dx_core::{Descriptor, Element, ElementType, Instruction, Role, Tiling, Unit, WARP_SIZE};
+use dx_layout::{TileLayout, Transposed, require};
+use factor::{Factor, Lines};
+use seat::{InPasses, Schedule, Seat, Whole};
+use wgmma::Wgmma;
+
+/// What a kernel does with a complete description.
+///
+/// Every thread of the block (with `Warp`, of the warp) makes the same call. The tiles must be ready, which
+/// [`copy_wait`](crate::copy_wait) sees to, and no call ends in a barrier: add one before the tiles are written
+/// again, and before threads read one another's C.
+pub trait Gemm: Descriptor {
+    /// An accumulator that is all zero.
+    #[inline(always)]
+    fn accumulator() -> Accumulator<Self> {
+        Accumulator::default()
+    }
+
+    /// `sum += A B`.
+    #[track_caller]
+    #[inline(always)]
+    fn execute(a: impl Operand<Self::StoredA>, b: impl Operand<Self::StoredB>, sum: &mut Accumulator<Self>) {
+        let _site = arch::enter();
+        multiply(
+            take_seat::<Whole<Self>>(),
+            &lines_of_a::<Self, _>(&a),
+            &lines_of_b::<Self, _>(&b),
+            &mut sum.registers,
+        );
+    }
+
+    /// `A B`, in a new accumulator.
+    #[track_caller]
+    #[inline(always)]
+    fn execute_new(a: impl Operand<Self::StoredA>, b: impl Operand<Self::StoredB>) -> Accumulator<Self> {
+        let mut sum = Self::accumulator();
+        Self::execute(a, b, &mut sum);
+        sum
+    }
+
+    /// `C = alpha A B + beta C`, with C in shared memory, apart from A and B. If `beta` is zero, C is not read.
+    #[track_caller]
+    #[inline(always)]
+    fn execute_shared<C>(
+        alpha: Self::C,
+        a: impl Operand<Self::StoredA>,
+        b: impl Operand<Self::StoredB>,
+        beta: Self::C,
+        c: C,
+    ) where
+        C: Operand<Self::StoredC, Store: Transform<Self::C>>,
+    {
+        const { require!(Self::DESCRIPTION.check_shape(Role::C, &C::Layout::LAYOUT)) };
+        let (_site, mut seat) = (arch::enter(), take_seat::<InPasses<Self>>());
+        let Tiling([rows, cols]) = InPasses::<Self>::TILING;
+        let passes = rows.passes * cols.passes;
+        for pass in 0..if passes == 1 { 1 } else { arch::opaque(passes) } {
+            seat.pass_origin =
+                [pass % rows.passes * rows.pass_step(), pass / rows.passes % cols.passes * cols.pass_step()];
+            let mut sum = const { Registers::ZERO };
+            multiply(seat, &lines_of_a::<Self, _>(&a), &lines_of_b::<Self, _>(&b), &mut sum);
+            update(seat, alpha, &sum, beta, &c);
+        }
+    }
+
+    /// The instruction that these operands get. `INSTRUCTION` is the best that any get.
+    #[inline(always)]
+    fn instruction_for<A: Operand<Self::StoredA>, B: Operand<Self::StoredB>>(_: &A, _: &B) -> Instruction {
+        Wgmma::<Whole<Self>, LinesOfA<Self, A>, LinesOfB<Self, B>>::INSTRUCTION
+    }
+}
+
+impl<G: Descriptor> Gemm for G {}
+
+type StoredA<G> = <G as Descriptor>::StoredA;
+type StoredB<G> = <G as Descriptor>::StoredB;
+type LinesOfA<'a, G, A> =
+    Factor<'a, StoredA<G>, <A as Operand<StoredA<G>>>::Layout, <A as Operand<StoredA<G>>>::Load, <G as Descriptor>::A>;
+type LinesOfB<'a, G, B> = Factor<
+    'a,
+    StoredB<G>,
+    Transposed<<B as Operand<StoredB<G>>>::Layout>,
+    <B as Operand<StoredB<G>>>::Load,
+    <G as Descriptor>::B,
+>;
+
+#[inline(always)]
+fn lines_of_a<G: Descriptor, A: Operand<G::StoredA>>(a: &A) -> LinesOfA<'_, G, A> {
+    const { require!(G::DESCRIPTION.check_shape(Role::A, &A::Layout::LAYOUT)) };
+    let (tile, load, _) = a.parts();
+    Factor { tile, load, compute: PhantomData }
+}
+
+#[inline(always)]
+fn lines_of_b<G: Descriptor, B: Operand<G::StoredB>>(b: &B) -> LinesOfB<'_, G, B> {
+    const { require!(G::DESCRIPTION.check_shape(Role::B, &B::Layout::LAYOUT)) };
+    let (tile, load, _) = b.parts();
+    Factor { tile: tile.transposed(), load, compute: PhantomData }
+}
+
+#[track_caller]
+#[inline(always)]
+fn take_seat<S: Schedule>() -> Seat<S> {
+    let (threads, needed) = (arch::thread_count() as usize, const { S::G::BLOCK_DIM.count() });
+    if S::G::WARP_SCOPE && !threads.is_multiple_of(WARP_SIZE) {
+        fail!("the block has {} threads, but a Warp description needs a multiple of 32", threads);
+    }
+    if !S::G::WARP_SCOPE && threads < needed {
+        fail!("the block has {} threads, but the description needs {}", threads, needed);
+    }
+    arch::require_sm(S::G::SM);
+    Seat::of_thread()
+}
+
+#[inline(always)]
+fn multiply<S: Schedule, A: Lines, B: Lines>(seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
+    if !seat.is_active() {
+        return;
+    }
+    if const { Wgmma::<S, A, B>::APPLIES } {
+        Wgmma::multiply(seat, a, b, sum);
+    } else if const { !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD } {
+        multiply_from_registers::<S, A, B, true>(seat, a, b, sum);
+    } else if a.keeps_vectors() && b.keeps_vectors() {
+        multiply_from_registers::<S, A, B, true>(seat, a, b, sum);
+    } else {
+        multiply_from_registers::<S, A, B, false>(seat, a, b, sum);
+    }
+}
+
+#[inline(always)]
+fn multiply_from_registers<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>(
+    seat: Seat<S>,
+    a: &A,
+    b: &B,
+    sum: &mut Registers,
+) {
+    const fn working_type<G: Descriptor>() -> ElementType {
+        ElementType::real(G::PLAN.general_instruction().types[2]).working_with(G::C::TYPE)
+    }
+    if const { matches!(S::G::PLAN.general_instruction().unit, Unit::MmaSync) } {
+        mma::multiply::<S, A, B, VECTORS>(seat, a, b, sum);
+    } else {
+        with_working_type!(working_type::<S::G>(), W => fma::multiply::<S, W, A, B, VECTORS>(seat, a, b, sum));
+    }
+}
+
+/// `C = alpha sum + beta C`, for one pass.
+#[inline(always)]
+fn update<G: Descriptor, C>(seat: Seat<InPasses<G>>, alpha: G::C, sum: &Registers, beta: G::C, c: &C)
+where
+    C: Operand<G::StoredC, Store: Transform<G::C>>,
+{
+    let ((tile, load, store), reads_c) = (c.parts(), !is_zero(beta));
+    seat.for_each_run(&tile, |run, first| {
+        // SAFETY: `for_each_run` asked the tile.
+        let mut values = if reads_c { unsafe { tile.read(run) } } else { Vector::ZERO };
+        for index in 0..run.length {
+            let product = sum.get(slot_in_run(&InPasses::<G>::TILING, first, run.axis, index));
+            let old = reads_c.then(|| convert(load.apply(values.get(index))));
+            values.set::<G::StoredC>(index, convert(store.apply(scale_and_add(alpha, product, beta, old))));
+        }
+        // SAFETY: as above, and shared tiles are writable.
+        unsafe { tile.write(run, values) };
+    });
+}

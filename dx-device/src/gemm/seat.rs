@@ -1,0 +1,116 @@
+//! A thread's share of C.
+
+use crate::arch;
+use crate::window::{At, Run, Window, longest_run};
+use core::marker::PhantomData;
+use dx_core::{Descriptor, Tiling, WARP_SIZE};
+
+/// A description, and how its C is dealt out.
+pub trait Schedule: 'static {
+    type G: Descriptor;
+    const TILING: Tiling;
+}
+
+/// All of C at once, for the register API.
+pub struct Whole<G>(PhantomData<G>);
+
+/// C in as many passes as the registers require, for the shared API.
+pub struct InPasses<G>(PhantomData<G>);
+
+impl<G: Descriptor> Schedule for Whole<G> {
+    type G = G;
+    const TILING: Tiling = G::PLAN.tiling();
+}
+
+impl<G: Descriptor> Schedule for InPasses<G> {
+    type G = G;
+    const TILING: Tiling = G::PLAN.tiling_in_passes();
+}
+
+pub struct Seat<S> {
+    /// Among the product's warps.
+    pub warp: u32,
+    pub lane: u32,
+    /// The row and the column at which the pass starts.
+    pub pass_origin: [u32; 2],
+    schedule: PhantomData<S>,
+}
+
+crate::copyable!([S] Seat<S>);
+
+impl<S: Schedule> Seat<S> {
+    #[inline(always)]
+    pub fn of_thread() -> Self {
+        let (rank, lanes) = (arch::thread_rank(), WARP_SIZE as u32);
+        let warp = if S::G::WARP_SCOPE { 0 } else { rank / lanes };
+        Self { warp, lane: rank % lanes, pass_origin: [0; 2], schedule: PhantomData }
+    }
+
+    /// Whether the warp takes part.
+    #[inline(always)]
+    pub fn is_active(self) -> bool {
+        self.warp < const { S::TILING.warps() }
+    }
+
+    #[inline(always)]
+    pub fn warp_origin(self) -> [u32; 2] {
+        let [row, col] = S::TILING.warp_origin(self.warp);
+        [self.pass_origin[0] + row, self.pass_origin[1] + col]
+    }
+
+    #[inline(always)]
+    pub fn thread_origin(self) -> [u32; 2] {
+        let ([row, col], Tiling([rows, cols])) = (self.warp_origin(), S::TILING);
+        [row + rows.lane_offset(self.lane), col + cols.lane_offset(self.lane)]
+    }
+
+    /// Visits the thread's rows and columns in `steps`, but for those beyond M or N.
+    #[inline(always)]
+    fn walk(self, steps: [u32; 2], mut visit: impl FnMut([u32; 2], At)) {
+        if !self.is_active() {
+            return;
+        }
+        let (thread, Tiling([rows, cols])) = (self.thread_origin(), S::TILING);
+        for row in 0..rows.count / steps[0] {
+            for col in 0..cols.count / steps[1] {
+                let (row, col) = (row * steps[0], col * steps[1]);
+                let at = At { thread, fixed: [rows.value_offset(row), cols.value_offset(col)] };
+                let row_exists = !rows.may_overhang(row) || at.along(0) < rows.extent;
+                if row_exists && (!cols.may_overhang(col) || at.along(1) < cols.extent) {
+                    visit([row, col], at);
+                }
+            }
+        }
+    }
+
+    /// Calls `visit(slot, row, col)` for each element that the thread owns.
+    #[inline(always)]
+    pub fn for_each_owned(self, mut visit: impl FnMut(u32, usize, usize)) {
+        self.walk([1, 1], |[row, col], at| visit(S::TILING.slot(row, col), at.along(0) as usize, at.along(1) as usize));
+    }
+
+    /// Visits what the thread owns in the longest runs that `window` allows, each with the thread's own numbers of
+    /// its first row and column.
+    #[inline(always)]
+    pub fn for_each_run<W: Window>(self, window: &W, mut visit: impl FnMut(Run, [u32; 2])) {
+        let [rows, cols] = window.extent();
+        let whole = rows as usize == S::G::M && cols as usize == S::G::N;
+        let mut sweep = |axis, length, inside| {
+            let steps = crate::window::oriented(axis, length, 1);
+            self.walk(steps, |first, at| visit(Run { at, axis, length, as_vector: true, inside }, first));
+        };
+        let [down, across] = const { [Self::run_length::<W>(0), Self::run_length::<W>(1)] };
+        if across > 1 && whole && window.allows(1, across) {
+            sweep(1, across, true);
+        } else if down > 1 && whole && window.allows(0, down) {
+            sweep(0, down, true);
+        } else {
+            sweep(1, 1, const { W::LAYOUT.is_some() });
+        }
+    }
+
+    const fn run_length<W: Window>(axis: usize) -> u32 {
+        let split = &S::TILING.0[axis];
+        dx_layout::min(split.run() as usize, longest_run::<W>(axis, split.extent as usize) as usize) as u32
+    }
+}

@@ -1,0 +1,121 @@
+//! The product by wgmma: each warpgroup covers bands of 64 rows with instructions of up to 256 columns.
+
+use super::factor::{Lines, for_each_step};
+use super::seat::{Schedule, Seat};
+use crate::arch::{self, Chosen, MatrixDescriptor};
+use crate::bag::{Bag, Registers};
+use crate::window::At;
+use core::marker::PhantomData;
+use dx_core::{Descriptor, Instruction, Unit};
+use dx_layout::{Canonical, TileLayout};
+
+/// How much of K a narrow fp8 sum takes before it is added to the real one.
+const PROMOTION_K: u32 = 128;
+
+/// The most instructions side by side: a thread's registers hold 255 words, or 1020 columns of f16.
+const MAX_PIECES: usize = 64;
+
+pub struct Wgmma<S, A, B>(PhantomData<(S, A, B)>);
+
+impl<S: Schedule, A: Lines, B: Lines> Chosen for Wgmma<S, A, B> {
+    const INSTRUCTION: Instruction = match Self::LAYOUTS {
+        Some(_) => S::G::PLAN.instruction_for(&A::LAYOUT, &B::LAYOUT.transposed()),
+        None => S::G::PLAN.general_instruction(),
+    };
+    const TRANSPOSED: [bool; 2] = [Self::CANONICAL[0].transposed, Self::CANONICAL[1].transposed];
+}
+
+impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
+    const LAYOUTS: Option<[Canonical; 2]> = {
+        let is_static = !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD;
+        if is_static && A::IS_AS_STORED && B::IS_AS_STORED {
+            S::G::PLAN.descriptors(&A::LAYOUT, &B::LAYOUT.transposed())
+        } else {
+            None
+        }
+    };
+    pub const APPLIES: bool = matches!(Self::INSTRUCTION.unit, Unit::Wgmma);
+
+    /// The constants below are evaluated even where wgmma does not apply.
+    const CANONICAL: [Canonical; 2] = match Self::LAYOUTS {
+        Some(layouts) => layouts,
+        None => [Canonical { transposed: false, width: 16, leading: 0, stride: 0 }; 2],
+    };
+
+    /// The first column and the width of each instruction in a band, and their number.
+    const PIECES: ([(u32, u32); MAX_PIECES], usize) = {
+        let (mut pieces, mut count, mut done) = ([(0, 0); MAX_PIECES], 0, 0);
+        while Self::APPLIES && done < 4 * S::TILING.0[1].count as usize && count < MAX_PIECES {
+            let width = S::G::PLAN.wgmma_width(&S::TILING, Self::TRANSPOSED[1], done);
+            pieces[count] = (done as u32, width as u32);
+            (count, done) = (count + 1, done + width);
+        }
+        (pieces, count)
+    };
+
+    /// Calls `visit(row, col, width, first_word)` for each instruction of one step.
+    #[inline(always)]
+    fn for_each_piece(mut visit: impl FnMut(u32, u32, u32, usize)) {
+        let rows = S::TILING.0[0];
+        for band in 0..rows.count / 2 {
+            for piece in 0..const { Self::PIECES.1 } {
+                let (col, width) = const { &Self::PIECES.0 }[piece];
+                let first_word = S::TILING.slot(2 * band, col / 4) as usize * size_of::<<S::G as Descriptor>::C>() / 4;
+                visit(rows.value_offset(2 * band), col, width, first_word);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn describe<F: Lines>(factor: &F, layout: Canonical, at: At) -> MatrixDescriptor {
+        let (own, known) = factor.tile().unswizzled_address(at);
+        MatrixDescriptor::new(own, layout).advanced(known)
+    }
+
+    #[inline(always)]
+    pub fn multiply(mut seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
+        seat.warp = if const { S::TILING.warps() == 4 } { 0 } else { arch::uniform_warp_index() / 4 * 4 };
+        let ([first_row, first_col], k_step) = (seat.warp_origin(), Self::INSTRUCTION.shape[2] as u32);
+        let issue = |into: &mut [u32], [row, col, width]: [u32; 3], [moving, k]: [u32; 2], keep: bool| {
+            let a = Self::describe(a, Self::CANONICAL[0], At { thread: [first_row, moving], fixed: [row, k] });
+            let b = Self::describe(b, Self::CANONICAL[1], At { thread: [first_col, moving], fixed: [col, k] });
+            // SAFETY: the descriptors lie inside the tiles, and the registers are pinned until the wait.
+            unsafe { arch::wgmma::<Self>(width, into, a, b, keep) };
+        };
+        if const { S::G::PLAN.promotes(&Self::INSTRUCTION) } {
+            for_each_step(S::G::K as u32, PROMOTION_K, 2, |moving, fixed, length| {
+                Self::for_each_piece(|row, col, width, first| {
+                    let mut narrow = const { Bag::<64>::ZERO };
+                    in_flight(&mut narrow.0[..width as usize / 2], |narrow| {
+                        for step in 0..length / k_step {
+                            issue(narrow, [row, col, width], [moving, fixed + step * k_step], step > 0);
+                        }
+                    });
+                    for index in 0..width / 2 {
+                        sum.set(first as u32 + index, sum.get::<f32>(first as u32 + index) + narrow.get::<f32>(index));
+                    }
+                });
+            });
+        } else {
+            let words = const { S::TILING.values() * size_of::<<S::G as Descriptor>::C>() / 4 };
+            in_flight(&mut sum.0[..words], |sum| {
+                for step in 0..S::G::K as u32 / k_step {
+                    Self::for_each_piece(|row, col, width, first| {
+                        issue(&mut sum[first..], [row, col, width], [0, step * k_step], true)
+                    });
+                }
+            });
+        }
+    }
+}
+
+/// Waits for the wgmmas that `issue` starts on `registers`.
+#[inline(always)]
+fn in_flight(registers: &mut [u32], issue: impl FnOnce(&mut [u32])) {
+    arch::pin(registers);
+    arch::wgmma_fence();
+    issue(registers);
+    arch::wgmma_commit();
+    arch::wgmma_wait::<0>();
+    arch::pin(registers);
+}

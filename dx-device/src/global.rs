@@ -1,0 +1,283 @@
+//! Matrices in global memory.
+
+use crate::arch::{self, Address, fail};
+use crate::window::{At, InKernel, Window};
+use crate::{Atomic, AtomicElement, Sealed, Tile, TileMut};
+use core::marker::PhantomData;
+use dx_core::{ColMajor, Element, Major, RowMajor};
+use dx_layout::{Layout, Order};
+
+/// What a kernel knows of a matrix at compile time: [`Strided`], `RowMajor`, `ColMajor` or [`Aligned`].
+///
+/// The launch refuses a matrix that differs. The more a kernel knows, the fewer cases its copies carry.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a form: use Strided, RowMajor, ColMajor or Aligned<_, _>")]
+pub trait Form: Sealed + 'static {
+    #[doc(hidden)]
+    const ORDER: Option<Order>;
+    #[doc(hidden)]
+    const ALIGNMENT: usize = 1;
+    /// The form of the transpose.
+    type Transposed: Form;
+}
+
+/// Any strides.
+pub struct Strided;
+
+/// An order, with every row or column starting on a multiple of `BYTES`.
+pub struct Aligned<Order, const BYTES: usize = 16>(PhantomData<Order>);
+
+impl Sealed for Strided {}
+impl Sealed for RowMajor {}
+impl Sealed for ColMajor {}
+impl<O, const BYTES: usize> Sealed for Aligned<O, BYTES> {}
+
+impl Form for Strided {
+    const ORDER: Option<Order> = None;
+    type Transposed = Self;
+}
+
+impl Form for RowMajor {
+    const ORDER: Option<Order> = Some(Order::RowMajor);
+    type Transposed = ColMajor;
+}
+
+impl Form for ColMajor {
+    const ORDER: Option<Order> = Some(Order::ColMajor);
+    type Transposed = RowMajor;
+}
+
+impl<O: Major, const BYTES: usize> Form for Aligned<O, BYTES> {
+    const ORDER: Option<Order> = Some(O::ORDER);
+    const ALIGNMENT: usize = Layout::row_major(1, 1).aligned(BYTES).alignment(1);
+    type Transposed = Aligned<O::Transposed, BYTES>;
+}
+
+/// A matrix that the kernel reads.
+pub type Global<'k, T, F = Strided> = GlobalView<'k, T, F, false>;
+
+/// A matrix that the kernel reads and writes.
+pub type GlobalMut<'k, T, F = Strided> = GlobalView<'k, T, F, true>;
+
+/// A matrix in global memory, with its bounds and strides. Kernels name it [`Global`] or [`GlobalMut`].
+#[repr(C)]
+pub struct GlobalView<'k, T, F, const MUT: bool> {
+    pub(crate) address: u64,
+    shape: [usize; 2],
+    strides: [usize; 2],
+    marker: InKernel<'k, (T, F)>,
+}
+
+crate::copyable!(['k, T, F, const MUT: bool] GlobalView<'k, T, F, MUT>);
+
+impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
+    /// A view of `shape` rows and columns that lie `strides` elements apart.
+    ///
+    /// # Safety
+    /// Every element must be global memory that the kernel may use, aligned to its size, and `F` must hold.
+    #[inline(always)]
+    pub unsafe fn from_raw_parts(address: u64, shape: [usize; 2], strides: [usize; 2]) -> Self {
+        Self { address, shape, strides, marker: PhantomData }
+    }
+
+    /// The number of rows.
+    #[inline(always)]
+    pub fn rows(self) -> usize {
+        self.shape[0]
+    }
+
+    /// The number of columns.
+    #[inline(always)]
+    pub fn cols(self) -> usize {
+        self.shape[1]
+    }
+
+    /// The same elements, with rows and columns exchanged.
+    #[inline(always)]
+    pub fn transposed(self) -> GlobalView<'k, T, F::Transposed, MUT> {
+        let ([rows, cols], [down, across]) = (self.shape, self.strides);
+        GlobalView { address: self.address, shape: [cols, rows], strides: [across, down], marker: PhantomData }
+    }
+
+    /// The tile in the `row`th row and `col`th column of tiles.
+    #[inline(always)]
+    pub fn tile(self, row: usize, col: usize) -> GlobalTile<'k, T, F, MUT> {
+        GlobalTile { matrix: self, start: [row, col], counts_tiles: true }
+    }
+
+    /// The tile whose first element is (`row`, `col`).
+    #[inline(always)]
+    pub fn tile_at(self, row: usize, col: usize) -> GlobalTile<'k, T, F, MUT> {
+        GlobalTile { matrix: self, start: [row, col], counts_tiles: false }
+    }
+
+    /// Reads an element.
+    ///
+    /// # Panics
+    /// If it is outside the matrix.
+    #[track_caller]
+    #[inline(always)]
+    pub fn get(self, row: usize, col: usize) -> T {
+        let _site = arch::enter();
+        // SAFETY: `element` checks the bounds.
+        unsafe { arch::get(self.element(row, col)) }
+    }
+
+    /// Reads an element, if it is inside the matrix.
+    #[track_caller]
+    #[inline(always)]
+    pub fn try_get(self, row: usize, col: usize) -> Option<T> {
+        if row < self.rows() && col < self.cols() { Some(self.get(row, col)) } else { None }
+    }
+
+    #[inline(always)]
+    fn byte_strides(self) -> [u64; 2] {
+        let [down, across] = self.strides;
+        let strides = match F::ORDER {
+            Some(Order::RowMajor) => [down, 1],
+            Some(Order::ColMajor) => [1, across],
+            None => [down, across],
+        };
+        [strides[0].wrapping_mul(size_of::<T>()) as u64, strides[1].wrapping_mul(size_of::<T>()) as u64]
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn element(self, row: usize, col: usize) -> Address {
+        if row >= self.rows() || col >= self.cols() {
+            fail!("({}, {}) is outside a {} x {} matrix", row, col, self.rows(), self.cols());
+        }
+        Address::Global(displaced(self.address, self.byte_strides(), [row as u64, col as u64]))
+    }
+}
+
+/// Wraps, as a tile may start far outside its matrix.
+#[inline(always)]
+fn displaced(address: u64, [down, across]: [u64; 2], [row, col]: [u64; 2]) -> u64 {
+    address.wrapping_add(row.wrapping_mul(down)).wrapping_add(col.wrapping_mul(across))
+}
+
+impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
+    /// Writes an element.
+    ///
+    /// # Panics
+    /// If it is outside the matrix.
+    #[track_caller]
+    #[inline(always)]
+    pub fn set(self, row: usize, col: usize, value: T) {
+        let _site = arch::enter();
+        // SAFETY: `element` checks the bounds.
+        unsafe { arch::set(self.element(row, col), value) }
+    }
+
+    /// An element, for atomic operations.
+    ///
+    /// # Panics
+    /// If it is outside the matrix.
+    #[track_caller]
+    #[inline(always)]
+    pub fn atomic(self, row: usize, col: usize) -> Atomic<'k, T>
+    where
+        T: AtomicElement,
+    {
+        // SAFETY: `element` checks the bounds.
+        unsafe { Atomic::at(self.element(row, col)) }
+    }
+
+    /// The same matrix, for code that only reads.
+    #[inline(always)]
+    pub fn read_only(self) -> Global<'k, T, F> {
+        GlobalView { address: self.address, shape: self.shape, strides: self.strides, marker: PhantomData }
+    }
+}
+
+/// A [`Tile`] of a global matrix.
+pub struct GlobalTile<'k, T, F, const MUT: bool> {
+    matrix: GlobalView<'k, T, F, MUT>,
+    start: [usize; 2],
+    counts_tiles: bool,
+}
+
+crate::copyable!(['k, T, F, const MUT: bool] GlobalTile<'k, T, F, MUT>);
+
+impl<T, F, const MUT: bool> Sealed for GlobalTile<'_, T, F, MUT> {}
+impl<T: Element, F: Form> TileMut for GlobalTile<'_, T, F, true> {}
+
+impl<T: Element, F: Form, const MUT: bool> Tile for GlobalTile<'_, T, F, MUT> {
+    type Element = T;
+    type Window = GlobalWindow<T>;
+
+    #[inline(always)]
+    fn window(self, shape: [u32; 2]) -> GlobalWindow<T> {
+        let (matrix, strides, size) = (self.matrix, self.matrix.byte_strides(), size_of::<T>() as u64);
+        let start =
+            |axis: usize| self.start[axis].wrapping_mul(if self.counts_tiles { shape[axis] as usize } else { 1 });
+        let extent = |axis: usize| matrix.shape[axis].saturating_sub(start(axis)).min(shape[axis] as usize) as u32;
+        let misalignment = |axis: usize| {
+            let contiguous = F::ORDER.map_or(strides[axis] == size, |order| order.inner_axis() == axis);
+            let lines = (matrix.address | strides[1 - axis]) & !(F::ALIGNMENT as u64 - 1);
+            if contiguous { (lines | (start(axis) as u64).wrapping_mul(size)) as u32 } else { u32::MAX }
+        };
+        GlobalWindow {
+            address: displaced(matrix.address, strides, [start(0) as u64, start(1) as u64]),
+            strides,
+            extent: [extent(0), extent(1)],
+            misalignment: [misalignment(0), misalignment(1)],
+            order: F::ORDER.unwrap_or(if strides[1] <= strides[0] { Order::RowMajor } else { Order::ColMajor }),
+            element: PhantomData,
+        }
+    }
+}
+
+impl<T, F, const MUT: bool> Sealed for GlobalView<'_, T, F, MUT> {}
+impl<T: Element, F: Form> TileMut for GlobalMut<'_, T, F> {}
+
+impl<T: Element, F: Form, const MUT: bool> Tile for GlobalView<'_, T, F, MUT> {
+    type Element = T;
+    type Window = GlobalWindow<T>;
+
+    #[inline(always)]
+    fn window(self, [rows, cols]: [u32; 2]) -> GlobalWindow<T> {
+        if self.rows() > rows as usize || self.cols() > cols as usize {
+            fail!("a {} x {} matrix does not fit a {} x {} tile: use its `tile`", self.rows(), self.cols(), rows, cols);
+        }
+        self.tile(0, 0).window([rows, cols])
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct GlobalWindow<T> {
+    address: u64,
+    /// In bytes.
+    strides: [u64; 2],
+    extent: [u32; 2],
+    /// For each axis, the bits that are set in the address of some line's start.
+    misalignment: [u32; 2],
+    order: Order,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Window for GlobalWindow<T> {
+    type Element = T;
+    const LAYOUT: Option<Layout> = None;
+
+    #[inline(always)]
+    fn order(&self) -> Order {
+        self.order
+    }
+
+    #[inline(always)]
+    fn allows(&self, axis: usize, length: u32) -> bool {
+        length == 1 || self.misalignment[axis] & (length * size_of::<T>() as u32 - 1) == 0
+    }
+
+    #[inline(always)]
+    fn extent(&self) -> [u32; 2] {
+        self.extent
+    }
+
+    #[inline(always)]
+    fn address(&self, At { thread, fixed }: At) -> Address {
+        let own = displaced(self.address, self.strides, [thread[0].into(), thread[1].into()]);
+        Address::Global(displaced(own, self.strides, [fixed[0].into(), fixed[1].into()]))
+    }
+}

@@ -1,0 +1,75 @@
+//! What a dx kernel calls: views, slicing, copies, products and accumulators.
+//!
+//! On the GPU each of these becomes PTX. On the CPU the same code runs, down to twins of the instructions.
+#![no_std]
+#![cfg_attr(
+    target_os = "cuda",
+    feature(
+        abi_unadjusted,
+        asm_experimental_arch,
+        core_float_math,
+        link_llvm_intrinsics,
+        macro_metavar_expr,
+        stdarch_nvptx
+    ),
+    allow(internal_features)
+)]
+// Counted loops are what LLVM unrolls most surely, and an index that stays variable costs local memory.
+#![allow(clippy::needless_range_loop)]
+
+#[cfg(not(target_os = "cuda"))]
+extern crate std;
+
+mod accumulator;
+#[doc(hidden)]
+pub mod arch;
+mod atomic;
+mod bag;
+mod batch;
+mod copy;
+mod gemm;
+mod global;
+pub mod math;
+mod number;
+mod place;
+mod shared;
+mod slicer;
+mod transform;
+mod vector;
+pub mod warp;
+mod window;
+
+pub use accumulator::Accumulator;
+pub use atomic::{Atomic, AtomicElement};
+pub use batch::{BatchView, GlobalBatch, GlobalBatchMut};
+pub use copy::{copy, copy_commit, copy_wait, copy_wait_prior, copy_with};
+pub use gemm::Gemm;
+pub use global::{Aligned, Form, Global, GlobalMut, GlobalTile, GlobalView, Strided};
+pub use number::convert;
+pub use place::{block, fence_block, fence_device, grid, sync_threads, thread};
+pub use shared::Shared;
+pub use slicer::{SharedMemory, Slice, Slices};
+pub use transform::{Operand, Transformed};
+pub use vector::{GlobalVector, GlobalVectorMut, SharedVector, VectorView};
+pub use window::{Tile, TileMut};
+
+use sealed::Sealed;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// `Clone` and `Copy`, without the bounds that a derive puts on marker types.
+macro_rules! copyable {
+    ([$($generics:tt)*] $type:ty) => {
+        impl<$($generics)*> Clone for $type {
+            #[inline(always)]
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<$($generics)*> Copy for $type {}
+    };
+}
+pub(crate) use copyable;

@@ -1,0 +1,102 @@
+//! Where a thread is, and how the threads of a block agree.
+
+use crate::arch;
+
+macro_rules! indices {
+    ($source:ident: $($(#[$doc:meta])* $name:ident = $axis:literal;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name() -> usize {
+            crate::arch::$source()[$axis] as usize
+        }
+    )*};
+}
+
+/// The running thread.
+pub mod thread {
+    indices! { thread_index:
+        /// CUDA's `threadIdx.x`.
+        idx_x = 0;
+        /// CUDA's `threadIdx.y`.
+        idx_y = 1;
+        /// CUDA's `threadIdx.z`.
+        idx_z = 2;
+    }
+
+    /// The thread's number in its block, with x running fastest.
+    #[inline(always)]
+    pub fn rank() -> usize {
+        crate::arch::thread_rank() as usize
+    }
+
+    /// The threads in the block.
+    #[inline(always)]
+    pub fn count() -> usize {
+        crate::arch::thread_count() as usize
+    }
+}
+
+/// The running block.
+pub mod block {
+    indices! { block_index:
+        /// CUDA's `blockIdx.x`.
+        idx_x = 0;
+        /// CUDA's `blockIdx.y`.
+        idx_y = 1;
+        /// CUDA's `blockIdx.z`.
+        idx_z = 2;
+    }
+    indices! { block_dim:
+        /// CUDA's `blockDim.x`.
+        dim_x = 0;
+        /// CUDA's `blockDim.y`.
+        dim_y = 1;
+        /// CUDA's `blockDim.z`.
+        dim_z = 2;
+    }
+}
+
+/// The running grid.
+pub mod grid {
+    indices! { grid_dim:
+        /// CUDA's `gridDim.x`.
+        dim_x = 0;
+        /// CUDA's `gridDim.y`.
+        dim_y = 1;
+        /// CUDA's `gridDim.z`.
+        dim_z = 2;
+    }
+}
+
+/// Waits for all threads of the block, and makes their writes visible to one another. All must reach the same call.
+#[track_caller]
+#[inline(always)]
+pub fn sync_threads() {
+    let _site = arch::enter();
+    arch::sync_block();
+}
+
+/// Orders the thread's accesses before it against those after it, as the rest of the block sees them.
+#[track_caller]
+#[inline(always)]
+pub fn fence_block() {
+    let _site = arch::enter();
+    arch::fence_block();
+}
+
+/// Orders the thread's accesses before it against those after it, as the whole device sees them.
+///
+/// To hand data to another block: write it, fence, set an atomic flag; there, see the flag, fence, read it.
+#[track_caller]
+#[inline(always)]
+pub fn fence_device() {
+    let _site = arch::enter();
+    arch::fence_device();
+}
+
+/// Prints a line from each thread that runs it. On a GPU it appears when the launch ends, cut after 255 bytes.
+#[macro_export]
+macro_rules! println {
+    () => { $crate::println!("") };
+    ($($arguments:tt)*) => { $crate::arch::print_line(::core::format_args!($($arguments)*)) };
+}

@@ -1,0 +1,189 @@
+//! Matrices in shared memory.
+
+use crate::arch::{self, Address, fail};
+use crate::window::{At, InKernel, Window};
+use crate::{Atomic, AtomicElement, Sealed, Tile, TileMut};
+use core::marker::PhantomData;
+use dx_core::Element;
+use dx_layout::{Layout, Order, SubTile, Swizzle, TileLayout, Transposed};
+
+/// A matrix in shared memory with the layout `L`, from a [`SharedMemory`](crate::SharedMemory).
+pub struct Shared<'k, T, L> {
+    /// The slice's start, in bytes from that of shared memory.
+    offset: u32,
+    /// A sub-tile's start in the slice, in elements, before the swizzle.
+    origin: u32,
+    /// Counts only if the layout leaves it to run time.
+    ld: u32,
+    marker: InKernel<'k, (T, L)>,
+}
+
+crate::copyable!(['k, T, L] Shared<'k, T, L>);
+
+impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
+    #[inline(always)]
+    pub(crate) fn new(offset: u32, ld: u32) -> Self {
+        Self { offset, origin: 0, ld, marker: PhantomData }
+    }
+
+    /// The number of rows.
+    #[inline(always)]
+    pub fn rows(self) -> usize {
+        const { L::LAYOUT.rows() }
+    }
+
+    /// The number of columns.
+    #[inline(always)]
+    pub fn cols(self) -> usize {
+        const { L::LAYOUT.cols() }
+    }
+
+    /// Where its slice starts, in bytes from the start of shared memory.
+    #[inline(always)]
+    pub fn offset(self) -> usize {
+        self.offset as usize
+    }
+
+    /// The same elements, with rows and columns exchanged.
+    #[inline(always)]
+    pub fn transposed(self) -> Shared<'k, T, Transposed<L>> {
+        Shared { offset: self.offset, origin: self.origin, ld: self.ld, marker: PhantomData }
+    }
+
+    /// The `ROWS` x `COLS` tile in the `row`th row and `col`th column of such tiles.
+    ///
+    /// # Panics
+    /// Unless it lies wholly inside.
+    #[track_caller]
+    #[inline(always)]
+    pub fn tile<const ROWS: usize, const COLS: usize>(
+        self,
+        row: usize,
+        col: usize,
+    ) -> Shared<'k, T, SubTile<L, ROWS, COLS>> {
+        let (down, across) = const {
+            let tile = <SubTile<L, ROWS, COLS>>::LAYOUT;
+            (L::LAYOUT.rows() / tile.rows(), L::LAYOUT.cols() / tile.cols())
+        };
+        if row >= down || col >= across {
+            fail!("tile ({}, {}) is outside a matrix of {} x {} tiles", row, col, down, across);
+        }
+        let origin = self.origin + self.unswizzled([(row * ROWS) as u32, (col * COLS) as u32]);
+        Shared { offset: self.offset, origin, ld: self.ld, marker: PhantomData }
+    }
+
+    /// Reads an element.
+    ///
+    /// # Panics
+    /// If it is outside the matrix.
+    #[track_caller]
+    #[inline(always)]
+    pub fn get(self, row: usize, col: usize) -> T {
+        let _site = arch::enter();
+        // SAFETY: `element` checks the bounds.
+        unsafe { arch::get(self.element(row, col)) }
+    }
+
+    /// Writes an element.
+    ///
+    /// # Panics
+    /// If it is outside the matrix.
+    #[track_caller]
+    #[inline(always)]
+    pub fn set(self, row: usize, col: usize, value: T) {
+        let _site = arch::enter();
+        // SAFETY: `element` checks the bounds.
+        unsafe { arch::set(self.element(row, col), value) }
+    }
+
+    /// An element, for atomic operations.
+    ///
+    /// # Panics
+    /// If it is outside the matrix.
+    #[track_caller]
+    #[inline(always)]
+    pub fn atomic(self, row: usize, col: usize) -> Atomic<'k, T>
+    where
+        T: AtomicElement,
+    {
+        // SAFETY: `element` checks the bounds.
+        unsafe { Atomic::at(self.element(row, col)) }
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn element(self, row: usize, col: usize) -> Address {
+        if row >= self.rows() || col >= self.cols() {
+            fail!("({}, {}) is outside a {} x {} tile", row, col, self.rows(), self.cols());
+        }
+        self.address(At { thread: [row as u32, col as u32], fixed: [0; 2] })
+    }
+
+    #[inline(always)]
+    fn unswizzled(self, at: [u32; 2]) -> u32 {
+        let inner = const { L::LAYOUT.order().inner_axis() };
+        if L::RUNTIME_LD { at[1 - inner] * self.ld + at[inner] } else { L::LAYOUT.unswizzled(at) }
+    }
+
+    #[inline(always)]
+    fn terms(self, layout: &Layout, At { thread, fixed }: At) -> (u32, u32) {
+        let (own, known) = if L::RUNTIME_LD {
+            (self.origin + self.unswizzled(thread), self.unswizzled(fixed))
+        } else {
+            layout.split_offset(self.origin, thread, fixed)
+        };
+        (arch::shared_base() + self.offset + own * size_of::<T>() as u32, known * size_of::<T>() as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn shared_address(self, at: At) -> u32 {
+        let (own, known) = self.terms(&L::LAYOUT, at);
+        own + known
+    }
+
+    /// An address for hardware that applies the swizzle itself, as the thread's term and a constant one.
+    #[inline(always)]
+    pub(crate) fn unswizzled_address(self, at: At) -> (u32, u32) {
+        self.terms(&const { L::LAYOUT.swizzled(Swizzle::NONE) }, at)
+    }
+}
+
+impl<T, L> Sealed for Shared<'_, T, L> {}
+impl<T: Element, L: TileLayout> TileMut for Shared<'_, T, L> {}
+
+impl<T: Element, L: TileLayout> Tile for Shared<'_, T, L> {
+    type Element = T;
+    type Window = Self;
+
+    #[inline(always)]
+    fn window(self, _: [u32; 2]) -> Self {
+        self
+    }
+}
+
+impl<T: Element, L: TileLayout> Window for Shared<'_, T, L> {
+    type Element = T;
+    const LAYOUT: Option<Layout> = Some(L::LAYOUT);
+
+    #[inline(always)]
+    fn order(&self) -> Order {
+        const { L::LAYOUT.order() }
+    }
+
+    #[inline(always)]
+    fn allows(&self, axis: usize, length: u32) -> bool {
+        let longest =
+            const { [L::LAYOUT.vector_length(0, size_of::<T>()), L::LAYOUT.vector_length(1, size_of::<T>())] };
+        length as usize <= longest[axis] && (!L::RUNTIME_LD || self.ld & (length - 1) == 0)
+    }
+
+    #[inline(always)]
+    fn extent(&self) -> [u32; 2] {
+        [self.rows() as u32, self.cols() as u32]
+    }
+
+    #[inline(always)]
+    fn address(&self, at: At) -> Address {
+        Address::Shared(self.shared_address(at))
+    }
+}

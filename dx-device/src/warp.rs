@@ -1,0 +1,85 @@
+//! The running warp. All of its threads must reach each call that exchanges, copies or waits.
+
+use crate::arch::{self, Shuffle};
+use crate::bag::Vector;
+use crate::copy::{self, Team};
+use crate::transform::Identity;
+use crate::{Tile, TileMut};
+use dx_core::Element;
+
+/// The thread's number in its warp.
+#[inline(always)]
+pub fn lane() -> usize {
+    arch::thread_rank() as usize % dx_core::WARP_SIZE
+}
+
+/// The warp's number in its block.
+#[inline(always)]
+pub fn idx() -> usize {
+    arch::thread_rank() as usize / dx_core::WARP_SIZE
+}
+
+/// The warps in the block.
+#[inline(always)]
+pub fn count() -> usize {
+    (arch::thread_count() as usize).div_ceil(dx_core::WARP_SIZE)
+}
+
+/// Waits for all threads of the warp, and makes their writes visible to one another.
+#[track_caller]
+#[inline(always)]
+pub fn sync_warp() {
+    let _site = arch::enter();
+    arch::sync_warp();
+}
+
+macro_rules! shuffles {
+    ($($(#[$doc:meta])* $name:ident($operand:ident) = $mode:ident;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        #[inline(always)]
+        pub fn $name<T: Element>(value: T, $operand: usize) -> T {
+            let (_site, mut words) = (arch::enter(), Vector::of(value));
+            for word in 0..size_of::<T>().div_ceil(4) {
+                words.0[word] = arch::shuffle(Shuffle::$mode, words.0[word], $operand as u32);
+            }
+            words.get(0)
+        }
+    )*};
+}
+
+shuffles! {
+    /// The `value` of lane `lane % 32`.
+    shuffle(lane) = Index;
+    /// The `value` of the lane whose number differs from this one's in the bits of `mask % 32`.
+    shuffle_xor(mask) = Xor;
+    /// The `value` of the lane that is `delta % 32` lower, or the thread's own if there is none.
+    shuffle_up(delta) = Up;
+    /// The `value` of the lane that is `delta % 32` higher, or the thread's own if there is none.
+    shuffle_down(delta) = Down;
+}
+
+/// A bit for each lane, set where `vote` is true.
+#[track_caller]
+#[inline(always)]
+pub fn ballot(vote: bool) -> u32 {
+    let _site = arch::enter();
+    arch::ballot(vote)
+}
+
+/// [`copy`](crate::copy()) by the threads of this warp alone.
+#[track_caller]
+#[inline(always)]
+pub fn copy<From: Tile, To: TileMut<Element = From::Element>>(from: From, to: To) {
+    copy::by_team(Team::warp(), from, to, Identity);
+}
+
+/// Waits until the warp's copies have landed, and then for all its threads.
+#[track_caller]
+#[inline(always)]
+pub fn copy_wait() {
+    let _site = arch::enter();
+    arch::commit_copies();
+    arch::wait_copies::<0>();
+    arch::sync_warp();
+}

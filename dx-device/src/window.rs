@@ -1,0 +1,139 @@
+//! What copies and accumulators need of a tile, wherever it lies.
+
+use crate::arch::{self, Address};
+use crate::bag::Vector;
+use core::marker::PhantomData;
+use dx_core::Element;
+use dx_layout::{Layout, Order};
+
+/// Ties a view to its kernel: it lives no longer, and goes to no other thread.
+pub(crate) type InKernel<'k, T> = PhantomData<(&'k (), *const T)>;
+
+/// A tile that can be read: a [`Shared`](crate::Shared), a tile of a global matrix, or a whole global matrix.
+///
+/// A global tile takes its shape from what it is copied to or from. What lies beyond the matrix reads as zero, and
+/// is not written.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a tile: pass a `Shared`, or `matrix.tile(row, col)`")]
+pub trait Tile: Copy + crate::Sealed {
+    /// What it holds.
+    type Element: Element;
+    #[doc(hidden)]
+    type Window: Window<Element = Self::Element>;
+    #[doc(hidden)]
+    #[track_caller]
+    fn window(self, shape: [u32; 2]) -> Self::Window;
+}
+
+/// A [`Tile`] that can be written.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot be written: pass a `Shared`, or a tile of a `GlobalMut`")]
+pub trait TileMut: Tile {}
+
+/// A row and a column, as what differs between threads plus what is known at compile time.
+#[derive(Clone, Copy)]
+pub struct At {
+    pub thread: [u32; 2],
+    pub fixed: [u32; 2],
+}
+
+impl At {
+    #[inline(always)]
+    pub fn along(self, axis: usize) -> u32 {
+        self.thread[axis] + self.fixed[axis]
+    }
+
+    #[inline(always)]
+    pub fn moved(self, axis: usize, by: u32) -> Self {
+        let [row, col] = self.fixed;
+        Self { fixed: if axis == 0 { [row + by, col] } else { [row, col + by] }, ..self }
+    }
+}
+
+/// `[along, across]` as a row and a column.
+#[inline(always)]
+pub fn oriented(axis: usize, along: u32, across: u32) -> [u32; 2] {
+    if axis == 0 { [along, across] } else { [across, along] }
+}
+
+/// Neighbours along an axis, of 16 bytes at most.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub at: At,
+    pub axis: usize,
+    pub length: u32,
+    /// Whether the window allows one access for all.
+    pub as_vector: bool,
+    /// Whether all are known to exist.
+    pub inside: bool,
+}
+
+/// A tile whose shape is settled.
+pub trait Window: Copy {
+    type Element: Element;
+    /// Known for shared memory alone.
+    const LAYOUT: Option<Layout>;
+
+    fn order(&self) -> Order;
+    /// Whether one access takes `length` elements along `axis`, from any multiple of `length`.
+    fn allows(&self, axis: usize, length: u32) -> bool;
+    /// The rows and columns that exist.
+    fn extent(&self) -> [u32; 2];
+    fn address(&self, at: At) -> Address;
+
+    /// How many of the run's elements exist.
+    #[inline(always)]
+    fn present(&self, run: Run) -> u32 {
+        let (extent, across) = (self.extent(), 1 - run.axis);
+        match () {
+            () if run.inside => run.length,
+            () if run.at.along(across) >= extent[across] => 0,
+            () if run.length == 1 => u32::from(run.at.along(run.axis) < extent[run.axis]),
+            () => extent[run.axis].saturating_sub(run.at.along(run.axis)).min(run.length),
+        }
+    }
+
+    /// # Safety
+    /// What the run says of itself must hold.
+    #[inline(always)]
+    unsafe fn read(&self, run: Run) -> Vector {
+        let (present, mut values) = (self.present(run), Vector::ZERO);
+        if run.as_vector && present == run.length {
+            // SAFETY: all exist, and the window allows the vector.
+            return unsafe { arch::load::<Self::Element>(self.address(run.at), run.length) };
+        }
+        for index in 0..run.length {
+            if index < present {
+                // SAFETY: the element exists.
+                let one = unsafe { arch::load::<Self::Element>(self.address(run.at.moved(run.axis, index)), 1) };
+                values.set::<Self::Element>(index, one.get(0));
+            }
+        }
+        values
+    }
+
+    /// # Safety
+    /// As for `read`, and the tile must be writable.
+    #[inline(always)]
+    unsafe fn write(&self, run: Run, values: Vector) {
+        let present = self.present(run);
+        if run.as_vector && present == run.length {
+            // SAFETY: all exist, and the window allows the vector.
+            return unsafe { arch::store::<Self::Element>(self.address(run.at), run.length, values) };
+        }
+        for index in 0..run.length {
+            if index < present {
+                // SAFETY: the element exists.
+                unsafe { arch::set::<Self::Element>(self.address(run.at.moved(run.axis, index)), values.get(index)) };
+            }
+        }
+    }
+}
+
+/// The longest run along `axis` that `W` may allow, and that divides `extent`.
+pub const fn longest_run<W: Window>(axis: usize, extent: usize) -> u32 {
+    let size = size_of::<W::Element>();
+    let longest = match W::LAYOUT {
+        Some(layout) => layout.vector_length(axis, size),
+        None => dx_layout::MAX_VECTOR_BYTES / size,
+    };
+    dx_layout::power_dividing(extent, longest) as u32
+}

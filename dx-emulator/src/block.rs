@@ -1,0 +1,157 @@
+//! One block: its state, and the scheduler of its threads.
+
+use crate::fault::{line, name_threads};
+use crate::grid::Grid;
+use crate::memory::SharedBytes;
+use crate::sync::Meetings;
+use crate::thread::{self, State, Thread};
+use crate::{Fault, FaultKind, Launch, MAX_RESIDENT_THREADS};
+use corosensei::{Coroutine, CoroutineResult};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// What the threads of a block share.
+pub(crate) struct Block {
+    pub launch: Launch,
+    pub index: [usize; 3],
+    pub threads: Vec<Thread>,
+    /// The rank of the thread that runs.
+    pub current: usize,
+    pub ready: VecDeque<usize>,
+    pub shared: SharedBytes,
+    pub meetings: Meetings,
+    /// Whether a thread wrote something or read something new since the scheduler last looked.
+    pub got_further: bool,
+    /// The reads of unchanged values since then.
+    pub polls: u64,
+    pub fault: Option<Fault>,
+}
+
+impl Block {
+    pub fn thread(&mut self) -> &mut Thread {
+        &mut self.threads[self.current]
+    }
+
+    pub fn fault(&self, kind: FaultKind, message: String) -> Fault {
+        Fault::new(kind, self.launch.kernel, Some(self.index), message)
+    }
+
+    /// A fault of the running thread: `what` continues "thread 3 at file:line".
+    pub fn thread_fault(&self, kind: FaultKind, what: &str) -> Fault {
+        self.fault(kind, format!("thread {} at {} {what}", self.current, line(self.threads[self.current].site)))
+    }
+
+    /// Says of every thread where it is.
+    fn whereabouts(&self) -> String {
+        let mut groups = BTreeMap::<String, Vec<usize>>::new();
+        for (rank, thread) in self.threads.iter().enumerate() {
+            let place = match thread.state {
+                State::Exited => "returned".into(),
+                State::Waiting(what) => format!("waiting in {what} at {}", line(thread.site)),
+                State::Ready => format!("reading the same value again and again at {}", line(thread.polled_at)),
+            };
+            groups.entry(place).or_default().push(rank);
+        }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_by_key(|(_, ranks)| ranks[0]);
+        groups.iter().map(|(place, ranks)| format!("{} {place}", name_threads(ranks))).collect::<Vec<_>>().join("; ")
+    }
+}
+
+pub(crate) enum Progress {
+    Finished,
+    /// Only another block can help it on.
+    Waiting {
+        got_further: bool,
+        polls: u64,
+    },
+}
+
+/// A block that has started.
+pub(crate) struct Resident<'a> {
+    grid: &'a Grid<'a>,
+    block: Rc<RefCell<Block>>,
+    coroutines: Vec<Coroutine<(), (), ()>>,
+}
+
+impl<'a> Resident<'a> {
+    pub fn new(grid: &'a Grid<'a>, index: [usize; 3]) -> Self {
+        let count = grid.launch.block.iter().product();
+        let block = Block {
+            launch: grid.launch.clone(),
+            index,
+            threads: (0..count).map(|_| Thread::default()).collect(),
+            current: 0,
+            ready: (0..count).collect(),
+            shared: SharedBytes::new(grid.launch.shared_bytes),
+            meetings: Meetings::new(count),
+            got_further: true,
+            polls: 0,
+            fault: None,
+        };
+        // SAFETY: only the coroutines keep the reference, and `drop` ends them within the grid's lifetime.
+        let body: &'static (dyn Fn() + Sync) = unsafe { std::mem::transmute(grid.body) };
+        let start = |stack| Coroutine::with_stack(stack, move |yielder, ()| thread::main(yielder, body));
+        let coroutines = grid.take_stacks(count).into_iter().map(start).collect();
+        Self { grid, block: Rc::new(RefCell::new(block)), coroutines }
+    }
+
+    /// Runs threads until all have returned, or all that can run only poll.
+    pub fn advance(&mut self) -> Result<Progress, Fault> {
+        let _current = thread::make_current(&self.block);
+        let (mut got_further, mut idle_turns) = (false, 0);
+        loop {
+            let mut block = self.block.borrow_mut();
+            if std::mem::take(&mut block.got_further) {
+                (got_further, idle_turns, block.polls) = (true, 0, 0);
+            }
+            idle_turns += usize::from(block.polls > 0);
+            if idle_turns > 2 * block.threads.len() || self.grid.stopped.load(Relaxed) {
+                return Ok(Progress::Waiting { got_further, polls: std::mem::take(&mut block.polls) });
+            }
+            let Some(rank) = block.ready.pop_front() else {
+                if block.threads.iter().all(|thread| matches!(thread.state, State::Exited)) {
+                    return Ok(Progress::Finished);
+                }
+                return Err(block.fault(FaultKind::Deadlock, format!("deadlock: {}", block.whereabouts())));
+            };
+            block.current = rank;
+            drop(block);
+
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.coroutines[rank].resume(())));
+            let mut block = self.block.borrow_mut();
+            match outcome {
+                Ok(CoroutineResult::Yield(())) => {}
+                Ok(CoroutineResult::Return(())) => (block.thread().state, block.got_further) = (State::Exited, true),
+                Err(_) => return Err(block.fault(FaultKind::Panic, format!("thread {rank} {}", thread::last_panic()))),
+            }
+            if let Some(fault) = block.fault.take() {
+                return Err(fault);
+            }
+        }
+    }
+
+    pub fn endless_wait(&self, unstarted_blocks: usize) -> Fault {
+        let block = self.block.borrow();
+        let mut message = format!("deadlock: {}", block.whereabouts());
+        if unstarted_blocks > 0 {
+            message += &format!(
+                "; {unstarted_blocks} blocks cannot start, as at most {MAX_RESIDENT_THREADS} threads run at once"
+            );
+        }
+        block.fault(FaultKind::Deadlock, message)
+    }
+}
+
+impl Drop for Resident<'_> {
+    fn drop(&mut self) {
+        self.grid.return_stacks(self.coroutines.drain(..).map(|mut coroutine| {
+            // SAFETY: a stopped thread is abandoned as a GPU abandons it. Only its own block pointed into its stack.
+            unsafe { coroutine.force_reset() };
+            coroutine.into_stack()
+        }));
+    }
+}

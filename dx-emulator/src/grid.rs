@@ -1,0 +1,166 @@
+//! Deals the blocks of a grid to the machine's cores.
+
+use crate::block::{Progress, Resident};
+use crate::{Fault, thread};
+use corosensei::stack::DefaultStack;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+/// Blocks that wait for one another must together have no more threads than this.
+/// Each has a stack of two memory mappings, and Linux gives a process about 65,000.
+pub const MAX_RESIDENT_THREADS: usize = 16384;
+
+const STACK_BYTES: usize = 512 << 10;
+
+/// The reads of unchanged values, with nothing written anywhere, after which a wait counts as endless.
+const DEADLOCK_POLLS: u64 = 1 << 25;
+
+/// Global memory that a kernel may use.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// The parameter's name.
+    pub name: &'static str,
+    /// Host addresses.
+    pub addresses: Range<u64>,
+    /// Whether the kernel may write it.
+    pub writable: bool,
+}
+
+/// A grid to run.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// For reports.
+    pub kernel: &'static str,
+    /// In blocks.
+    pub grid: [usize; 3],
+    /// In threads.
+    pub block: [usize; 3],
+    /// The shared memory of each block.
+    pub shared_bytes: usize,
+    /// The architecture whose instructions are allowed.
+    pub sm: u32,
+    /// Every global access must lie in one of these.
+    pub regions: Vec<Region>,
+}
+
+/// What the workers share.
+pub(crate) struct Grid<'a> {
+    pub launch: &'a Launch,
+    pub body: &'a (dyn Fn() + Sync),
+    stacks: Mutex<Vec<DefaultStack>>,
+    next_block: AtomicUsize,
+    free_places: AtomicUsize,
+    /// The workers that have something to do besides waiting.
+    busy: AtomicUsize,
+    /// Counts the turns in which some block got further.
+    epoch: AtomicUsize,
+    pub stopped: AtomicBool,
+    fault: OnceLock<Fault>,
+}
+
+/// Runs `body` as every thread of the grid. Grids run one at a time, each on all cores.
+///
+/// # Errors
+/// The first fault of any thread.
+///
+/// # Safety
+/// The regions must be valid, and used by nothing else, until this returns.
+pub unsafe fn run(launch: &Launch, body: &(dyn Fn() + Sync)) -> Result<(), Fault> {
+    static STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(Vec::new());
+    let mut stacks = STACKS.lock().unwrap_or_else(PoisonError::into_inner);
+    thread::capture_panics();
+
+    let places = MAX_RESIDENT_THREADS / launch.block.iter().product::<usize>();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers = cores.min(places).min(launch.grid.iter().product()).max(1);
+    let grid = Grid {
+        launch,
+        body,
+        stacks: Mutex::new(std::mem::take(&mut stacks)),
+        next_block: 0.into(),
+        free_places: places.into(),
+        busy: workers.into(),
+        epoch: 0.into(),
+        stopped: false.into(),
+        fault: OnceLock::new(),
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..workers {
+            scope.spawn(|| grid.work());
+        }
+        grid.work();
+    });
+    *stacks = grid.stacks.into_inner().unwrap_or_else(PoisonError::into_inner);
+    grid.fault.into_inner().map_or(Ok(()), Err)
+}
+
+impl Grid<'_> {
+    pub fn take_stacks(&self, count: usize) -> Vec<DefaultStack> {
+        let mut pool = self.stacks.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh = || DefaultStack::new(STACK_BYTES).expect("the system has no room for a kernel thread's stack");
+        (0..count).map(|_| pool.pop().unwrap_or_else(fresh)).collect()
+    }
+
+    pub fn return_stacks(&self, stacks: impl Iterator<Item = DefaultStack>) {
+        self.stacks.lock().unwrap_or_else(PoisonError::into_inner).extend(stacks);
+    }
+
+    fn start_block(&self) -> Option<Resident<'_>> {
+        self.free_places.fetch_update(SeqCst, SeqCst, |free| free.checked_sub(1)).ok()?;
+        let [x, y, z] = self.launch.grid;
+        let rank = self.next_block.fetch_update(SeqCst, SeqCst, |next| (next < x * y * z).then_some(next + 1)).ok()?;
+        Some(Resident::new(self, [rank % x, rank / x % y, rank / x / y]))
+    }
+
+    fn stop(&self, fault: Fault) {
+        self.fault.get_or_init(|| fault);
+        self.stopped.store(true, SeqCst);
+    }
+
+    /// Runs one block at a time. A block that waits for another is parked, and a new one starts beside it.
+    fn work(&self) {
+        let mut parked = VecDeque::new();
+        let (mut is_busy, mut idle_turns, mut futile_polls, mut epoch) = (true, 0, 0, 0);
+        while !self.stopped.load(SeqCst) {
+            let fresh = if idle_turns >= parked.len() { self.start_block() } else { None };
+            let Some(mut block) = fresh.or_else(|| parked.pop_front()) else { break };
+            let polls = match block.advance() {
+                Err(fault) => return self.stop(fault),
+                Ok(Progress::Finished) => {
+                    drop(block);
+                    self.free_places.fetch_add(1, SeqCst);
+                    None
+                }
+                Ok(Progress::Waiting { got_further, polls }) => {
+                    parked.push_back(block);
+                    (!got_further).then_some(polls)
+                }
+            };
+            idle_turns = if polls.is_some() { idle_turns + 1 } else { 0 };
+            if polls.is_none() {
+                self.epoch.fetch_add(1, SeqCst);
+            }
+            if is_busy != (idle_turns <= parked.len()) {
+                is_busy = !is_busy;
+                self.busy.fetch_add(if is_busy { 1 } else { usize::MAX }, SeqCst);
+            }
+            if is_busy {
+                continue;
+            }
+            let now = self.epoch.load(SeqCst);
+            futile_polls =
+                if now == epoch && self.busy.load(SeqCst) == 0 { futile_polls + polls.unwrap_or(0) } else { 0 };
+            epoch = now;
+            if futile_polls > DEADLOCK_POLLS {
+                let unstarted = self.launch.grid.iter().product::<usize>() - self.next_block.load(SeqCst);
+                self.stop(parked[0].endless_wait(unstarted));
+            }
+            std::thread::yield_now();
+        }
+        if is_busy {
+            self.busy.fetch_sub(1, SeqCst);
+        }
+    }
+}

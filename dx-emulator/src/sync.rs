@@ -1,0 +1,102 @@
+//! Places where threads meet: barriers, and instructions that a warp or a warpgroup executes as one.
+
+use crate::block::Block;
+use crate::fault::line;
+use crate::thread::{State, checked, suspend};
+use crate::{Fault, FaultKind, Site};
+use std::any::TypeId;
+use std::ops::Range;
+
+/// The threads that meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// 32 threads, or what is left of the block.
+    Warp,
+    /// 128 threads.
+    Warpgroup,
+    /// All threads.
+    Block,
+}
+
+impl Group {
+    fn around(self, rank: usize, threads: usize) -> Range<usize> {
+        let width = [32, 128, threads][self as usize];
+        let first = rank / width * width;
+        first..threads.min(first + width)
+    }
+}
+
+/// The first thread to arrive at a meeting, with which the others must agree.
+#[derive(Clone, Copy)]
+struct Opener {
+    rank: usize,
+    name: &'static str,
+    site: Option<Site>,
+    operands: TypeId,
+}
+
+pub(crate) struct Meetings {
+    /// For each group, by its first warp: who opened the meeting, and how many have come.
+    open: Vec<[Option<(Opener, usize)>; 3]>,
+    /// Each waiting thread's operands, which lie on its stack.
+    operands: Vec<*mut ()>,
+}
+
+impl Meetings {
+    pub fn new(threads: usize) -> Self {
+        Self { open: vec![[None; 3]; threads.div_ceil(32)], operands: vec![std::ptr::null_mut(); threads] }
+    }
+}
+
+impl Block {
+    /// The operands of the whole group, if the running thread is the last to arrive.
+    fn arrive(
+        &mut self,
+        group: Group,
+        name: &'static str,
+        operands: TypeId,
+        mine: *mut (),
+    ) -> Result<Option<Vec<*mut ()>>, Fault> {
+        let (rank, site) = (self.current, self.thread().site);
+        let members = group.around(rank, self.threads.len());
+        self.meetings.operands[rank] = mine;
+        let meeting = &mut self.meetings.open[members.start / 32][group as usize];
+        let (opener, arrived) = meeting.get_or_insert((Opener { rank, name, site, operands }, 0));
+        *arrived += 1;
+        if (opener.name, opener.operands) != (name, operands) || !same_line(opener.site, site) {
+            let (other, at) = (*opener, line(opener.site));
+            let what =
+                format!("is in {name}, but thread {} is in {} at {at}: all must take one path", other.rank, other.name);
+            return Err(self.thread_fault(FaultKind::Divergence, &what));
+        }
+        if *arrived < members.len() {
+            self.thread().state = State::Waiting(name);
+            return Ok(None);
+        }
+        *meeting = None;
+        for other in members.clone().filter(|&other| other != rank) {
+            self.threads[other].state = State::Ready;
+            self.ready.push_back(other);
+        }
+        Ok(Some(self.meetings.operands[members].to_vec()))
+    }
+}
+
+fn same_line(left: Option<Site>, right: Option<Site>) -> bool {
+    left.map(std::ptr::from_ref) == right.map(std::ptr::from_ref) || left == right
+}
+
+/// Waits for the whole group. Then one of its threads runs `execute` on the operands of all, in the order of rank.
+pub fn collective<T: 'static>(group: Group, name: &'static str, mine: &mut T, execute: impl FnOnce(&mut [&mut T])) {
+    let mine = std::ptr::from_mut(mine).cast();
+    match checked(|block| block.arrive(group, name, TypeId::of::<T>(), mine)) {
+        // SAFETY: each points to a `T` of a different thread, which lent it and does not run until this one yields.
+        Some(all) => execute(&mut all.into_iter().map(|one| unsafe { &mut *one.cast() }).collect::<Vec<_>>()),
+        None => suspend(),
+    }
+}
+
+/// Waits for the whole group, and orders its accesses to memory.
+pub fn barrier(group: Group, name: &'static str) {
+    collective(group, name, &mut (), |_| ());
+}

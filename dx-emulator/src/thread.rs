@@ -1,0 +1,139 @@
+//! One thread: its state, and how its code reaches the block and the scheduler.
+
+use crate::block::Block;
+use crate::memory::{AsyncCopies, RecentReads};
+use crate::{Fault, FaultKind};
+use corosensei::Yielder;
+use std::cell::{Cell, RefCell};
+use std::panic::Location;
+use std::ptr;
+use std::sync::Once;
+
+/// A line of the user's kernel.
+pub type Site = &'static Location<'static>;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) enum State {
+    #[default]
+    Ready,
+    Waiting(&'static str),
+    Exited,
+}
+
+#[derive(Default)]
+pub(crate) struct Thread {
+    pub state: State,
+    /// The call that the thread is in.
+    pub site: Option<Site>,
+    pub polled_at: Option<Site>,
+    pub recent_reads: RecentReads,
+    pub copies: AsyncCopies,
+    yielder: *const Yielder<(), ()>,
+}
+
+thread_local! {
+    static CURRENT: Cell<*const RefCell<Block>> = const { Cell::new(ptr::null()) };
+    static LAST_PANIC: Cell<String> = const { Cell::new(String::new()) };
+}
+
+pub(crate) struct CurrentGuard<'a>(std::marker::PhantomData<&'a ()>);
+
+pub(crate) fn make_current(block: &RefCell<Block>) -> CurrentGuard<'_> {
+    CURRENT.set(block);
+    CurrentGuard(std::marker::PhantomData)
+}
+
+impl Drop for CurrentGuard<'_> {
+    fn drop(&mut self) {
+        CURRENT.set(ptr::null());
+    }
+}
+
+#[inline]
+pub(crate) fn with_block<R>(action: impl FnOnce(&mut Block) -> R) -> R {
+    // SAFETY: the pointer is null unless a `CurrentGuard` borrows the block.
+    let block = unsafe { CURRENT.get().as_ref() };
+    action(&mut block.expect("this works only inside a kernel: start one with its `launch`").borrow_mut())
+}
+
+/// [`with_block`] for an action that can stop the grid.
+#[inline]
+pub(crate) fn checked<R>(action: impl FnOnce(&mut Block) -> Result<R, Fault>) -> R {
+    with_block(action).unwrap_or_else(|fault| stop(fault))
+}
+
+#[cold]
+fn stop(fault: Fault) -> ! {
+    with_block(|block| block.fault = Some(fault));
+    suspend();
+    unreachable!("a thread that faulted is never resumed")
+}
+
+pub(crate) fn main(yielder: &Yielder<(), ()>, body: &dyn Fn()) {
+    with_block(|block| block.thread().yielder = yielder);
+    body();
+}
+
+/// Returns to the scheduler, until the thread is next in the ready queue.
+pub(crate) fn suspend() {
+    let yielder = with_block(|block| block.thread().yielder);
+    // SAFETY: the yielder lives on this thread's own stack, below this call.
+    unsafe { &*yielder }.suspend(());
+}
+
+/// Keeps the panics of kernels off the terminal, as they come back as faults.
+pub(crate) fn capture_panics() {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| {
+        let outer = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |info| match info.location() {
+            Some(at) if !CURRENT.get().is_null() => {
+                let message = info.payload_as_str().unwrap_or("no message");
+                LAST_PANIC.set(format!("panicked at {}:{}: {message}", at.file(), at.line()));
+            }
+            _ => outer(info),
+        }));
+    });
+}
+
+pub(crate) fn last_panic() -> String {
+    Some(LAST_PANIC.take()).filter(|text| !text.is_empty()).unwrap_or_else(|| "panicked".into())
+}
+
+/// The running thread's index in its block.
+pub fn thread_index() -> [usize; 3] {
+    with_block(|block| {
+        let ([x, y, _], rank) = (block.launch.block, block.current);
+        [rank % x, rank / x % y, rank / x / y]
+    })
+}
+
+/// The running block's index in the grid.
+pub fn block_index() -> [usize; 3] {
+    with_block(|block| block.index)
+}
+
+/// Reads from the running launch.
+pub fn launch_shape<R>(read: impl FnOnce(&crate::Launch) -> R) -> R {
+    with_block(|block| read(&block.launch))
+}
+
+/// Stops the grid, as the running thread gave an instruction what the hardware does not take.
+pub fn refuse(what: &str) -> ! {
+    stop(with_block(|block| block.thread_fault(FaultKind::IllegalInstruction, what)))
+}
+
+/// Puts what the thread does, until the guard is dropped, down to `site`.
+pub fn enter(site: Site) -> SiteGuard {
+    SiteGuard(with_block(|block| block.thread().site.replace(site)))
+}
+
+/// See [`enter`].
+#[must_use]
+pub struct SiteGuard(Option<Site>);
+
+impl Drop for SiteGuard {
+    fn drop(&mut self) {
+        with_block(|block| block.thread().site = self.0);
+    }
+}

@@ -1,0 +1,180 @@
+//! Memory on a device.
+
+use crate::{Device, Error, Result};
+use dx_core::Element;
+use std::alloc;
+use std::marker::PhantomData;
+
+/// What the driver gives, and so what the CPU executor gives too.
+const ALIGNMENT: usize = 256;
+
+/// Elements on a device, aligned to 256 bytes.
+#[derive(Debug)]
+pub struct Buffer<T> {
+    device: Device,
+    allocation: u64,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+/// A lower alignment lets the allocator hand out pages that it has not touched.
+fn host_layout<T>(len: usize) -> Option<alloc::Layout> {
+    alloc::Layout::from_size_align(len.checked_mul(size_of::<T>())?.checked_add(ALIGNMENT)?, 1).ok()
+}
+
+impl Device {
+    /// A buffer of `len` zeros.
+    ///
+    /// # Errors
+    /// If the device has no room.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        let allocation = match (self.gpu, host_layout::<T>(len)) {
+            (_, None) => None,
+            (Some(gpu), _) => gpu.allocate((len * size_of::<T>()).max(1))?,
+            // SAFETY: the size is not zero.
+            (None, Some(layout)) => Some(unsafe { alloc::alloc_zeroed(layout) }.expose_provenance() as u64),
+        };
+        match allocation {
+            Some(allocation @ 1..) => Ok(Buffer { device: self.clone(), allocation, len, element: PhantomData }),
+            _ => Err(Error::OutOfMemory { device: self.to_string(), len, element_size: size_of::<T>() }),
+        }
+    }
+
+    /// A buffer with a copy of `values`.
+    ///
+    /// # Errors
+    /// If the device has no room.
+    pub fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let mut buffer = self.zeros(values.len())?;
+        buffer.write(0, values).map(|()| buffer)
+    }
+}
+
+impl<T: Element> Buffer<T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The address of the first element on its device, for other libraries.
+    pub fn raw_address(&self) -> u64 {
+        self.allocation.next_multiple_of(ALIGNMENT as u64)
+    }
+
+    /// Replaces the elements from `start` on.
+    ///
+    /// # Errors
+    /// If they do not all exist, or an earlier kernel faulted.
+    pub fn write(&mut self, start: usize, values: &[T]) -> Result<()> {
+        let to = self.address_of(start, values.len())?;
+        // SAFETY: both hold that many, and the buffer is borrowed.
+        unsafe { self.copy(to, values.as_ptr().expose_provenance() as u64, size_of_val(values)) }
+    }
+
+    /// Fills `values` with the elements from `start` on, once earlier kernels have finished.
+    ///
+    /// # Errors
+    /// If they do not all exist, or an earlier kernel faulted.
+    pub fn read(&self, start: usize, values: &mut [T]) -> Result<()> {
+        let from = self.address_of(start, values.len())?;
+        // SAFETY: both hold that many, and any bits are an element.
+        unsafe { self.copy(values.as_mut_ptr().expose_provenance() as u64, from, size_of_val(values)) }
+    }
+
+    /// All elements, once earlier kernels have finished.
+    ///
+    /// # Errors
+    /// If one of those faulted.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut values = vec![T::ZERO; self.len];
+        self.read(0, &mut values).map(|()| values)
+    }
+
+    fn address_of(&self, start: usize, count: usize) -> Result<u64> {
+        require_len(self.len, start as u128 + count as u128)?;
+        Ok(self.raw_address() + (start * size_of::<T>()) as u64)
+    }
+
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        let pointer = |address| std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
+        // SAFETY: the caller's.
+        unsafe {
+            match self.device.gpu {
+                _ if bytes == 0 => {}
+                Some(gpu) => gpu.copy(to, from, bytes)?,
+                None => pointer(to).copy_from(pointer(from), bytes),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn require_len(len: usize, needed: u128) -> Result<()> {
+    if needed <= len as u128 { Ok(()) } else { Err(Error::BufferTooShort { len, needed }) }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        // SAFETY: `zeros` made the allocation in the same way.
+        unsafe {
+            match (self.device.gpu, host_layout::<T>(self.len)) {
+                (Some(gpu), _) => gpu.free(self.allocation),
+                (None, Some(layout)) => {
+                    alloc::dealloc(std::ptr::with_exposed_provenance_mut(self.allocation as usize), layout)
+                }
+                (None, None) => {}
+            }
+        }
+    }
+}
+
+/// Where some memory lies.
+pub struct Span<'a> {
+    pub device: &'a Device,
+    pub address: u64,
+    pub len: usize,
+}
+
+/// Device memory that kernels may read: a [`Buffer`], or a reference to one.
+pub trait Memory {
+    /// What it holds.
+    type Element: Element;
+    /// No other crate can name the result, which seals the trait.
+    #[doc(hidden)]
+    fn span(&self) -> Span<'_>;
+}
+
+/// Device memory that kernels may write: a [`Buffer`], or a mutable reference to one.
+pub trait MemoryMut: Memory {}
+
+impl<T: Element> Memory for Buffer<T> {
+    type Element = T;
+
+    fn span(&self) -> Span<'_> {
+        Span { device: &self.device, address: self.raw_address(), len: self.len }
+    }
+}
+
+impl<M: Memory> Memory for &M {
+    type Element = M::Element;
+
+    fn span(&self) -> Span<'_> {
+        M::span(self)
+    }
+}
+
+impl<M: Memory> Memory for &mut M {
+    type Element = M::Element;
+
+    fn span(&self) -> Span<'_> {
+        M::span(self)
+    }
+}
+
+impl<T: Element> MemoryMut for Buffer<T> {}
+impl<M: MemoryMut> MemoryMut for &mut M {}

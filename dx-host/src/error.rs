@@ -1,0 +1,73 @@
+//! What can go wrong on the host.
+
+use crate::Fault;
+use std::fmt;
+
+/// Each names its cause and the values. `Debug` prints the same sentence, so that `main` can return it.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    /// The CUDA driver's library is not installed.
+    #[error("there is no CUDA driver on this machine (libcuda was not found): install one, or set DX_DEVICE=cpu")]
+    NoDriver,
+    /// The driver has no such GPU.
+    #[error("there is no GPU {ordinal}: the CUDA driver found {count}")]
+    NoGpu { ordinal: usize, count: usize },
+    /// The GPU is older than any that dx builds for.
+    #[error("{name} is sm_{sm}, but dx needs sm_75 or later: set DX_DEVICE=cpu to run on the CPU")]
+    GpuTooOld { name: String, sm: u32 },
+    /// The kernel was built for no architecture that the device runs.
+    #[error(
+        "kernel `{kernel}` is built for sm = {built_for:?}, which a device of sm_{sm} does not run: add an older `sm` (90 runs on sm_90 alone)"
+    )]
+    NoInstance { kernel: &'static str, built_for: Vec<u32>, sm: u32 },
+    /// The kernel has no PTX.
+    #[error(
+        "kernel `{kernel}` was not built for GPUs: put it in src/kernels.rs, and call `dx_build::kernels()` in build.rs"
+    )]
+    NotBuilt { kernel: &'static str },
+    /// The launch needs more shared memory than a block can have.
+    #[error(
+        "kernel `{kernel}` needs {static_bytes} static and {dynamic_bytes} dynamic bytes of shared memory, but the device's limit is {limit}"
+    )]
+    SharedMemory { kernel: &'static str, static_bytes: usize, dynamic_bytes: usize, limit: usize },
+    /// No GPU launches such a grid.
+    #[error("a grid of {x} x {y} x {z} blocks is too large: the limit is 2147483647 x 65535 x 65535")]
+    Grid { x: usize, y: usize, z: usize },
+    /// A buffer does not hold what is laid over it, read from it or written to it.
+    #[error("the buffer is too short: it has {len} elements, but {needed} are needed")]
+    BufferTooShort { len: usize, needed: u128 },
+    /// A matrix in global memory has a nested or swizzled layout.
+    #[error("a {rows} x {cols} layout is nested or swizzled: matrices in global memory need plain strides")]
+    NotStrided { rows: usize, cols: usize },
+    /// A matrix is not in the order that the kernel's parameter names.
+    #[error("`{parameter}` of kernel `{kernel}` must be {order}-major, but its strides are {strides:?}")]
+    WrongOrder { kernel: &'static str, parameter: &'static str, order: &'static str, strides: [usize; 2] },
+    /// A matrix is less aligned than the kernel's parameter says.
+    #[error(
+        "`{parameter}` of kernel `{kernel}` must be aligned to {alignment} bytes, but its {what} is {excess} bytes past a multiple"
+    )]
+    Misaligned { kernel: &'static str, parameter: &'static str, alignment: usize, what: &'static str, excess: usize },
+    /// An argument lies on another device.
+    #[error("`{parameter}` of kernel `{kernel}` lies on {found}, but the launch is on {expected}")]
+    WrongDevice { kernel: &'static str, parameter: &'static str, found: String, expected: String },
+    /// The device has no room for a buffer.
+    #[error("{device} has no room for {len} elements of {element_size} bytes")]
+    OutOfMemory { device: String, len: usize, element_size: usize },
+    /// An environment variable or an option has a value that dx does not know.
+    #[error("{name} is {value:?}: use {expected}")]
+    Setting { name: &'static str, value: String, expected: &'static str },
+    /// The kernel panicked, trapped or deadlocked. After that, a GPU is of no more use to this process.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    /// A call of the CUDA driver failed.
+    #[error("{call} failed with {code}{details}")]
+    Driver { call: &'static str, code: String, details: String },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

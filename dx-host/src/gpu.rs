@@ -1,0 +1,271 @@
+//! One GPU, through the CUDA driver: its primary context, one stream, and the kernels loaded so far.
+
+use crate::{Error, Fault, FaultKind, Result};
+use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
+use dx_core::Dim3;
+use dx_device::arch::PanicRecord;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::null_mut;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// Calls the driver, and makes an [`Error::Driver`] of a failure.
+macro_rules! driver {
+    ($call:ident($($argument:expr),*)) => {
+        // SAFETY: each use passes live handles, and memory that is as large as the call needs.
+        check(stringify!($call), unsafe { sys::$call($($argument),*) })
+    };
+}
+
+fn check(call: &'static str, code: CUresult) -> Result<()> {
+    code.result().map_err(|_| Error::Driver { call, code: format!("{code:?}"), details: String::new() })
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).map(|text| text.to_string_lossy().into_owned()).unwrap_or_default()
+}
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    kernel: &'static str,
+    handle: sys::CUfunction,
+    /// In host memory, so that it can be read after a trap. Null if the kernel cannot panic.
+    record: *const PanicRecord,
+}
+
+pub struct Gpu {
+    pub ordinal: usize,
+    pub name: String,
+    pub sm: u32,
+    pub sm_count: usize,
+    pub shared_limit: usize,
+    pub stream: sys::CUstream,
+    context: sys::CUcontext,
+    /// By the address of their PTX.
+    functions: Mutex<BTreeMap<usize, Function>>,
+    last_kernel: Mutex<&'static str>,
+}
+
+// SAFETY: the driver's handles may be used from any thread, and none is ever freed.
+unsafe impl Send for Gpu {}
+// SAFETY: as above.
+unsafe impl Sync for Gpu {}
+// SAFETY: as above.
+unsafe impl Send for Function {}
+// SAFETY: as above.
+unsafe impl Sync for Function {}
+
+impl Gpu {
+    /// Each GPU is opened once, and stays open.
+    pub fn open(ordinal: usize) -> Result<&'static Self> {
+        static OPEN: Mutex<BTreeMap<usize, &'static Gpu>> = Mutex::new(BTreeMap::new());
+        let mut open = lock(&OPEN);
+        if let Some(gpu) = open.get(&ordinal) {
+            return Ok(gpu);
+        }
+        let gpu = Box::leak(Box::new(Self::new(ordinal)?));
+        Ok(*open.entry(ordinal).or_insert(gpu))
+    }
+
+    pub fn count() -> Result<usize> {
+        // SAFETY: it only tries to load the driver's library, without which any other call panics.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(Error::NoDriver);
+        }
+        // SAFETY: the library is there.
+        match unsafe { sys::cuInit(0) } {
+            CUresult::CUDA_ERROR_NO_DEVICE => return Ok(0),
+            CUresult::CUDA_ERROR_STUB_LIBRARY => return Err(Error::NoDriver),
+            code => check("cuInit", code)?,
+        }
+        let mut count = 0;
+        driver!(cuDeviceGetCount(&mut count)).map(|()| count as usize)
+    }
+
+    fn new(ordinal: usize) -> Result<Self> {
+        let count = Self::count()?;
+        if ordinal >= count {
+            return Err(Error::NoGpu { ordinal, count });
+        }
+        let (mut device, mut name, mut context, mut stream) = (0, [0u8; 256], null_mut(), null_mut());
+        driver!(cuDeviceGet(&mut device, ordinal as i32))?;
+        driver!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        let attribute = |which| {
+            let mut value = 0;
+            driver!(cuDeviceGetAttribute(&mut value, which, device)).map(|()| value as usize)
+        };
+        let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let (name, sm) = (text(&name), (10 * major + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as u32);
+        if sm < dx_core::Architecture::ALL[0].sm {
+            return Err(Error::GpuTooOld { name, sm });
+        }
+        driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+        driver!(cuCtxSetCurrent(context))?;
+        driver!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+        Ok(Self {
+            ordinal,
+            name,
+            sm,
+            sm_count: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_limit: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            stream,
+            context,
+            functions: Mutex::default(),
+            last_kernel: Mutex::new(""),
+        })
+    }
+
+    /// Runs `calls` in the GPU's context. A kernel's fault surfaces in any later call, and is named here.
+    fn call<R>(&self, calls: impl FnOnce() -> Result<R>) -> Result<R> {
+        driver!(cuCtxSetCurrent(self.context))
+            .and_then(|()| calls())
+            .map_err(|error| self.fault().map_or(error, Error::Fault))
+    }
+
+    fn fault(&self) -> Option<Fault> {
+        // Only a fault makes the context itself fail.
+        let Err(Error::Driver { code, .. }) = driver!(cuCtxSynchronize()) else { return None };
+        let panic = lock(&self.functions).values().find_map(Function::panic);
+        let message = format!("the GPU stopped it, or a kernel before it, with {code}: DX_DEVICE=cpu may say more");
+        panic.or_else(|| Some(Fault::new(FaultKind::Trap, &lock(&self.last_kernel), None, message)))
+    }
+
+    /// Zeroed memory, or `None` if there is no room.
+    pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
+        self.call(|| {
+            let mut address = 0;
+            // SAFETY: it only writes the address.
+            match unsafe { sys::cuMemAlloc_v2(&mut address, bytes) } {
+                CUresult::CUDA_ERROR_OUT_OF_MEMORY => return Ok(None),
+                code => check("cuMemAlloc", code)?,
+            }
+            driver!(cuMemsetD8Async(address, 0, bytes, self.stream)).map(|()| Some(address))
+        })
+    }
+
+    /// Waits first, as kernels in the stream may still use the memory.
+    pub unsafe fn free(&self, address: u64) {
+        let _ = self.synchronize().and_then(|()| driver!(cuMemFree_v2(address)));
+    }
+
+    /// Copies between any two of host and device memory, and waits.
+    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        self.call(|| driver!(cuMemcpyAsync(to, from, bytes, self.stream)))?;
+        self.synchronize()
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.call(|| driver!(cuStreamSynchronize(self.stream)))
+    }
+
+    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        let (mut events, mut milliseconds) = ([null_mut(); 2], 0.0);
+        let result = self.call(|| {
+            events.iter_mut().try_for_each(|event| driver!(cuEventCreate(event, 0)))?;
+            driver!(cuEventRecord(events[0], self.stream))?;
+            work()?;
+            driver!(cuEventRecord(events[1], self.stream))?;
+            driver!(cuEventSynchronize(events[1]))?;
+            driver!(cuEventElapsedTime(&mut milliseconds, events[0], events[1]))
+        });
+        for event in events.into_iter().filter(|event| !event.is_null()) {
+            let _ = driver!(cuEventDestroy_v2(event));
+        }
+        result.map(|()| Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
+    }
+
+    pub fn function(&self, kernel: &'static str, symbol: &str, ptx: &'static str) -> Result<Function> {
+        let key = ptx.as_ptr() as usize;
+        if let Some(function) = lock(&self.functions).get(&key) {
+            return Ok(*function);
+        }
+        let function = self.call(|| self.load(kernel, symbol, ptx))?;
+        Ok(*lock(&self.functions).entry(key).or_insert(function))
+    }
+
+    fn load(&self, kernel: &'static str, symbol: &str, ptx: &str) -> Result<Function> {
+        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        let (ptx, symbol) = (CString::new(ptx).unwrap_or_default(), CString::new(symbol).unwrap_or_default());
+        let (mut module, mut handle, mut log) = (null_mut(), null_mut(), [0u8; 2048]);
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
+        let loaded =
+            driver!(cuModuleLoadDataEx(&mut module, ptx.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()));
+        if let Err(Error::Driver { call, code, .. }) = loaded {
+            let details = format!(" for kernel `{kernel}` (dx needs a driver for CUDA 12.4 or later): {}", text(&log));
+            return Err(Error::Driver { call, code, details });
+        }
+        driver!(cuModuleGetFunction(&mut handle, module, symbol.as_ptr()))?;
+        let opt_in = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        driver!(cuFuncSetAttribute(handle, opt_in, self.shared_limit as i32))?;
+
+        let (mut record, mut slot) = (null_mut::<c_void>(), 0);
+        if ptx.to_str().is_ok_and(|ptx| ptx.contains("dx_panic_record")) {
+            driver!(cuModuleGetGlobal_v2(&mut slot, &mut 0, module, c"dx_panic_record".as_ptr()))?;
+            driver!(cuMemHostAlloc(&mut record, size_of::<PanicRecord>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+            // SAFETY: the record was just allocated, and under unified addressing the GPU reaches it by this address.
+            unsafe {
+                record.write_bytes(0, size_of::<PanicRecord>());
+                self.copy(slot, (&raw const record) as u64, 8)?;
+            }
+        }
+        Ok(Function { kernel, handle, record: record.cast() })
+    }
+
+    pub fn blocks_per_sm(&self, function: Function, threads: usize, shared: usize) -> Result<usize> {
+        let mut blocks = 0;
+        self.call(|| {
+            driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function.handle, threads as i32, shared))
+        })?;
+        Ok(blocks as usize)
+    }
+
+    /// # Safety
+    /// `parameters` must point to values of the kernel's parameters.
+    pub unsafe fn launch(
+        &self,
+        function: Function,
+        [grid, block]: [Dim3; 2],
+        shared: usize,
+        parameters: &mut [*mut c_void],
+    ) -> Result<()> {
+        let ([x, y, z], [width, height, depth]) =
+            [grid, block].map(|dim| [dim.x as u32, dim.y as u32, dim.z as u32]).into();
+        let (handle, parameters) = (function.handle, parameters.as_mut_ptr());
+        self.call(|| {
+            driver!(cuLaunchKernel(
+                handle,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared as u32,
+                self.stream,
+                parameters,
+                null_mut()
+            ))
+        })?;
+        *lock(&self.last_kernel) = function.kernel;
+        Ok(())
+    }
+}
+
+impl Function {
+    fn panic(&self) -> Option<Fault> {
+        // SAFETY: the record is never freed, and the GPU has stopped.
+        let record = unsafe { self.record.as_ref() }.filter(|record| record.written != 0)?;
+        let mut message = text(&record.message);
+        for value in record.values.iter().filter(|_| record.has_values != 0) {
+            message = message.replacen("{}", &value.to_string(), 1);
+        }
+        let message = format!("thread {} panicked at {}:{}: {message}", record.thread, text(&record.file), record.line);
+        Some(Fault::new(FaultKind::Panic, self.kernel, Some(record.block.map(|index| index as usize)), message))
+    }
+}

@@ -1,0 +1,19 @@
+//! The host's side of dx: devices, buffers, matrices, launches and their errors.
+
+mod arguments;
+mod buffer;
+mod device;
+mod error;
+mod gpu;
+mod launch;
+mod matrix;
+
+pub use arguments::{Argument, Arguments};
+pub use buffer::{Buffer, Memory, MemoryMut};
+pub use device::Device;
+pub use dx_emulator::{Fault, FaultKind};
+pub use error::Error;
+pub use launch::{Instance, Kernel, Launcher};
+pub use matrix::{Batch, Matrix};
+
+type Result<T> = std::result::Result<T, Error>;

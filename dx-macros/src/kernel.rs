@@ -1,0 +1,175 @@
+//! `#[kernel]`: the function, a type of the same name, and what the host and the GPU build have in common.
+
+use crate::options::Options;
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use syn::spanned::Spanned;
+use syn::{Error, FnArg, GenericArgument, GenericParam, Generics, ItemFn, Pat, Result, ReturnType, Type};
+
+const MAX_PARAMETERS: usize = 16;
+
+pub struct Kernel {
+    pub options: Options,
+    pub function: ItemFn,
+    /// The function's generics, but for `SM`.
+    pub generics: Generics,
+    /// The names and types of what the host passes: all but the shared memory.
+    pub parameters: Vec<(String, Type)>,
+    /// The same in both builds, and different for every kernel of a crate.
+    pub symbol: String,
+}
+
+/// One build of a kernel.
+pub struct Instance {
+    pub symbol: String,
+    /// A constant expression.
+    pub bounds: TokenStream,
+    /// The function with its generic arguments.
+    pub function: TokenStream,
+}
+
+fn is_sm(parameter: &GenericParam) -> bool {
+    matches!(parameter, GenericParam::Const(constant) if constant.ident == "SM")
+}
+
+pub fn is_shared_memory(argument: &FnArg) -> bool {
+    let FnArg::Typed(typed) = argument else { return false };
+    matches!(&*typed.ty, Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == "SharedMemory"))
+}
+
+fn check(function: &ItemFn, options: &Options, generics: &Generics) -> Result<()> {
+    let (signature, name) = (&function.sig, &function.sig.ident);
+    let refuse = |at: &dyn ToTokens, message: &str| Err(Error::new_spanned(at, message));
+    if let ReturnType::Type(_, ty) = &signature.output {
+        return refuse(ty, "a kernel returns nothing: write its results to a `GlobalMut`");
+    }
+    if signature.asyncness.is_some() || signature.unsafety.is_some() || signature.abi.is_some() {
+        return refuse(name, "a kernel is a plain `fn`: remove `async`, `unsafe` or `extern`");
+    }
+    if let Some(lifetime) = generics.lifetimes().next() {
+        return refuse(lifetime, "a kernel names no lifetime: leave it out, as in `Global<f32>`");
+    }
+    if let Some(second) = signature.inputs.iter().filter(|argument| is_shared_memory(argument)).nth(1) {
+        return refuse(second, "a kernel has one `SharedMemory`: take all slices from it");
+    }
+    let count = signature.inputs.iter().filter(|argument| !is_shared_memory(argument)).count();
+    if count > MAX_PARAMETERS {
+        let message =
+            format!("`{name}` has {count} parameters: put some in a struct, to have at most {MAX_PARAMETERS}");
+        return refuse(name, &message);
+    }
+    let expected = generics.params.len();
+    match options.instances.iter().flatten().find(|arguments| arguments.len() != expected) {
+        Some(arguments) => {
+            let message = format!("an instance has {} arguments: give {expected}, and none for `SM`", arguments.len());
+            refuse(&quote!(#(#arguments)*), &message)
+        }
+        None if expected > 0 && options.instances.is_none() => refuse(
+            &signature.generics,
+            "the GPU build cannot see how a generic kernel is called: add `instances = [<A, B>, <C, D>]`",
+        ),
+        None => Ok(()),
+    }
+}
+
+impl Kernel {
+    pub fn parse(options: TokenStream, function: TokenStream) -> Result<Self> {
+        let mut hasher = DefaultHasher::new();
+        (options.to_string(), function.to_string()).hash(&mut hasher);
+        let (options, function): (Options, ItemFn) = (syn::parse2(options)?, syn::parse2(function)?);
+        let place = function.sig.ident.span().unwrap();
+        (place.line(), place.local_file().and_then(|file| file.canonicalize().ok())).hash(&mut hasher);
+        let name: String =
+            function.sig.ident.to_string().chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
+
+        let mut generics = function.sig.generics.clone();
+        generics.params = generics.params.into_iter().filter(|parameter| !is_sm(parameter)).collect();
+        check(&function, &options, &generics)?;
+        let passed = function.sig.inputs.iter().filter(|argument| !is_shared_memory(argument));
+        let parameters = passed.map(|argument| match argument {
+            FnArg::Receiver(receiver) => Err(Error::new_spanned(receiver, "a kernel is not a method: remove `self`")),
+            FnArg::Typed(typed) => match &*typed.pat {
+                Pat::Ident(pattern) => Ok((pattern.ident.to_string(), (*typed.ty).clone())),
+                pattern => Ok((pattern.to_token_stream().to_string(), (*typed.ty).clone())),
+            },
+        });
+        let (parameters, symbol) =
+            (parameters.collect::<Result<_>>()?, format!("{name}_{:08x}", hasher.finish() as u32));
+        Ok(Self { options, function, generics, parameters, symbol })
+    }
+
+    pub fn name(&self) -> &Ident {
+        &self.function.sig.ident
+    }
+
+    /// Each type that users launch, with its instance for each architecture.
+    pub fn instances(&self) -> Vec<(TokenStream, Vec<Instance>)> {
+        let name = self.name();
+        let lists = self.options.instances.clone().unwrap_or_else(|| vec![Vec::new()]);
+        let of_type = |(index, arguments): (usize, &Vec<GenericArgument>)| {
+            let instances = (0..self.options.sm.len()).map(|sm_index| {
+                let sm = quote!(__dx_sm::<#(#arguments),*>()[#sm_index]);
+                let mut all: Vec<_> = arguments.iter().map(ToTokens::to_token_stream).collect();
+                if let Some(position) = self.function.sig.generics.params.iter().position(is_sm) {
+                    all.insert(position, quote!({ #sm }));
+                }
+                Instance {
+                    symbol: format!("{}_{index}_{sm_index}", self.symbol),
+                    bounds: quote_spanned!(name.span()=> __dx_bounds::<#(#all),*>(#sm)),
+                    function: quote!(#name::<#(#all),*>),
+                }
+            });
+            (quote!(#name<#(#arguments),*>), instances.collect())
+        };
+        lists.iter().enumerate().map(of_type).collect()
+    }
+
+    pub fn expand(&self) -> TokenStream {
+        let Self { function, options: Options { sm, block, shared, blocks_per_sm, .. }, .. } = self;
+        let (name, visibility, sm_count) = (self.name(), &function.vis, sm.len());
+        let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        let (generics, arguments, bounds) = self.generics.split_for_impl();
+        let all_generics = &function.sig.generics;
+        let types = self.generics.type_params().map(|parameter| &parameter.ident);
+        let parameters = self.parameters.iter().enumerate().map(|(index, (_, ty))| {
+            quote_spanned! {ty.span()=>
+                impl #generics ::dx::__private::ParameterAt<#index> for #name #arguments #bounds {
+                    type Type = <fn(&'static ()) -> #ty as ::dx::__private::Returns>::Output;
+                }
+            }
+        });
+        let check = quote_spanned!(name.span()=> ::dx::__private::Bounds::new(sm, block, shared, blocks_per_sm));
+        // The builder gives the crate that it makes of the kernels this name.
+        let is_gpu_build = std::env::var("CARGO_CRATE_NAME").is_ok_and(|name| name == "dx_kernels");
+        let entries = if is_gpu_build { self.gpu_entries() } else { self.host_entries() };
+        quote! {
+            #[inline(always)]
+            #[allow(clippy::too_many_arguments)]
+            #function
+
+            #(#docs)*
+            #[allow(non_camel_case_types, dead_code)]
+            #visibility struct #name #generics #bounds {
+                marker: ::core::marker::PhantomData<fn(#(#types),*)>,
+            }
+
+            #[allow(clippy::extra_unused_type_parameters, dead_code)]
+            const _: () = {
+                #(#parameters)*
+
+                const fn __dx_sm #generics () -> [u32; #sm_count] #bounds {
+                    [#(#sm),*]
+                }
+
+                const fn __dx_bounds #all_generics (sm: u32) -> ::dx::__private::Bounds #bounds {
+                    let block = ::dx::__private::BlockArgument(#block).dim();
+                    let (shared, blocks_per_sm): (usize, usize) = (#shared, #blocks_per_sm);
+                    #check
+                }
+
+                #entries
+            };
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The macros of dx. They emit only paths that start with `::dx`, where they are also documented.
+
+mod entries;
+mod kernel;
+mod options;
+mod parameter;
+
+use proc_macro::TokenStream;
+use syn::parse_macro_input;
+
+/// Makes a function a kernel.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
+    let fallback = proc_macro2::TokenStream::from(function.clone());
+    match kernel::Kernel::parse(options.into(), function.into()) {
+        Ok(kernel) => kernel.expand().into(),
+        // The function stays, so that an editor still knows it.
+        Err(error) => {
+            error.into_compile_error().into_iter().chain(fallback).collect::<proc_macro2::TokenStream>().into()
+        }
+    }
+}
+
+/// Lets a `#[repr(C)]` struct of parameters be passed to a kernel.
+#[proc_macro_derive(Parameter)]
+pub fn derive_parameter(input: TokenStream) -> TokenStream {
+    parameter::derive(parse_macro_input!(input)).unwrap_or_else(syn::Error::into_compile_error).into()
+}

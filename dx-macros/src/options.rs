@@ -1,0 +1,66 @@
+//! What stands in the parentheses of `#[kernel(..)]`.
+
+use proc_macro2::Span;
+use syn::parse::{Parse, ParseStream};
+use syn::punctuated::Punctuated;
+use syn::{AngleBracketedGenericArguments, Error, Expr, GenericArgument, Ident, Result, Token, bracketed, parse_quote};
+
+pub struct Options {
+    pub sm: Vec<Expr>,
+    pub block: Expr,
+    pub shared: Expr,
+    pub blocks_per_sm: Expr,
+    /// The generic arguments of each instance, but for `SM`.
+    pub instances: Option<Vec<Vec<GenericArgument>>>,
+}
+
+fn list<T: Parse>(input: ParseStream) -> Result<Vec<T>> {
+    let items;
+    let brackets = bracketed!(items in input);
+    let items = Punctuated::<T, Token![,]>::parse_terminated(&items)?;
+    if items.is_empty() {
+        return Err(Error::new(brackets.span.join(), "the list is empty: name at least one"));
+    }
+    Ok(items.into_iter().collect())
+}
+
+impl Parse for Options {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let (mut sm, mut block, mut shared, mut blocks_per_sm, mut instances) = (None, None, None, None, None);
+        while !input.is_empty() {
+            let name: Ident = input.parse()?;
+            input.parse::<Token![=]>()?;
+            let is_repeated = match name.to_string().as_str() {
+                "sm" if input.peek(syn::token::Bracket) => sm.replace(list(input)?).is_some(),
+                "sm" => sm.replace(vec![input.parse()?]).is_some(),
+                "block" => block.replace(input.parse()?).is_some(),
+                "shared" => shared.replace(input.parse()?).is_some(),
+                "blocks_per_sm" => blocks_per_sm.replace(input.parse()?).is_some(),
+                "instances" => {
+                    let lists = list::<AngleBracketedGenericArguments>(input)?;
+                    instances.replace(lists.into_iter().map(|list| list.args.into_iter().collect()).collect()).is_some()
+                }
+                _ => {
+                    let message =
+                        format!("`{name}` is not an option: use sm, block, shared, blocks_per_sm or instances");
+                    return Err(Error::new(name.span(), message));
+                }
+            };
+            if is_repeated {
+                return Err(Error::new(name.span(), format!("the kernel has `{name}` twice: remove one")));
+            }
+            if !input.is_empty() {
+                input.parse::<Token![,]>()?;
+            }
+        }
+        let no_block =
+            "the kernel has no block size: add `block = 128`, or `block = G::BLOCK_DIM` for a description `G`";
+        Ok(Self {
+            sm: sm.unwrap_or_else(|| vec![parse_quote!(75)]),
+            block: block.ok_or_else(|| Error::new(Span::call_site(), no_block))?,
+            shared: shared.unwrap_or_else(|| parse_quote!(0)),
+            blocks_per_sm: blocks_per_sm.unwrap_or_else(|| parse_quote!(1)),
+            instances,
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! `#[derive(Parameter)]`.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Data, DeriveInput, Error, Result, parse_quote};
+
+pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
+    let name = &input.ident;
+    let Data::Struct(data) = &input.data else {
+        return Err(Error::new(name.span(), format!("`{name}` is not a struct: only structs can be parameters")));
+    };
+    let lists = input.attrs.iter().filter(|attribute| attribute.path().is_ident("repr"));
+    let mut words =
+        lists.filter_map(|attribute| attribute.meta.require_list().ok()).flat_map(|list| list.tokens.clone());
+    if !words.any(|word| matches!(word.to_string().as_str(), "C" | "transparent")) {
+        let message = format!("`{name}` may be laid out differently on the host and the GPU: add `#[repr(C)]`");
+        return Err(Error::new(name.span(), message));
+    }
+    let bounds = &mut input.generics.make_where_clause().predicates;
+    for syn::Field { ty, .. } in &data.fields {
+        bounds.push(parse_quote!(#ty: ::dx::Parameter));
+    }
+    let (generics, arguments, bounds) = input.generics.split_for_impl();
+    Ok(quote! {
+        impl #generics ::dx::Parameter for #name #arguments #bounds {
+            const USE_THE_DERIVE: () = ();
+        }
+    })
+}
