@@ -40,7 +40,9 @@ pub fn kernels(builder: &Builder, project: &Project, toolchain: &Toolchain, libr
         })?;
         system::write(&stamp, &compiler.fingerprint())?;
     }
-    system::watch(&compiler.sources());
+    for source in compiler.sources().iter().chain(&libraries.sources) {
+        println!("cargo::rerun-if-changed={}", source.display());
+    }
     compiler.variables().iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
     Ok(folder)
 }
@@ -90,10 +92,11 @@ impl Compiler<'_> {
         rustc.args(["--target", TARGET, "--sysroot"]).arg(&self.toolchain.sysroot);
         rustc.arg(format!("-Ctarget-cpu=sm_{sm}{}", if sm == 90 { "a" } else { "" }));
         rustc.arg(if sm >= 89 { "-Ctarget-feature=+ptx84" } else { "-Ctarget-feature=+ptx80" });
-        rustc.arg(format!(
-            "-Cllvm-args=-inline-threshold={} -unroll-threshold={} -unroll-runtime=false -unroll-allow-partial=false",
-            builder.inline_threshold, builder.unroll_threshold
-        ));
+        // A call that LLVM takes for hot or cold has a limit of its own, which replaces the general one.
+        let kinds = ["inline", "inlinehint", "locally-hot-callsite", "inline-cold-callsite"];
+        rustc.args(kinds.map(|kind| format!("-Cllvm-args=-{kind}-threshold={}", builder.inline_threshold)));
+        rustc.arg(format!("-Cllvm-args=-unroll-threshold={}", builder.unroll_threshold));
+        rustc.arg("-Cllvm-args=-unroll-runtime=false -unroll-allow-partial=false");
         rustc.arg(format!("--remap-path-prefix={}=", project.workspace_dir.display()));
         rustc.args(project.features.iter().map(|feature| format!("--cfg=feature={feature:?}")));
         rustc.args(self.libraries.search_dirs.iter().map(|folder| format!("-Ldependency={}", folder.display())));

@@ -11,6 +11,8 @@ pub struct Libraries {
     /// The name that kernels use for each direct dependency, and its file.
     pub externs: Vec<(String, PathBuf)>,
     pub search_dirs: [PathBuf; 2],
+    /// The files of path dependencies.
+    pub sources: Vec<PathBuf>,
 }
 
 struct Dependency {
@@ -107,14 +109,10 @@ pub fn build(project: &Project, toolchain: &Toolchain, names: &[String]) -> Resu
         let own_name = artifact["target"]["name"].as_str().filter(|_| name == package);
         Ok((own_name.unwrap_or(name).replace('-', "_"), file))
     };
-    system::watch(
-        &system::inputs_in(&output.join(format!("lib{name}.d")))
-            .into_iter()
-            .filter(|input| !input.starts_with(&folder))
-            .collect::<Vec<_>>(),
-    );
+    let mut sources = system::inputs_in(&output.join(format!("lib{name}.d")));
+    sources.retain(|source| !source.starts_with(&folder));
     let externs = dependencies.iter().map(library).collect::<Result<_>>()?;
-    Ok(Libraries { externs, search_dirs: [output.join("deps"), project.target_dir.join("gpu/deps")] })
+    Ok(Libraries { externs, sources, search_dirs: [output.join("deps"), project.target_dir.join("gpu/deps")] })
 }
 
 /// A package's id ends in `#name@version`, or in `/name#version` if its folder has its name.

@@ -33,7 +33,7 @@ impl Project {
         }
 
         let target =
-            out_dir.ancestors().find(|folder| folder.join("CACHEDIR.TAG").exists()).or(out_dir.ancestors().nth(3));
+            out_dir.ancestors().find(|folder| folder.join(".rustc_info.json").exists()).or(out_dir.ancestors().nth(3));
         let root = target.unwrap_or(&out_dir).join("dx");
         let has_lock = |folder: &&std::path::Path| folder.join("Cargo.lock").exists();
         let workspace_dir = manifest_dir.ancestors().find(has_lock).unwrap_or(&manifest_dir).into();

@@ -58,9 +58,3 @@ pub fn inputs_in(dep_info: &Path) -> Vec<PathBuf> {
     let inputs = text.lines().next().and_then(|rule| rule.split_once(": ")).unwrap_or_default().1.replace("\\ ", "\0");
     inputs.split_whitespace().map(|input| input.replace('\0', " ").into()).collect()
 }
-
-pub fn watch(paths: &[PathBuf]) {
-    for path in paths {
-        println!("cargo::rerun-if-changed={}", path.display());
-    }
-}

@@ -159,10 +159,13 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
             if whole && allows(Self::LONGEST) {
                 return self.sweep(along(Self::LONGEST, true));
             }
-            for halvings in 0..=const { Self::LONGEST.ilog2() } {
-                if allows(Self::LONGEST >> halvings) {
-                    return self.sweep(along(Self::LONGEST >> halvings, false));
-                }
+            // Spelt out, so that each length is a constant in its own loop.
+            match () {
+                () if const { Self::LONGEST >= 16 } && allows(16) => self.sweep(along(16, false)),
+                () if const { Self::LONGEST >= 8 } && allows(8) => self.sweep(along(8, false)),
+                () if const { Self::LONGEST >= 4 } && allows(4) => self.sweep(along(4, false)),
+                () if const { Self::LONGEST >= 2 } && allows(2) => self.sweep(along(2, false)),
+                () => self.sweep(along(1, false)),
             }
         } else {
             let (axis, length) = (1 - axis, Self::LONGEST_ACROSS);
@@ -189,7 +192,9 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
         let place =
             |run: u32| oriented(axis, run % per_line * length + run / per_line / lines * panel, run / per_line % lines);
 
-        if !whole || runs > MAX_UNROLLED_STEPS * threads {
+        // Unrolled, a case that may never run would still hold its addresses in registers.
+        let is_expected = whole && (axis == Self::AXIS || (From::HAS_FIXED_ORDER && To::HAS_FIXED_ORDER));
+        if !is_expected || runs > MAX_UNROLLED_STEPS * threads {
             let (mut run, end) = (rank, arch::opaque(runs));
             while run < end {
                 arch::keep_rolled();

@@ -13,7 +13,7 @@ use dx_layout::{Layout, Order};
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a form: use Strided, RowMajor, ColMajor or Aligned<_, _>")]
 pub trait Form: Sealed + 'static {
     #[doc(hidden)]
-    const ORDER: Option<Order>;
+    const KNOWN_ORDER: Option<Order>;
     #[doc(hidden)]
     const ALIGNMENT: usize = 1;
     /// The form of the transpose.
@@ -32,22 +32,22 @@ impl Sealed for ColMajor {}
 impl<O, const BYTES: usize> Sealed for Aligned<O, BYTES> {}
 
 impl Form for Strided {
-    const ORDER: Option<Order> = None;
+    const KNOWN_ORDER: Option<Order> = None;
     type Transposed = Self;
 }
 
 impl Form for RowMajor {
-    const ORDER: Option<Order> = Some(Order::RowMajor);
+    const KNOWN_ORDER: Option<Order> = Some(Order::RowMajor);
     type Transposed = ColMajor;
 }
 
 impl Form for ColMajor {
-    const ORDER: Option<Order> = Some(Order::ColMajor);
+    const KNOWN_ORDER: Option<Order> = Some(Order::ColMajor);
     type Transposed = RowMajor;
 }
 
 impl<O: Major, const BYTES: usize> Form for Aligned<O, BYTES> {
-    const ORDER: Option<Order> = Some(O::ORDER);
+    const KNOWN_ORDER: Option<Order> = Some(O::ORDER);
     const ALIGNMENT: usize = Layout::row_major(1, 1).aligned(BYTES).alignment(1);
     type Transposed = Aligned<O::Transposed, BYTES>;
 }
@@ -132,7 +132,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
     #[inline(always)]
     fn byte_strides(self) -> [u64; 2] {
         let [down, across] = self.strides;
-        let strides = match F::ORDER {
+        let strides = match F::KNOWN_ORDER {
             Some(Order::RowMajor) => [down, 1],
             Some(Order::ColMajor) => [1, across],
             None => [down, across],
@@ -204,16 +204,16 @@ impl<T: Element, F: Form> TileMut for GlobalTile<'_, T, F, true> {}
 
 impl<T: Element, F: Form, const MUT: bool> Tile for GlobalTile<'_, T, F, MUT> {
     type Element = T;
-    type Window = GlobalWindow<T>;
+    type Window = GlobalWindow<T, F>;
 
     #[inline(always)]
-    fn window(self, shape: [u32; 2]) -> GlobalWindow<T> {
+    fn window(self, shape: [u32; 2]) -> GlobalWindow<T, F> {
         let (matrix, strides, size) = (self.matrix, self.matrix.byte_strides(), size_of::<T>() as u64);
         let start =
             |axis: usize| self.start[axis].wrapping_mul(if self.counts_tiles { shape[axis] as usize } else { 1 });
         let extent = |axis: usize| matrix.shape[axis].saturating_sub(start(axis)).min(shape[axis] as usize) as u32;
         let misalignment = |axis: usize| {
-            let contiguous = F::ORDER.map_or(strides[axis] == size, |order| order.inner_axis() == axis);
+            let contiguous = F::KNOWN_ORDER.map_or(strides[axis] == size, |order| order.inner_axis() == axis);
             let lines = (matrix.address | strides[1 - axis]) & !(F::ALIGNMENT as u64 - 1);
             if contiguous { (lines | (start(axis) as u64).wrapping_mul(size)) as u32 } else { u32::MAX }
         };
@@ -222,8 +222,8 @@ impl<T: Element, F: Form, const MUT: bool> Tile for GlobalTile<'_, T, F, MUT> {
             strides,
             extent: [extent(0), extent(1)],
             misalignment: [misalignment(0), misalignment(1)],
-            order: F::ORDER.unwrap_or(if strides[1] <= strides[0] { Order::RowMajor } else { Order::ColMajor }),
-            element: PhantomData,
+            order: F::KNOWN_ORDER.unwrap_or(if strides[1] <= strides[0] { Order::RowMajor } else { Order::ColMajor }),
+            marker: PhantomData,
         }
     }
 }
@@ -233,10 +233,10 @@ impl<T: Element, F: Form> TileMut for GlobalMut<'_, T, F> {}
 
 impl<T: Element, F: Form, const MUT: bool> Tile for GlobalView<'_, T, F, MUT> {
     type Element = T;
-    type Window = GlobalWindow<T>;
+    type Window = GlobalWindow<T, F>;
 
     #[inline(always)]
-    fn window(self, [rows, cols]: [u32; 2]) -> GlobalWindow<T> {
+    fn window(self, [rows, cols]: [u32; 2]) -> GlobalWindow<T, F> {
         if self.rows() > rows as usize || self.cols() > cols as usize {
             fail!("a {} x {} matrix does not fit a {} x {} tile: use its `tile`", self.rows(), self.cols(), rows, cols);
         }
@@ -244,8 +244,7 @@ impl<T: Element, F: Form, const MUT: bool> Tile for GlobalView<'_, T, F, MUT> {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct GlobalWindow<T> {
+pub struct GlobalWindow<T, F> {
     address: u64,
     /// In bytes.
     strides: [u64; 2],
@@ -253,12 +252,15 @@ pub struct GlobalWindow<T> {
     /// For each axis, the bits that are set in the address of some line's start.
     misalignment: [u32; 2],
     order: Order,
-    element: PhantomData<T>,
+    marker: PhantomData<(T, F)>,
 }
 
-impl<T: Element> Window for GlobalWindow<T> {
+crate::copyable!([T, F] GlobalWindow<T, F>);
+
+impl<T: Element, F: Form> Window for GlobalWindow<T, F> {
     type Element = T;
     const LAYOUT: Option<Layout> = None;
+    const HAS_FIXED_ORDER: bool = F::KNOWN_ORDER.is_some();
 
     #[inline(always)]
     fn order(&self) -> Order {

@@ -2,6 +2,7 @@
 
 use crate::arch::{self, exp2_approx, fma_f32, reciprocal_approx};
 use core::f32::consts::{LN_2, LOG2_E};
+use core::hint::select_unpredictable;
 
 macro_rules! functions {
     ($($(#[$doc:meta])* $name:ident($($arg:ident),*) = $single:expr, $double:expr;)*) => {
@@ -58,7 +59,7 @@ fn exp_f32(x: f32) -> f32 {
     let exponent = x * LOG2_E;
     let lost = fma_f32(x, LOG2_E_REST, fma_f32(x, LOG2_E, -exponent));
     let power = exp2_approx(exponent);
-    if exponent.abs() < 128.0 { fma_f32(power, lost * LN_2, power) } else { power }
+    select_unpredictable(exponent.abs() < 128.0, fma_f32(power, lost * LN_2, power), power)
 }
 
 #[inline(always)]
@@ -69,7 +70,7 @@ fn erf_f32(x: f32) -> f32 {
         [-0.00051024463, -1.6259754, -0.9207646, -0.14865184, 0.03145858, -0.004240994, 0.00026773033];
     let near = fma_f32(polynomial(x * x, OVER_X_LESS_ONE), x, x);
     let far = 1.0 - exp2_approx(polynomial(x.abs().min(4.0), LOG2_ERFC));
-    if x.abs() >= 1.0 { far.copysign(x) } else { near }
+    select_unpredictable(x.abs() >= 1.0, far.copysign(x), near)
 }
 
 #[inline(always)]
@@ -77,5 +78,5 @@ fn tanh_f32(x: f32) -> f32 {
     const REST_OVER_CUBE: [f32; 5] = [-0.33333284, 0.13331491, -0.053743478, 0.020650523, -0.0057169683];
     let near = fma_f32(polynomial(x * x, REST_OVER_CUBE) * (x * x), x, x);
     let far = fma_f32(-2.0, reciprocal_approx(exp2_approx(x.abs() * (2.0 * LOG2_E)) + 1.0), 1.0);
-    if x.abs() >= 0.625 { far } else { near }.copysign(x)
+    select_unpredictable(x.abs() >= 0.625, far, near).copysign(x)
 }

@@ -268,9 +268,11 @@ impl<T: Element> Slice<T> {
 }
 
 /// A [`Slice`], or a tuple or an array of `Slices`.
-pub trait Slices: Sealed {
+pub trait Slices: Sealed + Copy {
     /// The same nest of [`SharedVector`]s.
-    type Output<'k>;
+    type Output<'k>: Copy;
+    #[doc(hidden)]
+    fn empty<'k>() -> Self::Output<'k>;
     #[doc(hidden)]
     #[track_caller]
     fn take<'k>(self, shared: &SharedMemory<'k>) -> Self::Output<'k>;
@@ -280,6 +282,11 @@ impl<T> Sealed for Slice<T> {}
 
 impl<T: Element> Slices for Slice<T> {
     type Output<'k> = SharedVector<'k, T>;
+
+    #[inline(always)]
+    fn empty<'k>() -> Self::Output<'k> {
+        SharedVector { offset: 0, len: 0, marker: PhantomData }
+    }
 
     #[inline(always)]
     fn take<'k>(self, shared: &SharedMemory<'k>) -> Self::Output<'k> {
@@ -295,13 +302,18 @@ impl<R: Slices, const COUNT: usize> Slices for [R; COUNT] {
     type Output<'k> = [R::Output<'k>; COUNT];
 
     #[inline(always)]
+    fn empty<'k>() -> Self::Output<'k> {
+        [R::empty(); COUNT]
+    }
+
+    #[inline(always)]
     fn take<'k>(self, shared: &SharedMemory<'k>) -> Self::Output<'k> {
         // A loop, as a closure would hide the user's line from a panic.
-        let mut taken = [const { None }; COUNT];
-        for (slot, slices) in taken.iter_mut().zip(self) {
-            *slot = Some(slices.take(shared));
+        let mut taken = Self::empty();
+        for index in 0..COUNT {
+            taken[index] = self[index].take(shared);
         }
-        taken.map(Option::unwrap)
+        taken
     }
 }
 
@@ -312,6 +324,11 @@ macro_rules! tuples {
 
         impl<$First: Slices, $($Rest: Slices),*> Slices for ($First, $($Rest),*) {
             type Output<'k> = ($First::Output<'k>, $($Rest::Output<'k>),*);
+
+            #[inline(always)]
+            fn empty<'k>() -> Self::Output<'k> {
+                ($First::empty(), $($Rest::empty()),*)
+            }
 
             #[inline(always)]
             #[allow(non_snake_case)]

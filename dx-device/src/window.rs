@@ -71,6 +71,8 @@ pub trait Window: Copy {
     type Element: Element;
     /// Known for shared memory alone.
     const LAYOUT: Option<Layout>;
+    /// Whether `order` is known at compile time.
+    const HAS_FIXED_ORDER: bool = true;
 
     fn order(&self) -> Order;
     /// Whether one access takes `length` elements along `axis`, from any multiple of `length`.

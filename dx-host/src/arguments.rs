@@ -58,7 +58,7 @@ impl Binder<'_> {
     ) -> Result<GlobalView<'static, M::Element, F, MUT>> {
         let (shape, mut strides) = ([matrix.rows(), matrix.cols()], matrix.strides);
         let address = self.admit::<M::Element>(matrix.memory().span(), matrix.start, len, MUT)?;
-        if let Some(inner) = F::ORDER.filter(|_| len > 0).map(|order| order.inner_axis()) {
+        if let Some(inner) = F::KNOWN_ORDER.filter(|_| len > 0).map(|order| order.inner_axis()) {
             if shape[inner] > 1 && strides[inner] != 1 {
                 let order = ["column", "row"][inner];
                 return Err(Error::WrongOrder { kernel: self.kernel, parameter: self.names[0], order, strides });

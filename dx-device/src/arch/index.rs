@@ -58,10 +58,14 @@ pub fn uniform_warp_index() -> u32 {
 #[inline(always)]
 pub unsafe fn assume_block(dim: dx_core::Dim3) {
     let ([x, y, z], [width, height, depth]) = (thread_index(), block_dim());
-    for (index, size, known) in [(x, width, dim.x), (y, height, dim.y), (z, depth, dim.z)] {
-        unsafe { core::hint::assert_unchecked(size == known as u32) };
-        unsafe { core::hint::assert_unchecked(index < known as u32) };
-    }
+    // No loop: LLVM deletes one that only assumes.
+    let assume = |index: u32, size: u32, known: usize| unsafe {
+        core::hint::assert_unchecked(size == known as u32);
+        core::hint::assert_unchecked(index < known as u32);
+    };
+    assume(x, width, dim.x);
+    assume(y, height, dim.y);
+    assume(z, depth, dim.z);
 }
 
 #[cfg(target_os = "cuda")]

@@ -77,6 +77,26 @@ pub fn opaque(value: u32) -> u32 {
     value
 }
 
+/// Makes LLVM finish computing these registers here, and use them no earlier. `as_pairs` if they hold 64-bit values.
+#[inline(always)]
+pub fn pin(registers: &mut [u32], as_pairs: bool) {
+    #[cfg(target_os = "cuda")]
+    for index in 0..registers.len() >> u32::from(as_pairs) {
+        if as_pairs {
+            unsafe {
+                let pair = registers.as_mut_ptr().cast::<u64>().add(index);
+                let mut bits = pair.read_unaligned();
+                asm!("// {}", inout(reg64) bits, options(nomem, nostack));
+                pair.write_unaligned(bits);
+            }
+        } else {
+            unsafe { asm!("// {}", inout(reg32) registers[index], options(nomem, nostack)) };
+        }
+    }
+    #[cfg(not(target_os = "cuda"))]
+    let _ = (registers, as_pairs);
+}
+
 /// Stops ptxas from unrolling the loop whose body starts with this.
 #[inline(always)]
 pub fn keep_rolled() {

@@ -127,17 +127,6 @@ pub fn wgmma_wait<const NEWEST: usize>() {
     }
 }
 
-/// Keeps LLVM from moving any use of these registers across a fence or a wait.
-#[inline(always)]
-pub fn pin(registers: &mut [u32]) {
-    #[cfg(target_os = "cuda")]
-    for register in registers {
-        unsafe { asm!("// {}", inout(reg32) * register, options(nomem, nostack)) };
-    }
-    #[cfg(not(target_os = "cuda"))]
-    let _ = registers;
-}
-
 #[cfg(not(target_os = "cuda"))]
 mod twin {
     use super::MatrixDescriptor;

@@ -43,7 +43,7 @@ pub fn multiply<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>(
 ) {
     let (Tiling([rows, cols]), [first_row, first_col]) = (S::TILING, seat.warp_origin());
     let unrolled = const {
-        let per_step = S::TILING.values() / 4 * <S::G as Descriptor>::C::TYPE.parts().pow(2);
+        let per_step = S::TILING.values().div_ceil(4) * <S::G as Descriptor>::C::TYPE.parts().pow(2);
         1 << dx_layout::max(1, UNROLLED / per_step).ilog2()
     };
     for_each_step(S::G::K as u32, 2 * Mma::<S>::CHUNK, unrolled, |moving, fixed, length| {

@@ -142,6 +142,12 @@ fn multiply<S: Schedule, A: Lines, B: Lines>(seat: Seat<S>, a: &A, b: &B, sum: &
     } else {
         multiply_from_registers::<S, A, B, false>(seat, a, b, sum);
     }
+    // Or LLVM sinks the arithmetic to where the sum is used, and every operand stays in a register until then.
+    let (words, as_pairs) = const {
+        let sum = <S::G as Descriptor>::C::TYPE;
+        ((S::TILING.values() * sum.size()).div_ceil(4), sum.scalar.size() == 8)
+    };
+    arch::pin(&mut sum.0[..words], as_pairs);
 }
 
 #[inline(always)]

@@ -112,10 +112,10 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
 /// Waits for the wgmmas that `issue` starts on `registers`.
 #[inline(always)]
 fn in_flight(registers: &mut [u32], issue: impl FnOnce(&mut [u32])) {
-    arch::pin(registers);
+    arch::pin(registers, false);
     arch::wgmma_fence();
     issue(registers);
     arch::wgmma_commit();
     arch::wgmma_wait::<0>();
-    arch::pin(registers);
+    arch::pin(registers, false);
 }

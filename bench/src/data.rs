@@ -1,0 +1,34 @@
+//! Large random buffers, and reading pieces of them back.
+
+use anyhow::Result;
+use dx::{Buffer, Device, Element, Layout};
+use dx_support::{Reference, gather, poison, random_value};
+
+/// The random values repeat after this many. It is prime, so no two matrices or rows are the same.
+const PERIOD: usize = 2_000_003;
+
+pub fn random_buffer<T: Element>(device: &Device, len: usize, seed: u64) -> Result<Buffer<T>> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let values: Vec<T> = (0..len.min(PERIOD)).map(|_| random_value(&mut random)).collect();
+    let mut buffer = device.zeros(len)?;
+    for start in (0..len).step_by(PERIOD) {
+        buffer.write(start, &values[..PERIOD.min(len - start)])?;
+    }
+    Ok(buffer)
+}
+
+pub fn read<T: Element>(buffer: &Buffer<T>, start: usize, layout: Layout) -> Result<Reference> {
+    let mut values = vec![T::ZERO; layout.cosize()];
+    buffer.read(start, &mut values)?;
+    Ok(gather(&values, layout))
+}
+
+pub fn spoil<T: Element>(buffer: &mut Buffer<T>, start: usize, len: usize) -> Result<()> {
+    Ok(buffer.write(start, &vec![poison(); len])?)
+}
+
+/// The first and the last of `count`, and some between.
+pub fn sample(count: usize) -> Vec<usize> {
+    let mut random = fastrand::Rng::with_seed(count as u64);
+    [0, count - 1].into_iter().chain((0..14).map(|_| random.usize(..count))).collect()
+}

@@ -1,0 +1,147 @@
+//! dx's side of the `tile` and `batched` suites: the kernels of `peer/cublasdx.cu`, on the public API.
+
+use dx::prelude::*;
+
+pub type C32 = Complex<f32>;
+pub type C64 = Complex<f64>;
+
+/// A description for the `tile` suites, with `More` operators.
+pub type Tile<In, Sum, const M: usize, const N: usize, const K: usize, const THREADS: usize, More = Sm<90>> =
+    Blas<(Size<M, N, K>, Precision<In, In, Sum>, MaxAlignment, BlockDim<THREADS>, More)>;
+
+/// A and B are transposed on their way into shared memory.
+pub type Across = (Arrangement<ColMajor, RowMajor>, Sm<90>);
+pub type Fast = (FastAccumulation, Sm<90>);
+
+/// Hands `$consumer` each case: its architecture, its name, the peer's name for its types, and our variants.
+macro_rules! tile_cases {
+    ($consumer:ident) => {
+        $consumer! {
+            90, "f16", "f16_f32": Tile<f16, f32, 64, 64, 64, 128>;
+            90, "f16", "f16_f32": Tile<f16, f32, 128, 128, 64, 128>, Tile<f16, f32, 128, 128, 64, 256>;
+            90, "bf16", "bf16_f32": Tile<bf16, f32, 128, 128, 64, 128>, Tile<bf16, f32, 128, 128, 64, 256>;
+            90, "tf32", "tf32_f32": Tile<tf32, f32, 64, 64, 32, 128>;
+            90, "i8", "i8_i32": Tile<i8, i32, 128, 128, 64, 128>, Tile<i8, i32, 128, 128, 64, 256>;
+            90, "e4m3", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128>, Tile<e4m3, f32, 128, 128, 64, 256>;
+            90, "e4m3 fast", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128, Fast>, Tile<e4m3, f32, 128, 128, 64, 256, Fast>;
+            90, "f32", "f32": Tile<f32, f32, 64, 64, 32, 64>, Tile<f32, f32, 64, 64, 32, 64, Across>, Tile<f32, f32, 64, 64, 32, 32, Across>, Tile<f32, f32, 64, 64, 32, 128, Across>;
+            90, "f64", "f64": Tile<f64, f64, 64, 64, 32, 128>, Tile<f64, f64, 64, 64, 32, 256>;
+            90, "c32", "c32": Tile<C32, C32, 32, 32, 32, 32>, Tile<C32, C32, 32, 32, 32, 32, Across>, Tile<C32, C32, 32, 32, 32, 64, Across>;
+            90, "c64", "c64": Tile<C64, C64, 32, 32, 32, 64>, Tile<C64, C64, 32, 32, 32, 128>;
+            80, "f16", "f16_f32": Tile<f16, f32, 64, 64, 64, 64, Sm<80>>, Tile<f16, f32, 64, 64, 64, 128, Sm<80>>;
+            80, "f16", "f16_f32": Tile<f16, f32, 128, 128, 64, 128, Sm<80>>, Tile<f16, f32, 128, 128, 64, 256, Sm<80>>;
+            80, "bf16", "bf16_f32": Tile<bf16, f32, 128, 128, 64, 128, Sm<80>>, Tile<bf16, f32, 128, 128, 64, 256, Sm<80>>;
+        }
+    };
+}
+pub(crate) use tile_cases;
+
+macro_rules! tile_kernel {
+    ($($sm:literal, $name:literal, $types:literal: $($G:ty),*;)*) => {
+        /// Each block loads one A and one B, and adds up their product `repeats` times, with a barrier each time.
+        #[kernel(sm = G::SM, block = G::BLOCK_DIM, shared = G::SUGGESTED_TILES_SIZE, instances = [$($(<$G>,)*)*])]
+        pub fn tile<G: Gemm>(
+            a: GlobalBatch<G::StoredA, Aligned<RowMajor>>,
+            b: GlobalBatch<G::StoredB, Aligned<ColMajor>>,
+            c: GlobalBatchMut<G::StoredC, RowMajor>,
+            repeats: u32,
+            shared: SharedMemory,
+        ) {
+            let (tile_a, tile_b) = shared.suggested_tiles::<G>();
+            copy(a.at(block::idx_x()), tile_a);
+            copy(b.at(block::idx_x()), tile_b);
+            copy_wait();
+            let mut sum = G::accumulator();
+            for _ in 0..repeats {
+                G::execute(tile_a, tile_b, &mut sum);
+                sync_threads();
+            }
+            sum.store(c.at(block::idx_x()));
+        }
+    };
+}
+tile_cases!(tile_kernel);
+
+/// A description for the `batched` suite, whose matrices are all stored as `T`.
+pub type Small<T, Sum, const M: usize, const N: usize, const K: usize, const THREADS: usize, More = ()> =
+    Blas<(Size<M, N, K>, Precision<T, T, Sum>, Storage<T>, BlockDim<THREADS>, Sm<90>, More)>;
+
+pub type ByRows = Arrangement<RowMajor, ColMajor, RowMajor>;
+pub type WarpByRows = (Warp, ByRows);
+
+/// Hands `$consumer` each case: its types, and our variants with their order of C and whether C is staged.
+macro_rules! batched_cases {
+    ($consumer:ident) => {
+        $consumer! {
+            "f16": <Small<f16, f32, 16, 16, 16, 128, WarpByRows>, RowMajor, false>, <Small<f16, f32, 16, 16, 16, 128, WarpByRows>, RowMajor, true>;
+            "f16": <Small<f16, f32, 32, 32, 32, 64, ByRows>, RowMajor, false>, <Small<f16, f32, 32, 32, 32, 64, ByRows>, RowMajor, true>;
+            "f16": <Small<f16, f32, 64, 64, 64, 128, ByRows>, RowMajor, false>, <Small<f16, f32, 64, 64, 64, 128, ByRows>, RowMajor, true>;
+            "f16": <Small<f16, f32, 128, 128, 128, 256, ByRows>, RowMajor, false>, <Small<f16, f32, 128, 128, 128, 256, ByRows>, RowMajor, true>;
+            "f32": <Small<f32, f32, 8, 8, 8, 128, Warp>, ColMajor, false>, <Small<f32, f32, 8, 8, 8, 256, Warp>, ColMajor, false>;
+            "f32": <Small<f32, f32, 16, 16, 16, 128, Warp>, ColMajor, false>, <Small<f32, f32, 16, 16, 16, 128, Warp>, ColMajor, true>;
+            "f32": <Small<f32, f32, 32, 32, 32, 64>, ColMajor, false>, <Small<f32, f32, 32, 32, 32, 64>, ColMajor, true>;
+            "f32": <Small<f32, f32, 17, 19, 23, 64, Warp>, ColMajor, false>, <Small<f32, f32, 17, 19, 23, 64, Warp>, ColMajor, true>;
+            "f32": <Small<f32, f32, 64, 64, 64, 128>, ColMajor, false>, <Small<f32, f32, 64, 64, 64, 64>, ColMajor, false>;
+            "f64": <Small<f64, f64, 8, 8, 8, 128, WarpByRows>, RowMajor, false>;
+            "f64": <Small<f64, f64, 16, 16, 16, 32, ByRows>, RowMajor, false>, <Small<f64, f64, 16, 16, 16, 128, WarpByRows>, RowMajor, false>;
+            "f64": <Small<f64, f64, 32, 32, 32, 128, ByRows>, RowMajor, false>;
+            "f64": <Small<f64, f64, 64, 64, 64, 256, ByRows>, RowMajor, false>, <Small<f64, f64, 64, 64, 64, 128, ByRows>, RowMajor, false>;
+            "f64": <Small<f64, f64, 9, 9, 9, 128, WarpByRows>, RowMajor, false>, <Small<f64, f64, 9, 9, 9, 128, WarpByRows>, RowMajor, true>;
+            "f64": <Small<f64, f64, 56, 9, 56, 128, ByRows>, RowMajor, false>, <Small<f64, f64, 56, 9, 56, 256, ByRows>, RowMajor, true>;
+            "c64": <Small<C64, C64, 16, 16, 16, 64, ByRows>, RowMajor, false>;
+        }
+    };
+}
+pub(crate) use batched_cases;
+
+const fn batched_size<G: Gemm>(staged: bool) -> usize {
+    if staged {
+        get_shared_storage_size_with_layouts::<G, SuggestedA<G>, SuggestedB<G>, SuggestedC<G>>()
+    } else {
+        G::SUGGESTED_TILES_SIZE
+    }
+}
+
+/// By whoever computes one product of `G`.
+fn copy_for<G: Gemm, T: Element>(from: impl dx::Tile<Element = T>, to: impl dx::TileMut<Element = T>) {
+    if G::WARP_SCOPE { warp::copy(from, to) } else { copy(from, to) }
+}
+
+fn wait_for<G: Gemm>() {
+    if G::WARP_SCOPE { warp::copy_wait() } else { copy_wait() }
+}
+
+macro_rules! batched_kernel {
+    ($($types:literal: $(<$G:ty, $C:ty, $staged:literal>),*;)*) => {
+        /// `c[i] = a[i] b[i]`, by a block or by a warp. If `STAGED`, C goes out through shared memory.
+        #[kernel(sm = 90, block = G::BLOCK_DIM, shared = batched_size::<G>(STAGED), instances = [$($(<$G, $C, $staged>,)*)*])]
+        pub fn batched<G: Gemm, C: dx::Form, const STAGED: bool>(
+            a: GlobalBatch<G::StoredA, RowMajor>,
+            b: GlobalBatch<G::StoredB, ColMajor>,
+            c: GlobalBatchMut<G::StoredC, C>,
+            _repeats: u32,
+            shared: SharedMemory,
+        ) {
+            let problem = if G::WARP_SCOPE { block::idx_x() * warp::count() + warp::idx() } else { block::idx_x() };
+            if problem >= c.len() {
+                return;
+            }
+            let multiply = |tile_a, tile_b| {
+                copy_for::<G, _>(a.at(problem), tile_a);
+                copy_for::<G, _>(b.at(problem), tile_b);
+                wait_for::<G>();
+                G::execute_new(tile_a, tile_b)
+            };
+            if STAGED {
+                let (tile_a, tile_b, tile_c) = shared.slice_shared_memory_with_layouts::<G, _, _, SuggestedC<G>>();
+                multiply(tile_a, tile_b).store(tile_c);
+                wait_for::<G>();
+                copy_for::<G, _>(tile_c, c.at(problem));
+            } else {
+                let (tile_a, tile_b) = shared.suggested_tiles::<G>();
+                multiply(tile_a, tile_b).store(c.at(problem));
+            }
+        }
+    };
+}
+batched_cases!(batched_kernel);

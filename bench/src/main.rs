@@ -1,0 +1,69 @@
+//! dx beside its peers: in one process, on the same random data, interleaved, with every result checked.
+
+mod block;
+mod cublas;
+mod data;
+mod kernels;
+mod peer;
+mod race;
+mod report;
+mod whole;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+use dx::Device;
+use report::Report;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Suite {
+    /// Products of tiles that stay in shared memory, against cuBLASDx
+    Tile,
+    /// The same on Sm<80>, at each of cuBLASDx's block sizes
+    TileSm80,
+    /// Small products from global memory, against cuBLASDx and a copy
+    Batched,
+    /// The example, against cuBLASLt
+    TwoStage,
+}
+
+/// Measures dx beside its peers on an H100. A ratio above 1 means that dx is ahead.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Options {
+    /// [default: all]
+    suites: Vec<Suite>,
+    /// Also writes the results to this file
+    #[arg(long)]
+    csv: Option<PathBuf>,
+    /// Runs only the cases whose name contains this
+    #[arg(long, default_value = "", hide_default_value = true)]
+    case: String,
+    /// Shows every variant, and not only each side's best
+    #[arg(long)]
+    variants: bool,
+    /// Only checks the arguments and the GPU
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let device = Device::gpu(0)?;
+    ensure!(device.sm() == 90, "the benchmarks and their peer are built for an H100, not for {device}");
+    let mut report = Report::new(options.csv.as_deref(), options.case, options.variants)?;
+    if options.dry_run {
+        return Ok(());
+    }
+    println!("{device}");
+    for &suite in if options.suites.is_empty() { Suite::value_variants() } else { &options.suites } {
+        report.suite = suite.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default();
+        match suite {
+            Suite::Tile => block::tile(&device, &mut report, 90)?,
+            Suite::TileSm80 => block::tile(&device, &mut report, 80)?,
+            Suite::Batched => block::batched(&device, &mut report)?,
+            Suite::TwoStage => whole::example(&device, &mut report)?,
+        }
+    }
+    report.finish()
+}

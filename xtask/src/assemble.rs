@@ -1,0 +1,78 @@
+//! Has ptxas assemble every kernel, and holds the examples to what their speed depends on.
+
+use crate::{examples, in_parallel};
+use anyhow::{Context, Result, bail, ensure};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const FMA_F32: &str = "fma.rn.f32";
+const FMA_F64: &str = "fma.rn.f64";
+const MMA: &str = "mma.sync.aligned";
+const WGMMA: &str = "wgmma.mma_async";
+
+/// The instruction that multiplies in an example's kernel. `instance` counts the kernel's `instances`.
+fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
+    let best = if sm == 90 { WGMMA } else { MMA };
+    Ok(match (kernel, instance) {
+        ("linear" | "two_stage" | "accumulating" | "returning" | "custom_layout", _) => best,
+        ("in_shared_memory" | "at_compile_time" | "at_run_time" | "transform", _) => MMA,
+        ("decoupled" | "batched", _) | ("multiply", 4) => FMA_F32,
+        ("multiply", 2 | 3) if sm == 75 => FMA_F32,
+        ("gram", _) | ("multiply", 5) => {
+            if sm == 75 {
+                FMA_F64
+            } else {
+                MMA
+            }
+        }
+        ("multiply", 7) => FMA_F64,
+        ("multiply", 8) => "mad.",
+        ("multiply", _) => best,
+        _ => bail!("xtask/src/assemble.rs does not say which instruction `{kernel}` should use"),
+    })
+}
+
+fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
+    let ptx = std::fs::read_to_string(file)?;
+    let target = ptx.lines().find_map(|line| line.strip_prefix(".target ")).context("it has no target")?;
+    let output =
+        Command::new(ptxas).args(["--verbose", "--output-file=/dev/null", "--gpu-name", target]).arg(file).output()?;
+    let report = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "ptxas refuses it:\n{report}");
+    ensure!(!report.contains("serialized"), "its wgmmas do not overlap:\n{report}");
+    if !is_example {
+        return Ok(());
+    }
+    let frames: Vec<_> = report.lines().filter(|line| line.contains("stack frame")).map(str::trim).collect();
+    let is_clean = |line: &&str| *line == "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
+    ensure!(!frames.is_empty() && frames.iter().all(is_clean), "it uses local memory:\n{report}");
+
+    let name = file.file_stem().unwrap_or_default().to_string_lossy();
+    let [_, instance, _, kernel] = name.rsplitn(4, '_').collect::<Vec<_>>()[..] else {
+        bail!("its name is not a symbol")
+    };
+    let instruction = expected(kernel, instance.parse()?, target[3..5].parse()?)?;
+    ensure!(ptx.contains(instruction), "it has no `{instruction}` for {target}");
+    Ok(())
+}
+
+pub fn run(ptxas: &Path, folders: &[(String, PathBuf)]) -> Result<()> {
+    let (examples, mut files) = (examples()?, Vec::new());
+    for example in &examples {
+        ensure!(folders.iter().any(|(package, _)| package == example), "the example `{example}` has no PTX");
+    }
+    for (package, folder) in folders {
+        for entry in folder.read_dir()? {
+            files.push((entry?.path(), examples.contains(package)));
+        }
+    }
+    in_parallel(&files, |(file, is_example)| {
+        check(ptxas, file, *is_example).with_context(|| file.display().to_string())
+    })?;
+    let strict = files.iter().filter(|(_, is_example)| *is_example).count();
+    println!(
+        "ptxas: {} kernels assemble; the examples' {strict} have their instruction and no local memory",
+        files.len()
+    );
+    Ok(())
+}

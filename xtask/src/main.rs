@@ -1,0 +1,110 @@
+//! The project's own commands. Each first fetches what it needs into the cache, and says so.
+
+mod assemble;
+mod cargo;
+mod peer;
+mod setup;
+mod stage;
+mod test;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use xshell::Shell;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Builds and runs an example
+    Demo {
+        /// A folder in examples/
+        #[arg(default_value = "linear")]
+        example: String,
+        /// The example's own arguments
+        #[arg(last = true)]
+        arguments: Vec<String>,
+    },
+    /// Lints, and runs every test: on the CPU, and on a GPU too if there is one
+    Test,
+    /// Measures dx beside its peers on an H100
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Suites, and options such as --csv FILE
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Fills a folder for a GPU machine that has no Rust: DIR/run test|sanitize|bench|demo
+    Stage {
+        /// A new or empty folder, or one that was staged before
+        dir: PathBuf,
+        /// What to stage [default: all]
+        parts: Vec<stage::Part>,
+    },
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
+fn examples() -> Result<Vec<String>> {
+    let folders = root().join("examples").read_dir()?.collect::<Result<Vec<_>, _>>()?;
+    let programs = folders.iter().filter(|folder| folder.path().join("src/main.rs").exists());
+    let mut names: Vec<_> = programs.map(|folder| folder.file_name().to_string_lossy().into_owned()).collect();
+    names.sort();
+    Ok(names)
+}
+
+fn say(what: &str) {
+    eprintln!("xtask: {what}");
+}
+
+/// Runs a program where the user stands, so that relative paths keep their meaning.
+fn hand_over(command: &mut Command) -> Result<ExitCode> {
+    Ok(command.status()?.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+}
+
+fn main() -> Result<ExitCode> {
+    let (task, shell) = (Task::parse(), Shell::new()?);
+    shell.change_dir(root());
+    match task {
+        Task::Demo { example, arguments } => {
+            let known = examples()?;
+            ensure!(known.contains(&example), "there is no example `{example}`: use one of {}", known.join(", "));
+            setup::core_source(&shell)?;
+            hand_over(Command::new(cargo::program(&shell, &example)?).args(arguments))
+        }
+        Task::Test => test::run(&shell).map(|()| ExitCode::SUCCESS),
+        Task::Bench { arguments } => {
+            setup::core_source(&shell)?;
+            let bench = cargo::program(&shell, "dx-bench")?;
+            // Wrong arguments and a missing GPU show before the peer's long build.
+            let code = hand_over(Command::new(&bench).args(&arguments).arg("--dry-run"))?;
+            if code != ExitCode::SUCCESS || arguments.iter().any(|argument| argument == "-h" || argument == "--help") {
+                return Ok(code);
+            }
+            let (peer, cublas) = (peer::build(&shell)?, setup::cublas(&shell)?);
+            hand_over(Command::new(bench).args(arguments).env("DX_PEER_DIR", peer).env("DX_CUBLAS_DIR", cublas))
+        }
+        Task::Stage { dir, parts } => {
+            stage::run(&shell, &std::path::absolute(dir)?, &parts).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Does `work` on all cores, and reports every failure.
+fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let (next, failures) = (std::sync::Mutex::new(items.iter()), std::sync::Mutex::new(Vec::new()));
+    let take = || next.lock().expect("no worker panics").next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                let failed: Vec<_> = std::iter::from_fn(take).filter_map(|item| work(item).err()).collect();
+                failures.lock().expect("no worker panics").extend(failed.iter().map(|error| format!("{error:#}")));
+            });
+        }
+    });
+    let failures = failures.into_inner()?;
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}

@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Runs what `cargo xtask stage` packed. It needs the CUDA driver, and no Rust.
+set -euo pipefail
+packed="$(dirname "$(realpath "$0")")/packed"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export DX_DEVICE=${DX_DEVICE:-gpu}
+
+unpack() {
+    [[ -d $packed/$1 ]] || { echo "this folder was staged without $1" >&2; exit 2; }
+    mkdir "$work/$1"
+    for file in "$packed/$1"/*.gz; do
+        gzip -dc "$file" > "$work/$1/$(basename "$file" .gz)"
+    done
+    chmod +x "$work/$1"/*
+}
+
+failed=()
+attempt() {
+    echo "== $1"
+    "${@:2}" || failed+=("$1")
+}
+
+case ${1:-} in
+test)
+    unpack tests
+    unpack examples
+    [[ $DX_DEVICE == gpu ]] && also=(--include-ignored) || also=()
+    for test in "$work"/tests/*; do
+        attempt "${test##*/}" "$test" "${also[@]}" "${@:2}"
+    done
+    for example in "$work"/examples/*; do
+        for sm in 75 80 90; do
+            (($# > 1)) || attempt "${example##*/} up to sm_$sm" env DX_SM=$sm "$example"
+        done
+    done
+    ;;
+sanitize)
+    unpack examples
+    for example in "$work"/examples/*; do
+        for tool in memcheck racecheck; do
+            attempt "$tool of ${example##*/}" compute-sanitizer --tool $tool --error-exitcode 1 "$example"
+        done
+    done
+    ;;
+bench)
+    unpack bench
+    # PyTorch brings a cuBLAS, where the system has none.
+    find_cublas='import glob, nvidia; print(next(f for p in nvidia.__path__ for f in glob.glob(p + "/*/lib/libcublasLt.so*")))'
+    cublas=$(python3 -c "$find_cublas" 2> /dev/null || true)
+    DX_PEER_DIR=$work/bench DX_CUBLAS_DIR=${DX_CUBLAS_DIR:-${cublas%/*}} "$work/bench/dx-bench" "${@:2}"
+    exit
+    ;;
+demo)
+    unpack examples
+    shift
+    example=linear
+    [[ ${1:--} == -* ]] || { example=$1; shift; }
+    [[ ${1:-} == -- ]] && shift
+    [[ -f $work/examples/$example ]] || { echo "there is no example $example: use one of" $(ls "$work/examples") >&2; exit 2; }
+    "$work/examples/$example" "$@"
+    exit
+    ;;
+*)
+    echo "usage: $0 test [FILTER] | sanitize | bench [SUITE...] [--csv FILE] | demo [EXAMPLE] [-- ARGS]" >&2
+    exit 2
+    ;;
+esac
+((${#failed[@]} == 0)) || { printf 'failed: %s\n' "${failed[@]}"; exit 1; }
+echo "all passed"

@@ -1,0 +1,104 @@
+//! Fetches what a machine with only rustup, Python and a C compiler lacks.
+
+use crate::say;
+use anyhow::{Context, Error, Result, ensure};
+use dx_build::{Toolchain, cache_dir};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use xshell::{Shell, cmd};
+
+/// Offline, rustup can wait for minutes. This is its time if there is another way.
+const RUSTUP_PATIENCE: Duration = Duration::from_secs(20);
+
+const NVCC: &str = "nvidia-cuda-nvcc==13.0.88";
+
+/// Gets the source of `core`, and builds it for the GPU.
+pub fn core_source(shell: &Shell) -> Result<Toolchain> {
+    let toolchain = Toolchain::identify().map_err(Error::msg)?;
+    if toolchain.source().is_none() {
+        let works = |tool: &&str| cmd!(shell, "{tool} --version").quiet().ignore_stderr().read().is_ok();
+        let conda = ["micromamba", "mamba", "conda"].into_iter().find(works);
+        say("getting the source of Rust's `core` with `rustup component add rust-src`");
+        rustup_add("rust-src", conda.map(|_| RUSTUP_PATIENCE));
+        if let Some(conda) = conda.filter(|_| toolchain.source().is_none()) {
+            let (folder, package) = (toolchain.cached_source(), format!("rust-src={}", toolchain.release));
+            say(&format!("rustup did not get it: taking conda-forge's {package} into {}", folder.display()));
+            shell.remove_path(&folder)?;
+            cmd!(shell, "{conda} create --yes --quiet --prefix {folder} --channel conda-forge --no-deps {package}")
+                .run()?;
+        }
+    }
+    if !toolchain.sysroot.exists() {
+        say(&format!("building `core` for the GPU, once, into {}", toolchain.sysroot.display()));
+    }
+    Toolchain::find().map_err(Error::msg)
+}
+
+/// The caller looks for the result.
+fn rustup_add(component: &str, patience: Option<Duration>) {
+    let Ok(mut rustup) = Command::new("rustup").args(["component", "add", component]).spawn() else { return };
+    let start = Instant::now();
+    while matches!(rustup.try_wait(), Ok(None)) && patience.is_none_or(|patience| start.elapsed() < patience) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let _ = (rustup.kill(), rustup.wait());
+}
+
+pub fn linters(shell: &Shell) {
+    for (command, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
+        if cmd!(shell, "cargo {command} --version").quiet().ignore_stderr().read().is_err() {
+            say(&format!("getting {component} with rustup"));
+            rustup_add(component, None);
+        }
+    }
+}
+
+/// The folder `nvidia` of these packages from PyPI.
+fn wheels(shell: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let folder = cache_dir().join(name);
+    if !folder.exists() {
+        say(&format!("getting {} with pip into {}", packages.join(", "), folder.display()));
+        let partial = cache_dir().join(format!("{name}.{}", std::process::id()));
+        let python = python_with_pip(shell)?;
+        let install = cmd!(shell, "{python} -m pip install --quiet --no-deps --target {partial} {packages...}");
+        install.env("PIP_ROOT_USER_ACTION", "ignore").quiet().run()?;
+        let renamed = std::fs::rename(&partial, &folder);
+        // Another run may have been first.
+        ensure!(folder.exists(), "cannot make {}: {renamed:?}", folder.display());
+        shell.remove_path(partial)?;
+    }
+    Ok(folder.join("nvidia"))
+}
+
+fn python_with_pip(shell: &Shell) -> Result<PathBuf> {
+    if cmd!(shell, "python3 -m pip --version").quiet().ignore_stderr().read().is_ok() {
+        return Ok("python3".into());
+    }
+    let environment = cache_dir().join("python");
+    cmd!(shell, "python3 -m venv {environment}")
+        .run()
+        .context("NVIDIA's tools come by pip: install Python 3 with pip or venv")?;
+    Ok(environment.join("bin/python"))
+}
+
+pub fn ptxas(shell: &Shell) -> Result<PathBuf> {
+    Ok(wheels(shell, "ptxas-13.0.88", &[NVCC])?.join("cu13/bin/ptxas"))
+}
+
+/// Holds `cu13`, a CUDA toolkit, and `mathdx`.
+pub fn peer_toolkit(shell: &Shell) -> Result<PathBuf> {
+    let packages = [
+        NVCC,
+        "nvidia-nvvm==13.0.88",
+        "nvidia-cuda-crt==13.0.88",
+        "nvidia-cuda-runtime==13.0.*",
+        "nvidia-cuda-cccl==13.0.*",
+        "nvidia-mathdx==25.6.0",
+    ];
+    wheels(shell, "nvcc-13.0.88-mathdx-25.6.0", &packages)
+}
+
+pub fn cublas(shell: &Shell) -> Result<PathBuf> {
+    Ok(wheels(shell, "cublas-13.1", &["nvidia-cublas==13.1.*"])?.join("cu13/lib"))
+}

@@ -1,0 +1,75 @@
+//! Packs tests, benchmarks and examples for a machine that has a GPU and no Rust.
+
+use crate::{cargo, examples, in_parallel, peer, say, setup};
+use anyhow::{Result, ensure};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use xshell::{Shell, cmd};
+
+const SCRIPT: &str = include_str!("run.sh");
+const MARKER: &str = ".dx-stage";
+const MAX_BYTES: u64 = 60_000_000;
+
+/// Their tests launch no kernel, or need cargo.
+const HOST_ONLY: &[&str] = &["dx-bench", "dx-build", "dx-gemm", "dx-gemm-core", "dx-layout", "dx-macros", "xtask"];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    Test,
+    Bench,
+    Demo,
+}
+
+/// Each file to pack, and its place in the folder.
+fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
+    let (wants, examples, mut files) = (|part| parts.is_empty() || parts.contains(&part), examples()?, Vec::new());
+    if wants(Part::Test) {
+        for test in cargo::build(shell, &["--tests"])?.executables {
+            let has_tests =
+                || shell.cmd(&test.path).arg("--list").quiet().read().is_ok_and(|list| list.contains(": test"));
+            if test.is_test && !HOST_ONLY.contains(&test.package.as_str()) && has_tests() {
+                files.push((test.path, format!("tests/{}-{}", test.package, test.target)));
+            }
+        }
+    }
+    if wants(Part::Test) || wants(Part::Demo) {
+        let targets: Vec<_> = examples.iter().flat_map(|example| ["--bin", example]).collect();
+        let programs = cargo::build(shell, &targets)?.executables.into_iter();
+        files.extend(programs.map(|example| (example.path, format!("examples/{}", example.target))));
+    }
+    if wants(Part::Bench) {
+        files.push((cargo::program(shell, "dx-bench")?, "bench/dx-bench".into()));
+        for library in shell.read_dir(peer::build(shell)?)? {
+            files.push((library.clone(), format!("bench/{}", library.file_name().unwrap_or_default().display())));
+        }
+    }
+    Ok(files)
+}
+
+pub fn run(shell: &Shell, folder: &Path, parts: &[Part]) -> Result<()> {
+    let is_ours = !folder.exists() || folder.join(MARKER).exists() || shell.read_dir(folder)?.is_empty();
+    ensure!(is_ours, "{} holds other files: name a new or empty folder", folder.display());
+    setup::core_source(shell)?;
+    let files = contents(shell, parts)?;
+
+    shell.write_file(folder.join(MARKER), "")?;
+    shell.remove_path(folder.join("packed"))?;
+    shell.write_file(folder.join("run"), SCRIPT)?;
+    std::fs::set_permissions(folder.join("run"), PermissionsExt::from_mode(0o755))?;
+    in_parallel(&files, |(from, name)| {
+        let (shell, to) = (Shell::new()?, folder.join("packed").join(name));
+        shell.create_dir(to.parent().unwrap_or(folder))?;
+        cmd!(shell, "strip -o {to} {from}").quiet().run()?;
+        Ok(cmd!(shell, "gzip -3 {to}").quiet().run()?)
+    })?;
+    let sizes = files.iter().map(|(_, name)| Ok(folder.join(format!("packed/{name}.gz")).metadata()?.len()));
+    let bytes = sizes.sum::<Result<u64>>()?;
+    ensure!(bytes < MAX_BYTES, "{} holds {bytes} bytes, more than {MAX_BYTES}: stage fewer parts", folder.display());
+    say(&format!(
+        "staged {} files, {:.1} MB: start them with {}",
+        files.len(),
+        bytes as f64 / 1e6,
+        folder.join("run").display()
+    ));
+    Ok(())
+}
