@@ -18,16 +18,16 @@ macro_rules! tile_cases {
     ($consumer:ident) => {
         $consumer! {
             90, "f16", "f16_f32": Tile<f16, f32, 64, 64, 64, 128>;
-            90, "f16", "f16_f32": Tile<f16, f32, 128, 128, 64, 128>, Tile<f16, f32, 128, 128, 64, 256>;
-            90, "bf16", "bf16_f32": Tile<bf16, f32, 128, 128, 64, 128>, Tile<bf16, f32, 128, 128, 64, 256>;
+            90, "f16", "f16_f32": Tile<f16, f32, 128, 128, 64, 128>;
+            90, "bf16", "bf16_f32": Tile<bf16, f32, 128, 128, 64, 128>;
             90, "tf32", "tf32_f32": Tile<tf32, f32, 64, 64, 32, 128>;
-            90, "i8", "i8_i32": Tile<i8, i32, 128, 128, 64, 128>, Tile<i8, i32, 128, 128, 64, 256>;
-            90, "e4m3", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128>, Tile<e4m3, f32, 128, 128, 64, 256>;
-            90, "e4m3 fast", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128, Fast>, Tile<e4m3, f32, 128, 128, 64, 256, Fast>;
-            90, "f32", "f32": Tile<f32, f32, 64, 64, 32, 64>, Tile<f32, f32, 64, 64, 32, 64, Across>, Tile<f32, f32, 64, 64, 32, 32, Across>, Tile<f32, f32, 64, 64, 32, 128, Across>;
-            90, "f64", "f64": Tile<f64, f64, 64, 64, 32, 128>, Tile<f64, f64, 64, 64, 32, 256>;
-            90, "c32", "c32": Tile<C32, C32, 32, 32, 32, 32>, Tile<C32, C32, 32, 32, 32, 32, Across>, Tile<C32, C32, 32, 32, 32, 64, Across>;
-            90, "c64", "c64": Tile<C64, C64, 32, 32, 32, 64>, Tile<C64, C64, 32, 32, 32, 128>;
+            90, "i8", "i8_i32": Tile<i8, i32, 128, 128, 64, 128>;
+            90, "e4m3", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128>;
+            90, "e4m3 fast", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128, Fast>;
+            90, "f32", "f32": Tile<f32, f32, 64, 64, 32, 64>, Tile<f32, f32, 64, 64, 32, 64, Across>;
+            90, "f64", "f64": Tile<f64, f64, 64, 64, 32, 64>, Tile<f64, f64, 64, 64, 32, 128>, Tile<f64, f64, 64, 64, 32, 256>;
+            90, "c32", "c32": Tile<C32, C32, 32, 32, 32, 32>, Tile<C32, C32, 32, 32, 32, 64, Across>;
+            90, "c64", "c64": Tile<C64, C64, 32, 32, 32, 32>, Tile<C64, C64, 32, 32, 32, 64>, Tile<C64, C64, 32, 32, 32, 128>;
             80, "f16", "f16_f32": Tile<f16, f32, 64, 64, 64, 64, Sm<80>>, Tile<f16, f32, 64, 64, 64, 128, Sm<80>>;
             80, "f16", "f16_f32": Tile<f16, f32, 128, 128, 64, 128, Sm<80>>, Tile<f16, f32, 128, 128, 64, 256, Sm<80>>;
             80, "bf16", "bf16_f32": Tile<bf16, f32, 128, 128, 64, 128, Sm<80>>, Tile<bf16, f32, 128, 128, 64, 256, Sm<80>>;
@@ -78,9 +78,9 @@ macro_rules! batched_cases {
             "f16": <Small<f16, f32, 64, 64, 64, 128, ByRows>, RowMajor, false>, <Small<f16, f32, 64, 64, 64, 128, ByRows>, RowMajor, true>;
             "f16": <Small<f16, f32, 128, 128, 128, 256, ByRows>, RowMajor, false>, <Small<f16, f32, 128, 128, 128, 256, ByRows>, RowMajor, true>;
             "f32": <Small<f32, f32, 8, 8, 8, 128, Warp>, ColMajor, false>, <Small<f32, f32, 8, 8, 8, 256, Warp>, ColMajor, false>;
-            "f32": <Small<f32, f32, 16, 16, 16, 128, Warp>, ColMajor, false>, <Small<f32, f32, 16, 16, 16, 128, Warp>, ColMajor, true>;
-            "f32": <Small<f32, f32, 32, 32, 32, 64>, ColMajor, false>, <Small<f32, f32, 32, 32, 32, 64>, ColMajor, true>;
-            "f32": <Small<f32, f32, 17, 19, 23, 64, Warp>, ColMajor, false>, <Small<f32, f32, 17, 19, 23, 64, Warp>, ColMajor, true>;
+            "f32": <Small<f32, f32, 16, 16, 16, 128, Warp>, ColMajor, false>;
+            "f32": <Small<f32, f32, 32, 32, 32, 64>, ColMajor, false>;
+            "f32": <Small<f32, f32, 17, 19, 23, 64, Warp>, ColMajor, false>;
             "f32": <Small<f32, f32, 64, 64, 64, 128>, ColMajor, false>, <Small<f32, f32, 64, 64, 64, 64>, ColMajor, false>;
             "f64": <Small<f64, f64, 8, 8, 8, 128, WarpByRows>, RowMajor, false>;
             "f64": <Small<f64, f64, 16, 16, 16, 32, ByRows>, RowMajor, false>, <Small<f64, f64, 16, 16, 16, 128, WarpByRows>, RowMajor, false>;

@@ -14,7 +14,7 @@ const PASS_REGISTERS: usize = 128;
 pub struct Plan {
     pub(crate) description: Description,
     pub(crate) size: [usize; 3],
-    architecture: Architecture,
+    pub(crate) architecture: Architecture,
     block_dim: Dim3,
     /// For operands in registers: `mma.sync` or FMA.
     pub(crate) general: Instruction,

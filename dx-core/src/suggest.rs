@@ -32,6 +32,8 @@ impl Plan {
         let for_wgmma = self.wgmma.is_some() && !matches!(role, Role::C);
         let by_lines = if run == BANK_BYTES || (width == run && line_step == 1 && !for_wgmma) {
             Layout::row_major(lines, inner).with_ld(padded / size)
+        } else if self.prefers_padding(role, inner * size) {
+            Layout::row_major(lines, inner).with_ld(self.padded_ld(role, order))
         } else {
             let spacing = width * line_step;
             let (from, to) = (max(spacing, BANK_BYTES).ilog2(), min(spacing, BANK_BYTES).ilog2());
@@ -47,7 +49,28 @@ impl Plan {
     /// The shortest leading dimension that keeps 16-byte copies and gives the plain layout no bank conflicts,
     /// or as few as those copies allow.
     pub const fn suggested_leading_dimension(&self, role: Role) -> usize {
-        let (size, order) = (self.stored_size(role), self.description.arrangement()[role as usize]);
+        self.padded_ld(role, self.description.arrangement()[role as usize])
+    }
+
+    /// Loads of single elements have many addresses. Under a swizzle each needs arithmetic and a register, while with
+    /// padding it is a constant. Short lines keep the swizzle, as padding would make copies conflict.
+    const fn prefers_padding(&self, role: Role, line_bytes: usize) -> bool {
+        let is_by_elements = self.wgmma.is_none() && !(self.loads_as_stored(role) && self.stored_size(role) <= 4);
+        let has_room = self.padded_bytes(Role::A) + self.padded_bytes(Role::B) <= self.architecture.shared_bytes / 2;
+        !matches!(role, Role::C)
+            && is_by_elements
+            && has_room
+            && (line_bytes >= BANK_BYTES || !line_bytes.is_power_of_two())
+    }
+
+    const fn padded_bytes(&self, role: Role) -> usize {
+        let order = self.suggested_order(role);
+        let lines = require!(self.description.shape(role))[1 - order.inner_axis()];
+        lines * self.padded_ld(role, order) * self.stored_size(role) * self.description.products_per_block()
+    }
+
+    const fn padded_ld(&self, role: Role, order: Order) -> usize {
+        let size = self.stored_size(role);
         let bytes = require!(self.description.shape(role))[order.inner_axis()] * size;
         let Wavefront { run, line_step } = self.wavefront(role, order);
         if run == BANK_BYTES {

@@ -201,11 +201,12 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
                 self.step(sweep, At { thread: place(run), fixed: [0; 2] });
                 run += threads;
             }
-        } else if threads.is_multiple_of(per_line) && (panel == extent || lines.is_multiple_of(threads / per_line)) {
+        } else if 3 * (threads - threads % per_line) >= 2 * threads {
+            // Whole lines at a time need no division in each step, which is worth a few idle threads.
             let (at_once, thread) = (threads / per_line, oriented(axis, rank % per_line * length, rank / per_line));
             for start in 0..extent / panel {
                 for step in 0..lines.div_ceil(at_once) {
-                    if rank / per_line + step * at_once < lines {
+                    if rank / per_line < at_once.min(lines - step * at_once) {
                         self.step(sweep, At { thread, fixed: oriented(axis, start * panel, step * at_once) });
                     }
                 }

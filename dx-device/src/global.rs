@@ -279,7 +279,11 @@ impl<T: Element, F: Form> Window for GlobalWindow<T, F> {
 
     #[inline(always)]
     fn address(&self, At { thread, fixed }: At) -> Address {
-        let own = displaced(self.address, self.strides, [thread[0].into(), thread[1].into()]);
-        Address::Global(displaced(own, self.strides, [fixed[0].into(), fixed[1].into()]))
+        let own = arch::opaque_address(displaced(self.address, self.strides, [thread[0].into(), thread[1].into()]));
+        // Without a known order, the guess is the one in which accumulators have their runs.
+        let inner = const { if let Some(order) = F::KNOWN_ORDER { order.inner_axis() } else { 1 } };
+        let line =
+            arch::opaque_address(own.wrapping_add(self.strides[1 - inner].wrapping_mul(fixed[1 - inner].into())));
+        Address::Global(line.wrapping_add(self.strides[inner].wrapping_mul(fixed[inner].into())))
     }
 }

@@ -138,7 +138,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     #[inline(always)]
     pub(crate) fn shared_address(self, at: At) -> u32 {
         let (own, known) = self.terms(&L::LAYOUT, at);
-        own + known
+        arch::opaque(own) + known
     }
 
     /// An address for hardware that applies the swizzle itself, as the thread's term and a constant one.

@@ -84,12 +84,14 @@ pub trait Window: Copy {
     /// How many of the run's elements exist.
     #[inline(always)]
     fn present(&self, run: Run) -> u32 {
-        let (extent, across) = (self.extent(), 1 - run.axis);
+        // What is left from the thread's origin is compared with constants, so that no coordinate needs a register.
+        let (extent, At { thread, fixed }) = (self.extent(), run.at);
+        let left = |axis: usize| arch::opaque(extent[axis].saturating_sub(thread[axis]));
         match () {
             () if run.inside => run.length,
-            () if run.at.along(across) >= extent[across] => 0,
-            () if run.length == 1 => u32::from(run.at.along(run.axis) < extent[run.axis]),
-            () => extent[run.axis].saturating_sub(run.at.along(run.axis)).min(run.length),
+            () if run.length == 1 => u32::from((fixed[0] < left(0)) & (fixed[1] < left(1))),
+            () if fixed[1 - run.axis] >= left(1 - run.axis) => 0,
+            () => left(run.axis).saturating_sub(fixed[run.axis]).min(run.length),
         }
     }
 

@@ -64,7 +64,8 @@ pub fn require_sm(sm: u32) {
     }
 }
 
-/// `value`, hidden from LLVM, so that a loop up to it stays a loop.
+/// `value`, hidden from LLVM: so that a loop up to it stays a loop, or a constant that is added to it stays the last
+/// term, which ptxas folds into the instruction.
 #[inline(always)]
 pub fn opaque(value: u32) -> u32 {
     #[cfg(target_os = "cuda")]
@@ -75,6 +76,19 @@ pub fn opaque(value: u32) -> u32 {
     }
     #[cfg(not(target_os = "cuda"))]
     value
+}
+
+/// [`opaque`] for a global address.
+#[inline(always)]
+pub fn opaque_address(address: u64) -> u64 {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        let hidden;
+        asm!("mov.u64 {}, {};", out(reg64) hidden, in(reg64) address, options(pure, nomem, nostack));
+        hidden
+    }
+    #[cfg(not(target_os = "cuda"))]
+    address
 }
 
 /// Makes LLVM finish computing these registers here, and use them no earlier. `as_pairs` if they hold 64-bit values.
