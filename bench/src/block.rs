@@ -7,7 +7,7 @@ use crate::race::race;
 use crate::report::{Report, Score, best};
 use anyhow::{Result, ensure};
 use dx::prelude::*;
-use dx::{Kernel, Major, Scalar};
+use dx::{Kernel, Scalar};
 use dx_support::{product, relative_error};
 
 /// How often a block of the `tile` suites multiplies its tiles.
@@ -43,12 +43,12 @@ type Parameters<In, Out, A, B, C> =
     (GlobalBatch<'static, In, A>, GlobalBatch<'static, In, B>, GlobalBatchMut<'static, Out, C>, u32);
 
 impl<In: Element, Out: Element> Contender<In, Out> {
-    fn ours<G: Gemm, K, A: dx::Form, B: dx::Form, C: dx::Form + Major>(device: &Device) -> Result<Self>
+    fn ours<G: Gemm, K, A: dx::Form, B: dx::Form, C: dx::Form>(device: &Device) -> Result<Self>
     where
         K: Kernel<Parameters = Parameters<In, Out, A, B, C>>,
     {
         let (launcher, per_block) = (dx::Launcher::<K>::new(device)?, G::DESCRIPTION.products_per_block());
-        let (threads, resident, [a_order, b_order, _]) =
+        let (threads, resident, [a_order, b_order, c_order]) =
             (launcher.block().count(), launcher.blocks_per_sm()?, G::ARRANGEMENT);
         Ok(Self {
             name: format!("dx {} {threads} threads x {resident} {a_order:?} {b_order:?} {}", K::NAME, G::INSTRUCTION),
@@ -56,12 +56,12 @@ impl<In: Element, Out: Element> Contender<In, Out> {
             size: [G::M, G::N, G::K],
             threads,
             wave: resident * device.sm_count() * per_block,
-            c_order: C::ORDER,
+            c_order,
             sums_fast: G::FAST_ACCUMULATION,
             enqueue: Box::new(move |problems, count, repeats| {
                 let a = Batch::new(&problems.a, Layout::row_major(G::M, G::K), count)?;
                 let b = Batch::new(&problems.b, Layout::col_major(G::K, G::N), count)?;
-                let mut c = Batch::new(&mut problems.c, Layout::packed(G::M, G::N, C::ORDER), count)?;
+                let mut c = Batch::new(&mut problems.c, get_layout_gmem_c::<G>(), count)?;
                 Ok(launcher.enqueue(count.div_ceil(per_block), (&a, &b, &mut c, repeats))?)
             }),
         })
@@ -207,9 +207,9 @@ fn batched_case<In: Element>(
 pub fn tile(device: &Device, report: &mut Report, sm: u32) -> Result<()> {
     let peer = peer::load()?;
     macro_rules! run {
-        ($($sm:literal, $name:literal, $types:literal: $($G:ty),*;)*) => {$(
+        ($($sm:literal, $name:literal, $types:literal: $(<$G:ty, $blocks:literal>),*;)*) => {$(
             if sm == $sm {
-                let ours = vec![$(Contender::ours::<$G, kernels::tile<$G>, _, _, _>(device)?),*];
+                let ours = vec![$(Contender::ours::<$G, kernels::tile<$G, $blocks>, _, _, _>(device)?),*];
                 tile_case(device, report, $name, &Contender::with_peer(ours, device, &peer, "tile", $types), sm == 80)?;
             }
         )*};
@@ -221,8 +221,8 @@ pub fn tile(device: &Device, report: &mut Report, sm: u32) -> Result<()> {
 pub fn batched(device: &Device, report: &mut Report) -> Result<()> {
     let peer = peer::load()?;
     macro_rules! run {
-        ($($types:literal: $(<$G:ty, $C:ty, $staged:literal>),*;)*) => {$(
-            let ours = vec![$(Contender::ours::<$G, kernels::batched<$G, $C, $staged>, _, _, _>(device)?),*];
+        ($($types:literal: $(<$G:ty, $staged:literal, $blocks:literal>),*;)*) => {$(
+            let ours = vec![$(Contender::ours::<$G, kernels::batched<$G, $staged, $blocks>, _, _, _>(device)?),*];
             batched_case(device, report, $types, &Contender::with_peer(ours, device, &peer, "batched", $types))?;
         )*};
     }

@@ -13,37 +13,38 @@ pub type Tile<In, Sum, const M: usize, const N: usize, const K: usize, const THR
 pub type Across = (Arrangement<ColMajor, RowMajor>, Sm<90>);
 pub type Fast = (FastAccumulation, Sm<90>);
 
-/// Hands `$consumer` each case: its architecture, its name, the peer's name for its types, and our variants.
+/// Hands `$consumer` each case: its architecture, its name, the peer's name for its types, and our variants,
+/// each with its blocks per SM.
 macro_rules! tile_cases {
     ($consumer:ident) => {
         $consumer! {
-            90, "f16", "f16_f32": Tile<f16, f32, 64, 64, 64, 128>;
-            90, "f16", "f16_f32": Tile<f16, f32, 128, 128, 64, 128>;
-            90, "bf16", "bf16_f32": Tile<bf16, f32, 128, 128, 64, 128>;
-            90, "tf32", "tf32_f32": Tile<tf32, f32, 64, 64, 32, 128>;
-            90, "i8", "i8_i32": Tile<i8, i32, 128, 128, 64, 128>;
-            90, "e4m3", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128>;
-            90, "e4m3 fast", "e4m3_f32": Tile<e4m3, f32, 128, 128, 64, 128, Fast>;
-            90, "f32", "f32": Tile<f32, f32, 64, 64, 32, 64>, Tile<f32, f32, 64, 64, 32, 64, Across>;
-            90, "f64", "f64": Tile<f64, f64, 64, 64, 32, 64>, Tile<f64, f64, 64, 64, 32, 128>, Tile<f64, f64, 64, 64, 32, 256>;
-            90, "c32", "c32": Tile<C32, C32, 32, 32, 32, 32>, Tile<C32, C32, 32, 32, 32, 64, Across>;
-            90, "c64", "c64": Tile<C64, C64, 32, 32, 32, 32>, Tile<C64, C64, 32, 32, 32, 64>, Tile<C64, C64, 32, 32, 32, 128>;
-            80, "f16", "f16_f32": Tile<f16, f32, 64, 64, 64, 64, Sm<80>>, Tile<f16, f32, 64, 64, 64, 128, Sm<80>>;
-            80, "f16", "f16_f32": Tile<f16, f32, 128, 128, 64, 128, Sm<80>>, Tile<f16, f32, 128, 128, 64, 256, Sm<80>>;
-            80, "bf16", "bf16_f32": Tile<bf16, f32, 128, 128, 64, 128, Sm<80>>, Tile<bf16, f32, 128, 128, 64, 256, Sm<80>>;
+            90, "f16", "f16_f32": <Tile<f16, f32, 64, 64, 64, 128>, 1>;
+            90, "f16", "f16_f32": <Tile<f16, f32, 128, 128, 64, 128>, 1>;
+            90, "bf16", "bf16_f32": <Tile<bf16, f32, 128, 128, 64, 128>, 1>;
+            90, "tf32", "tf32_f32": <Tile<tf32, f32, 64, 64, 32, 128>, 1>;
+            90, "i8", "i8_i32": <Tile<i8, i32, 128, 128, 64, 128>, 1>;
+            90, "e4m3", "e4m3_f32": <Tile<e4m3, f32, 128, 128, 64, 128>, 1>;
+            90, "e4m3 fast", "e4m3_f32": <Tile<e4m3, f32, 128, 128, 64, 128, Fast>, 1>;
+            90, "f32", "f32": <Tile<f32, f32, 64, 64, 32, 64, Across>, 1>;
+            90, "f64", "f64": <Tile<f64, f64, 64, 64, 32, 128>, 4>, <Tile<f64, f64, 64, 64, 32, 256>, 3>;
+            90, "c32", "c32": <Tile<C32, C32, 32, 32, 32, 32>, 1>, <Tile<C32, C32, 32, 32, 32, 64, Across>, 1>;
+            90, "c64", "c64": <Tile<C64, C64, 32, 32, 32, 128>, 4>, <Tile<C64, C64, 32, 32, 32, 128>, 6>;
+            80, "f16", "f16_f32": <Tile<f16, f32, 64, 64, 64, 64, Sm<80>>, 1>, <Tile<f16, f32, 64, 64, 64, 128, Sm<80>>, 1>;
+            80, "f16", "f16_f32": <Tile<f16, f32, 128, 128, 64, 128, Sm<80>>, 1>, <Tile<f16, f32, 128, 128, 64, 256, Sm<80>>, 1>;
+            80, "bf16", "bf16_f32": <Tile<bf16, f32, 128, 128, 64, 128, Sm<80>>, 1>, <Tile<bf16, f32, 128, 128, 64, 256, Sm<80>>, 1>;
         }
     };
 }
 pub(crate) use tile_cases;
 
 macro_rules! tile_kernel {
-    ($($sm:literal, $name:literal, $types:literal: $($G:ty),*;)*) => {
+    ($($sm:literal, $name:literal, $types:literal: $(<$G:ty, $blocks:literal>),*;)*) => {
         /// Each block loads one A and one B, and adds up their product `repeats` times, with a barrier each time.
-        #[kernel(sm = G::SM, block = G::BLOCK_DIM, shared = G::SUGGESTED_TILES_SIZE, instances = [$($(<$G>,)*)*])]
-        pub fn tile<G: Gemm>(
+        #[kernel(sm = G::SM, block = G::BLOCK_DIM, shared = G::SUGGESTED_TILES_SIZE, blocks_per_sm = BLOCKS, instances = [$($(<$G, $blocks>,)*)*])]
+        pub fn tile<G: Gemm, const BLOCKS: usize>(
             a: GlobalBatch<G::StoredA, Aligned<RowMajor>>,
             b: GlobalBatch<G::StoredB, Aligned<ColMajor>>,
-            c: GlobalBatchMut<G::StoredC, RowMajor>,
+            c: GlobalBatchMut<G::StoredC, Fixed<PlainC<G>>>,
             repeats: u32,
             shared: SharedMemory,
         ) {
@@ -63,32 +64,34 @@ macro_rules! tile_kernel {
 tile_cases!(tile_kernel);
 
 /// A description for the `batched` suite, whose matrices are all stored as `T`.
-pub type Small<T, Sum, const M: usize, const N: usize, const K: usize, const THREADS: usize, More = ()> =
+pub type Small<T, Sum, const M: usize, const N: usize, const K: usize, const THREADS: usize, More> =
     Blas<(Size<M, N, K>, Precision<T, T, Sum>, Storage<T>, BlockDim<THREADS>, Sm<90>, More)>;
 
-pub type ByRows = Arrangement<RowMajor, ColMajor, RowMajor>;
-pub type WarpByRows = (Warp, ByRows);
+/// The order of C that suits FMA, and the one that suits tensor cores. Odd sizes leave problems less aligned.
+pub type ByCols = MaxAlignment;
+pub type ByRows = (MaxAlignment, OddByRows);
+pub type OddByRows = Arrangement<RowMajor, ColMajor, RowMajor>;
 
-/// Hands `$consumer` each case: its types, and our variants with their order of C and whether C is staged.
+/// Hands `$consumer` each case: its types, and our variants, each with whether C is staged and its blocks per SM.
 macro_rules! batched_cases {
     ($consumer:ident) => {
         $consumer! {
-            "f16": <Small<f16, f32, 16, 16, 16, 128, WarpByRows>, RowMajor, false>, <Small<f16, f32, 16, 16, 16, 128, WarpByRows>, RowMajor, true>;
-            "f16": <Small<f16, f32, 32, 32, 32, 64, ByRows>, RowMajor, false>, <Small<f16, f32, 32, 32, 32, 64, ByRows>, RowMajor, true>;
-            "f16": <Small<f16, f32, 64, 64, 64, 128, ByRows>, RowMajor, false>, <Small<f16, f32, 64, 64, 64, 128, ByRows>, RowMajor, true>;
-            "f16": <Small<f16, f32, 128, 128, 128, 256, ByRows>, RowMajor, false>, <Small<f16, f32, 128, 128, 128, 256, ByRows>, RowMajor, true>;
-            "f32": <Small<f32, f32, 8, 8, 8, 128, Warp>, ColMajor, false>, <Small<f32, f32, 8, 8, 8, 256, Warp>, ColMajor, false>;
-            "f32": <Small<f32, f32, 16, 16, 16, 128, Warp>, ColMajor, false>;
-            "f32": <Small<f32, f32, 32, 32, 32, 64>, ColMajor, false>;
-            "f32": <Small<f32, f32, 17, 19, 23, 64, Warp>, ColMajor, false>;
-            "f32": <Small<f32, f32, 64, 64, 64, 128>, ColMajor, false>, <Small<f32, f32, 64, 64, 64, 64>, ColMajor, false>;
-            "f64": <Small<f64, f64, 8, 8, 8, 128, WarpByRows>, RowMajor, false>;
-            "f64": <Small<f64, f64, 16, 16, 16, 32, ByRows>, RowMajor, false>, <Small<f64, f64, 16, 16, 16, 128, WarpByRows>, RowMajor, false>;
-            "f64": <Small<f64, f64, 32, 32, 32, 128, ByRows>, RowMajor, false>;
-            "f64": <Small<f64, f64, 64, 64, 64, 256, ByRows>, RowMajor, false>, <Small<f64, f64, 64, 64, 64, 128, ByRows>, RowMajor, false>;
-            "f64": <Small<f64, f64, 9, 9, 9, 128, WarpByRows>, RowMajor, false>, <Small<f64, f64, 9, 9, 9, 128, WarpByRows>, RowMajor, true>;
-            "f64": <Small<f64, f64, 56, 9, 56, 128, ByRows>, RowMajor, false>, <Small<f64, f64, 56, 9, 56, 256, ByRows>, RowMajor, true>;
-            "c64": <Small<C64, C64, 16, 16, 16, 64, ByRows>, RowMajor, false>;
+            "f16": <Small<f16, f32, 16, 16, 16, 128, (Warp, ByRows)>, false, 1>;
+            "f16": <Small<f16, f32, 32, 32, 32, 64, ByRows>, false, 1>;
+            "f16": <Small<f16, f32, 64, 64, 64, 128, ByRows>, true, 1>;
+            "f16": <Small<f16, f32, 128, 128, 128, 256, ByRows>, true, 1>;
+            "f32": <Small<f32, f32, 8, 8, 8, 128, (Warp, ByCols)>, false, 16>;
+            "f32": <Small<f32, f32, 16, 16, 16, 128, (Warp, ByCols)>, false, 1>;
+            "f32": <Small<f32, f32, 32, 32, 32, 64, ByCols>, false, 1>, <Small<f32, f32, 32, 32, 32, 128, ByCols>, false, 1>;
+            "f32": <Small<f32, f32, 17, 19, 23, 64, Warp>, false, 16>, <Small<f32, f32, 17, 19, 23, 32, ()>, true, 32>;
+            "f32": <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 1>, <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 6>, <Small<f32, f32, 64, 64, 64, 64, ByCols>, false, 1>;
+            "f64": <Small<f64, f64, 8, 8, 8, 128, (Warp, ByRows)>, false, 1>;
+            "f64": <Small<f64, f64, 16, 16, 16, 32, ByRows>, false, 1>;
+            "f64": <Small<f64, f64, 32, 32, 32, 128, ByRows>, false, 1>;
+            "f64": <Small<f64, f64, 64, 64, 64, 256, ByRows>, false, 1>;
+            "f64": <Small<f64, f64, 9, 9, 9, 128, (Warp, OddByRows)>, false, 1>;
+            "f64": <Small<f64, f64, 56, 9, 56, 128, ByRows>, false, 1>;
+            "c64": <Small<C64, C64, 16, 16, 16, 64, ByRows>, false, 1>;
         }
     };
 }
@@ -112,13 +115,13 @@ fn wait_for<G: Gemm>() {
 }
 
 macro_rules! batched_kernel {
-    ($($types:literal: $(<$G:ty, $C:ty, $staged:literal>),*;)*) => {
+    ($($types:literal: $(<$G:ty, $staged:literal, $blocks:literal>),*;)*) => {
         /// `c[i] = a[i] b[i]`, by a block or by a warp. If `STAGED`, C goes out through shared memory.
-        #[kernel(sm = 90, block = G::BLOCK_DIM, shared = batched_size::<G>(STAGED), instances = [$($(<$G, $C, $staged>,)*)*])]
-        pub fn batched<G: Gemm, C: dx::Form, const STAGED: bool>(
-            a: GlobalBatch<G::StoredA, RowMajor>,
-            b: GlobalBatch<G::StoredB, ColMajor>,
-            c: GlobalBatchMut<G::StoredC, C>,
+        #[kernel(sm = 90, block = G::BLOCK_DIM, shared = batched_size::<G>(STAGED), blocks_per_sm = BLOCKS, instances = [$($(<$G, $staged, $blocks>,)*)*])]
+        pub fn batched<G: Gemm, const STAGED: bool, const BLOCKS: usize>(
+            a: GlobalBatch<G::StoredA, Fixed<PlainA<G>>>,
+            b: GlobalBatch<G::StoredB, Fixed<PlainB<G>>>,
+            c: GlobalBatchMut<G::StoredC, Fixed<PlainC<G>>>,
             _repeats: u32,
             shared: SharedMemory,
         ) {

@@ -28,8 +28,12 @@ fn name_of(item: &str) -> &str {
 }
 
 pub fn uses_local_memory(ptx: &str) -> bool {
-    // Formatting needs a stack, and nobody times a kernel that prints.
-    ptx.contains(".local") && !ptx.contains("vprintf")
+    // Formatting needs a stack, and nobody times a kernel that prints. libm's f64 functions use a few bytes.
+    let sizes = ptx
+        .lines()
+        .filter(|line| line.trim_start().starts_with(".local"))
+        .filter_map(|line| words(line).last()?.parse::<usize>().ok());
+    sizes.sum::<usize>() > 12 && !ptx.contains("vprintf")
 }
 
 impl Module {

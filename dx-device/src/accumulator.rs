@@ -21,7 +21,7 @@ crate::copyable!([G, T] Accumulator<G, T>);
 
 impl<G: Descriptor, T: Element> Default for Accumulator<G, T> {
     /// All zero.
-    #[inline(always)]
+    #[inline]
     fn default() -> Self {
         const {
             require!(G::PLAN.check_registers());
@@ -46,25 +46,25 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
     const SHAPE: [u32; 2] = [G::M as u32, G::N as u32];
 
     /// Sets every element to zero.
-    #[inline(always)]
+    #[inline]
     pub fn clear(&mut self) {
         *self = Self::default();
     }
 
     /// Calls `visit(row, col, value)` for each element that this thread owns.
-    #[inline(always)]
+    #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, T)) {
         Seat::<Whole<G>>::of_thread().for_each_owned(|slot, row, col| visit(row, col, self.registers.get(slot)));
     }
 
     /// `closure(value)` for each element.
-    #[inline(always)]
+    #[inline]
     pub fn map<U: Element>(&self, mut closure: impl FnMut(T) -> U) -> Accumulator<G, U> {
         self.map_indexed(|_, _, value| closure(value))
     }
 
     /// `closure(row, col, value)` for each element. The coordinates are within the M x N tile.
-    #[inline(always)]
+    #[inline]
     pub fn map_indexed<U: Element>(&self, mut closure: impl FnMut(usize, usize, T) -> U) -> Accumulator<G, U> {
         let mut result = Accumulator::default();
         Seat::<Whole<G>>::of_thread()
@@ -73,7 +73,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
     }
 
     /// Each element through [`convert`].
-    #[inline(always)]
+    #[inline]
     pub fn convert<U: Element>(&self) -> Accumulator<G, U> {
         let mut result = Accumulator::default();
         pack::<T, U, _>(&mut result.registers, Self::VALUES, |slot| self.registers.get(slot));
@@ -81,7 +81,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
     }
 
     /// `alpha self + beta other`. If `beta` is zero, `other` may hold anything.
-    #[inline(always)]
+    #[inline]
     #[must_use]
     pub fn axpby(&self, alpha: T, beta: T, other: &Self) -> Self {
         let (mut result, uses_other) = (Self::default(), !is_zero(beta));
@@ -94,7 +94,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
 
     /// Reads every element from `tile`, converting it.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn load<From: Tile>(&mut self, tile: From) {
         const { check_shape::<G, From::Window>() };
         let (_site, window) = (arch::enter(), tile.window(Self::SHAPE));
@@ -111,7 +111,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
 
     /// Writes every element to `tile`, converting it.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn store<To: TileMut>(&self, tile: To) {
         const { check_shape::<G, To::Window>() };
         let (_site, window) = (arch::enter(), tile.window(Self::SHAPE));
@@ -132,7 +132,7 @@ const fn check_shape<G: Descriptor, W: Window>() {
 }
 
 /// The slot of the `index`th value of a run that starts at the thread's `row`th row and `col`th column.
-#[inline(always)]
+#[inline]
 pub(crate) fn slot_in_run(tiling: &Tiling, [row, col]: [u32; 2], axis: usize, index: u32) -> u32 {
     if axis == 0 { tiling.slot(row + index, col) } else { tiling.slot(row, col + index) }
 }

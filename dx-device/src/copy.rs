@@ -16,14 +16,14 @@ const MAX_UNROLLED_STEPS: u32 = 32;
 /// It uses the widest accesses that both sides allow. From global to shared memory it may return before the data
 /// lands, and in any case other threads must not use the data before [`copy_wait`].
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub fn copy<From: Tile, To: TileMut<Element = From::Element>>(from: From, to: To) {
     by_team(Team::block(), from, to, Identity);
 }
 
 /// [`copy`] through a closure, such as [`convert`](crate::convert). Beyond the edge of `from`, it is given zeros.
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub fn copy_with<From: Tile, To: TileMut>(from: From, to: To, closure: impl Fn(From::Element) -> To::Element) {
     by_team(Team::block(), from, to, Closure(closure));
 }
@@ -33,7 +33,7 @@ pub fn copy_with<From: Tile, To: TileMut>(from: From, to: To, closure: impl Fn(F
 /// It also shows wgmma what threads have written to shared memory, which [`sync_threads`](crate::sync_threads) does
 /// not. So call it before a product, however its tiles were filled.
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub fn copy_wait() {
     copy_commit();
     copy_wait_prior::<0>();
@@ -41,7 +41,7 @@ pub fn copy_wait() {
 
 /// Makes a group of the copies that were started since the last group.
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub fn copy_commit() {
     let _site = arch::enter();
     arch::commit_copies();
@@ -49,7 +49,7 @@ pub fn copy_commit() {
 
 /// [`copy_wait`] for the groups from [`copy_commit`], but for the last `NEWEST`, which may stay in flight.
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub fn copy_wait_prior<const NEWEST: usize>() {
     let _site = arch::enter();
     arch::wait_copies::<NEWEST>();
@@ -65,12 +65,12 @@ pub(crate) struct Team {
 }
 
 impl Team {
-    #[inline(always)]
+    #[inline]
     pub fn block() -> Self {
         Self { rank: arch::thread_rank(), size: arch::thread_count() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn warp() -> Self {
         let (Self { rank, size }, full) = (Self::block(), WARP_SIZE as u32);
         Self {
@@ -81,7 +81,7 @@ impl Team {
 }
 
 #[track_caller]
-#[inline(always)]
+#[inline]
 pub(crate) fn by_team<From: Tile, To: TileMut, F>(team: Team, from: From, to: To, transform: F)
 where
     F: Transform<From::Element, Output = To::Element>,
@@ -145,7 +145,7 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
         if Self::IS_ASYNC && size >= 4 { 1 } else { dx_layout::min(other as usize, 16 / size) as u32 }
     };
 
-    #[inline(always)]
+    #[inline]
     fn run(&self) {
         if const { Self::GUIDE.cosize() == 0 } {
             return;
@@ -177,7 +177,7 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn sweep(&self, sweep: Sweep) {
         let (Team { rank, size: threads }, Sweep { axis, length, whole, .. }) = (self.team, sweep);
         let (extent, lines) = (Self::SHAPE[axis], Self::SHAPE[1 - axis]);
@@ -220,7 +220,7 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn step(&self, Sweep { axis, length, as_vector, whole }: Sweep, at: At) {
         let from = Run { at, axis, length, as_vector: as_vector[0], inside: whole || const { From::LAYOUT.is_some() } };
         let to = Run { at, axis, length, as_vector: as_vector[1], inside: whole || const { To::LAYOUT.is_some() } };

@@ -2,55 +2,10 @@
 
 use crate::arch::{self, Address, fail};
 use crate::window::{At, InKernel, Window};
-use crate::{Atomic, AtomicElement, Sealed, Tile, TileMut};
+use crate::{Atomic, AtomicElement, Form, Sealed, Strided, Tile, TileMut};
 use core::marker::PhantomData;
-use dx_core::{ColMajor, Element, Major, RowMajor};
+use dx_core::Element;
 use dx_layout::{Layout, Order};
-
-/// What a kernel knows of a matrix at compile time: [`Strided`], `RowMajor`, `ColMajor` or [`Aligned`].
-///
-/// The launch refuses a matrix that differs. The more a kernel knows, the fewer cases its copies carry.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a form: use Strided, RowMajor, ColMajor or Aligned<_, _>")]
-pub trait Form: Sealed + 'static {
-    #[doc(hidden)]
-    const KNOWN_ORDER: Option<Order>;
-    #[doc(hidden)]
-    const ALIGNMENT: usize = 1;
-    /// The form of the transpose.
-    type Transposed: Form;
-}
-
-/// Any strides.
-pub struct Strided;
-
-/// An order, with every row or column starting on a multiple of `BYTES`.
-pub struct Aligned<Order, const BYTES: usize = 16>(PhantomData<Order>);
-
-impl Sealed for Strided {}
-impl Sealed for RowMajor {}
-impl Sealed for ColMajor {}
-impl<O, const BYTES: usize> Sealed for Aligned<O, BYTES> {}
-
-impl Form for Strided {
-    const KNOWN_ORDER: Option<Order> = None;
-    type Transposed = Self;
-}
-
-impl Form for RowMajor {
-    const KNOWN_ORDER: Option<Order> = Some(Order::RowMajor);
-    type Transposed = ColMajor;
-}
-
-impl Form for ColMajor {
-    const KNOWN_ORDER: Option<Order> = Some(Order::ColMajor);
-    type Transposed = RowMajor;
-}
-
-impl<O: Major, const BYTES: usize> Form for Aligned<O, BYTES> {
-    const KNOWN_ORDER: Option<Order> = Some(O::ORDER);
-    const ALIGNMENT: usize = Layout::row_major(1, 1).aligned(BYTES).alignment(1);
-    type Transposed = Aligned<O::Transposed, BYTES>;
-}
 
 /// A matrix that the kernel reads.
 pub type Global<'k, T, F = Strided> = GlobalView<'k, T, F, false>;
@@ -74,38 +29,38 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
     ///
     /// # Safety
     /// Every element must be global memory that the kernel may use, aligned to its size, and `F` must hold.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn from_raw_parts(address: u64, shape: [usize; 2], strides: [usize; 2]) -> Self {
         Self { address, shape, strides, marker: PhantomData }
     }
 
     /// The number of rows.
-    #[inline(always)]
+    #[inline]
     pub fn rows(self) -> usize {
-        self.shape[0]
+        self.shape()[0]
     }
 
     /// The number of columns.
-    #[inline(always)]
+    #[inline]
     pub fn cols(self) -> usize {
-        self.shape[1]
+        self.shape()[1]
     }
 
     /// The same elements, with rows and columns exchanged.
-    #[inline(always)]
+    #[inline]
     pub fn transposed(self) -> GlobalView<'k, T, F::Transposed, MUT> {
         let ([rows, cols], [down, across]) = (self.shape, self.strides);
         GlobalView { address: self.address, shape: [cols, rows], strides: [across, down], marker: PhantomData }
     }
 
     /// The tile in the `row`th row and `col`th column of tiles.
-    #[inline(always)]
+    #[inline]
     pub fn tile(self, row: usize, col: usize) -> GlobalTile<'k, T, F, MUT> {
         GlobalTile { matrix: self, start: [row, col], counts_tiles: true }
     }
 
     /// The tile whose first element is (`row`, `col`).
-    #[inline(always)]
+    #[inline]
     pub fn tile_at(self, row: usize, col: usize) -> GlobalTile<'k, T, F, MUT> {
         GlobalTile { matrix: self, start: [row, col], counts_tiles: false }
     }
@@ -115,7 +70,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
     /// # Panics
     /// If it is outside the matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn get(self, row: usize, col: usize) -> T {
         let _site = arch::enter();
         // SAFETY: `element` checks the bounds.
@@ -124,14 +79,21 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
 
     /// Reads an element, if it is inside the matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn try_get(self, row: usize, col: usize) -> Option<T> {
         if row < self.rows() && col < self.cols() { Some(self.get(row, col)) } else { None }
     }
 
-    #[inline(always)]
+    #[inline]
+    fn shape(self) -> [usize; 2] {
+        const { if let Some(layout) = F::LAYOUT { Some([layout.rows(), layout.cols()]) } else { None } }
+            .unwrap_or(self.shape)
+    }
+
+    #[inline]
     fn byte_strides(self) -> [u64; 2] {
-        let [down, across] = self.strides;
+        let [down, across] =
+            const { if let Some(layout) = F::LAYOUT { layout.strides() } else { None } }.unwrap_or(self.strides);
         let strides = match F::KNOWN_ORDER {
             Some(Order::RowMajor) => [down, 1],
             Some(Order::ColMajor) => [1, across],
@@ -141,7 +103,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn element(self, row: usize, col: usize) -> Address {
         if row >= self.rows() || col >= self.cols() {
             fail!("({}, {}) is outside a {} x {} matrix", row, col, self.rows(), self.cols());
@@ -151,7 +113,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
 }
 
 /// Wraps, as a tile may start far outside its matrix.
-#[inline(always)]
+#[inline]
 fn displaced(address: u64, [down, across]: [u64; 2], [row, col]: [u64; 2]) -> u64 {
     address.wrapping_add(row.wrapping_mul(down)).wrapping_add(col.wrapping_mul(across))
 }
@@ -162,7 +124,7 @@ impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
     /// # Panics
     /// If it is outside the matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn set(self, row: usize, col: usize, value: T) {
         let _site = arch::enter();
         // SAFETY: `element` checks the bounds.
@@ -174,7 +136,7 @@ impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
     /// # Panics
     /// If it is outside the matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn atomic(self, row: usize, col: usize) -> Atomic<'k, T>
     where
         T: AtomicElement,
@@ -184,7 +146,7 @@ impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
     }
 
     /// The same matrix, for code that only reads.
-    #[inline(always)]
+    #[inline]
     pub fn read_only(self) -> Global<'k, T, F> {
         GlobalView { address: self.address, shape: self.shape, strides: self.strides, marker: PhantomData }
     }
@@ -206,15 +168,16 @@ impl<T: Element, F: Form, const MUT: bool> Tile for GlobalTile<'_, T, F, MUT> {
     type Element = T;
     type Window = GlobalWindow<T, F>;
 
-    #[inline(always)]
+    #[inline]
     fn window(self, shape: [u32; 2]) -> GlobalWindow<T, F> {
         let (matrix, strides, size) = (self.matrix, self.matrix.byte_strides(), size_of::<T>() as u64);
         let start =
             |axis: usize| self.start[axis].wrapping_mul(if self.counts_tiles { shape[axis] as usize } else { 1 });
-        let extent = |axis: usize| matrix.shape[axis].saturating_sub(start(axis)).min(shape[axis] as usize) as u32;
+        let extent = |axis: usize| matrix.shape()[axis].saturating_sub(start(axis)).min(shape[axis] as usize) as u32;
         let misalignment = |axis: usize| {
             let contiguous = F::KNOWN_ORDER.map_or(strides[axis] == size, |order| order.inner_axis() == axis);
-            let lines = (matrix.address | strides[1 - axis]) & !(F::ALIGNMENT as u64 - 1);
+            let lines =
+                matrix.address & !(F::ALIGNMENT as u64 - 1) | strides[1 - axis] & !(F::LINE_ALIGNMENT as u64 - 1);
             if contiguous { (lines | (start(axis) as u64).wrapping_mul(size)) as u32 } else { u32::MAX }
         };
         GlobalWindow {
@@ -235,7 +198,7 @@ impl<T: Element, F: Form, const MUT: bool> Tile for GlobalView<'_, T, F, MUT> {
     type Element = T;
     type Window = GlobalWindow<T, F>;
 
-    #[inline(always)]
+    #[inline]
     fn window(self, [rows, cols]: [u32; 2]) -> GlobalWindow<T, F> {
         if self.rows() > rows as usize || self.cols() > cols as usize {
             fail!("a {} x {} matrix does not fit a {} x {} tile: use its `tile`", self.rows(), self.cols(), rows, cols);
@@ -262,22 +225,22 @@ impl<T: Element, F: Form> Window for GlobalWindow<T, F> {
     const LAYOUT: Option<Layout> = None;
     const HAS_FIXED_ORDER: bool = F::KNOWN_ORDER.is_some();
 
-    #[inline(always)]
+    #[inline]
     fn order(&self) -> Order {
         self.order
     }
 
-    #[inline(always)]
+    #[inline]
     fn allows(&self, axis: usize, length: u32) -> bool {
         length == 1 || self.misalignment[axis] & (length * size_of::<T>() as u32 - 1) == 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn extent(&self) -> [u32; 2] {
         self.extent
     }
 
-    #[inline(always)]
+    #[inline]
     fn address(&self, At { thread, fixed }: At) -> Address {
         let own = arch::opaque_address(displaced(self.address, self.strides, [thread[0].into(), thread[1].into()]));
         // Without a known order, the guess is the one in which accumulators have their runs.

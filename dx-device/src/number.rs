@@ -14,14 +14,14 @@ use dx_core::{Complex, Element, Scalar, bf16, tf32};
 /// assert_eq!(convert::<f32, f16>(0.1).to_f32(), 0.099975586);
 /// assert_eq!(convert::<f64, Complex<f32>>(2.0), Complex::new(2.0, 0.0));
 /// ```
-#[inline(always)]
+#[inline]
 pub fn convert<From: Element, To: Element>(value: From) -> To {
     const { assert!(To::TYPE.complex || !From::TYPE.complex, "a complex number does not convert to a real: take its `re`") };
     cast(value)
 }
 
 /// [`convert`] for branches that a constant rules out: it drops an imaginary part.
-#[inline(always)]
+#[inline]
 pub(crate) fn cast<From: Element, To: Element>(value: From) -> To {
     if const { From::TYPE.is(To::TYPE) } {
         return reinterpret(value);
@@ -34,7 +34,7 @@ pub(crate) fn cast<From: Element, To: Element>(value: From) -> To {
     result.get(0)
 }
 
-#[inline(always)]
+#[inline]
 fn cast_real<From: Element, To: Element>(value: From) -> To {
     if const { From::TYPE.is(To::TYPE) } {
         reinterpret(value)
@@ -56,7 +56,7 @@ fn cast_real<From: Element, To: Element>(value: From) -> To {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn to_i64<T: Element>(value: T) -> i64 {
     match const { T::TYPE.scalar } {
         Scalar::I8 => reinterpret::<T, i8>(value).into(),
@@ -67,7 +67,7 @@ fn to_i64<T: Element>(value: T) -> i64 {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn to_f32<T: Element>(value: T) -> f32 {
     match const { T::TYPE.scalar } {
         Scalar::E4M3 => arch::e4m3_to_f32(reinterpret(value)),
@@ -93,7 +93,7 @@ macro_rules! to_integer {
     };
 }
 
-#[inline(always)]
+#[inline]
 fn from_f32<T: Element>(value: f32) -> T {
     if const { T::TYPE.scalar.is_integer() } {
         return to_integer!(T, value);
@@ -109,7 +109,7 @@ fn from_f32<T: Element>(value: f32) -> T {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn from_f64<T: Element>(value: f64) -> T {
     if const { T::TYPE.scalar.is_integer() } {
         return to_integer!(T, value);
@@ -125,7 +125,7 @@ fn from_f64<T: Element>(value: f64) -> T {
 }
 
 /// Sets the first `count` `To`s of `bag` to the converted `values`, two at a time where an instruction does that.
-#[inline(always)]
+#[inline]
 pub(crate) fn pack<From: Element, To: Element, const WORDS: usize>(
     bag: &mut Bag<WORDS>,
     count: u32,
@@ -155,25 +155,25 @@ pub(crate) trait Working: Element {
 macro_rules! working {
     ($($float:ident $fma:ident $integer:ident;)*) => {$(
         impl Working for $float {
-            #[inline(always)]
+            #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
                 arch::$fma(a, b, self)
             }
 
-            #[inline(always)]
+            #[inline]
             fn times(self, other: Self) -> Self {
                 self * other
             }
         }
 
         impl Working for Complex<$float> {
-            #[inline(always)]
+            #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
                 let re = self.re.plus_product(a.re, b.re).plus_product(-a.im, b.im);
                 Self::new(re, self.im.plus_product(a.re, b.im).plus_product(a.im, b.re))
             }
 
-            #[inline(always)]
+            #[inline]
             fn times(self, other: Self) -> Self {
                 let re = (self.re * other.re).plus_product(-self.im, other.im);
                 Self::new(re, (self.re * other.im).plus_product(self.im, other.re))
@@ -181,12 +181,12 @@ macro_rules! working {
         }
 
         impl Working for $integer {
-            #[inline(always)]
+            #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
                 self.wrapping_add(a.wrapping_mul(b))
             }
 
-            #[inline(always)]
+            #[inline]
             fn times(self, other: Self) -> Self {
                 self.wrapping_mul(other)
             }
@@ -217,7 +217,7 @@ macro_rules! with_working_type {
 pub(crate) use with_working_type;
 
 /// `alpha x`, plus `beta y` if there is a `y`, rounded once to `T`.
-#[inline(always)]
+#[inline]
 pub(crate) fn scale_and_add<T: Element>(alpha: T, x: T, beta: T, y: Option<T>) -> T {
     with_working_type!(T::TYPE.working_with(T::TYPE), W => {
         let scaled = cast::<T, W>(alpha).times(cast(x));
@@ -225,13 +225,13 @@ pub(crate) fn scale_and_add<T: Element>(alpha: T, x: T, beta: T, y: Option<T>) -
     })
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn is_zero<T: Element>(value: T) -> bool {
     with_working_type!(T::TYPE.working_with(T::TYPE), W => cast::<T, W>(value) == <W as Element>::ZERO)
 }
 
 /// A real number is its own conjugate.
-#[inline(always)]
+#[inline]
 pub(crate) fn conjugate<T: Element>(value: T) -> T {
     let mut parts = Vector::of(value);
     if const { T::TYPE.complex } {
@@ -241,7 +241,7 @@ pub(crate) fn conjugate<T: Element>(value: T) -> T {
 }
 
 /// For the parts of complex numbers.
-#[inline(always)]
+#[inline]
 fn negate<T: Element>(value: T) -> T {
     match const { T::TYPE.scalar } {
         Scalar::F64 => reinterpret(-reinterpret::<T, f64>(value)),

@@ -21,31 +21,31 @@ pub struct Shared<'k, T, L> {
 crate::copyable!(['k, T, L] Shared<'k, T, L>);
 
 impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(offset: u32, ld: u32) -> Self {
         Self { offset, origin: 0, ld, marker: PhantomData }
     }
 
     /// The number of rows.
-    #[inline(always)]
+    #[inline]
     pub fn rows(self) -> usize {
         const { L::LAYOUT.rows() }
     }
 
     /// The number of columns.
-    #[inline(always)]
+    #[inline]
     pub fn cols(self) -> usize {
         const { L::LAYOUT.cols() }
     }
 
     /// Where its slice starts, in bytes from the start of shared memory.
-    #[inline(always)]
+    #[inline]
     pub fn offset(self) -> usize {
         self.offset as usize
     }
 
     /// The same elements, with rows and columns exchanged.
-    #[inline(always)]
+    #[inline]
     pub fn transposed(self) -> Shared<'k, T, Transposed<L>> {
         Shared { offset: self.offset, origin: self.origin, ld: self.ld, marker: PhantomData }
     }
@@ -55,7 +55,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     /// # Panics
     /// Unless it lies wholly inside.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn tile<const ROWS: usize, const COLS: usize>(
         self,
         row: usize,
@@ -77,7 +77,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     /// # Panics
     /// If it is outside the matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn get(self, row: usize, col: usize) -> T {
         let _site = arch::enter();
         // SAFETY: `element` checks the bounds.
@@ -89,7 +89,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     /// # Panics
     /// If it is outside the matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn set(self, row: usize, col: usize, value: T) {
         let _site = arch::enter();
         // SAFETY: `element` checks the bounds.
@@ -101,7 +101,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     /// # Panics
     /// If it is outside the matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn atomic(self, row: usize, col: usize) -> Atomic<'k, T>
     where
         T: AtomicElement,
@@ -111,7 +111,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn element(self, row: usize, col: usize) -> Address {
         if row >= self.rows() || col >= self.cols() {
             fail!("({}, {}) is outside a {} x {} tile", row, col, self.rows(), self.cols());
@@ -119,13 +119,13 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         self.address(At { thread: [row as u32, col as u32], fixed: [0; 2] })
     }
 
-    #[inline(always)]
+    #[inline]
     fn unswizzled(self, at: [u32; 2]) -> u32 {
         let inner = const { L::LAYOUT.order().inner_axis() };
         if L::RUNTIME_LD { at[1 - inner] * self.ld + at[inner] } else { L::LAYOUT.unswizzled(at) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn terms(self, layout: &Layout, At { thread, fixed }: At) -> (u32, u32) {
         let (own, known) = if L::RUNTIME_LD {
             (self.origin + self.unswizzled(thread), self.unswizzled(fixed))
@@ -135,14 +135,14 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         (arch::shared_base() + self.offset + own * size_of::<T>() as u32, known * size_of::<T>() as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn shared_address(self, at: At) -> u32 {
         let (own, known) = self.terms(&L::LAYOUT, at);
         arch::opaque(own) + known
     }
 
     /// An address for hardware that applies the swizzle itself, as the thread's term and a constant one.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn unswizzled_address(self, at: At) -> (u32, u32) {
         self.terms(&const { L::LAYOUT.swizzled(Swizzle::NONE) }, at)
     }
@@ -155,7 +155,7 @@ impl<T: Element, L: TileLayout> Tile for Shared<'_, T, L> {
     type Element = T;
     type Window = Self;
 
-    #[inline(always)]
+    #[inline]
     fn window(self, _: [u32; 2]) -> Self {
         self
     }
@@ -165,24 +165,24 @@ impl<T: Element, L: TileLayout> Window for Shared<'_, T, L> {
     type Element = T;
     const LAYOUT: Option<Layout> = Some(L::LAYOUT);
 
-    #[inline(always)]
+    #[inline]
     fn order(&self) -> Order {
         const { L::LAYOUT.order() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn allows(&self, axis: usize, length: u32) -> bool {
         let longest =
             const { [L::LAYOUT.vector_length(0, size_of::<T>()), L::LAYOUT.vector_length(1, size_of::<T>())] };
         length as usize <= longest[axis] && (!L::RUNTIME_LD || self.ld & (length - 1) == 0)
     }
 
-    #[inline(always)]
+    #[inline]
     fn extent(&self) -> [u32; 2] {
         [self.rows() as u32, self.cols() as u32]
     }
 
-    #[inline(always)]
+    #[inline]
     fn address(&self, at: At) -> Address {
         Address::Shared(self.shared_address(at))
     }

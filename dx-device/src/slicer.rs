@@ -32,35 +32,40 @@ impl<'k> SharedMemory<'k> {
     /// # Safety
     /// Only a kernel's entry calls this, once.
     #[doc(hidden)]
-    #[inline(always)]
-    pub unsafe fn of_block() -> Self {
+    #[track_caller]
+    #[inline]
+    pub unsafe fn of_block(declared: usize) -> Self {
+        // Another library's launch may give less. After this check, those of the slices fold away.
+        if (arch::shared_size() as usize) < declared {
+            fail!("the kernel needs {} bytes of shared memory, but the launch gave {}", declared, arch::shared_size());
+        }
         Self { end: Cell::new(0), limit: Cell::new(arch::shared_size()), marker: PhantomData }
     }
 
     /// A and B with the suggested layouts, in `G::SUGGESTED_TILES_SIZE` bytes.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn suggested_tiles<G: Descriptor>(&self) -> Ab<'k, G, SuggestedA<G>, SuggestedB<G>> {
         self.slice_shared_memory_ab_with_layouts::<G, _, _>()
     }
 
     /// A, B and C with plain layouts, in `get_shared_storage_size` bytes.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn slice_shared_memory<G: Descriptor>(&self) -> Abc<'k, G, PlainA<G>, PlainB<G>, PlainC<G>> {
         self.slice_shared_memory_with_layouts::<G, _, _, _>()
     }
 
     /// A and B with plain layouts, in `get_shared_storage_size_ab` bytes.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn slice_shared_memory_ab<G: Descriptor>(&self) -> Ab<'k, G, PlainA<G>, PlainB<G>> {
         self.slice_shared_memory_ab_with_layouts::<G, _, _>()
     }
 
     /// A, B and C with layouts of your choice, in `get_shared_storage_size_with_layouts` bytes.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn slice_shared_memory_with_layouts<G: Descriptor, A: TileLayout, B: TileLayout, C: TileLayout>(
         &self,
     ) -> Abc<'k, G, A, B, C> {
@@ -71,7 +76,7 @@ impl<'k> SharedMemory<'k> {
 
     /// A and B with layouts of your choice, in `get_shared_storage_size_ab_with_layouts` bytes.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn slice_shared_memory_ab_with_layouts<G: Descriptor, A: TileLayout, B: TileLayout>(&self) -> Ab<'k, G, A, B> {
         let [a, b] = self.operands::<G, 2>(const { static_needs::<G, 2>([fixed::<A>(), fixed::<B>()]) });
         (Shared::new(a, 0), Shared::new(b, 0))
@@ -82,7 +87,7 @@ impl<'k> SharedMemory<'k> {
     /// # Panics
     /// If one is too short.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn slice_shared_memory_with_ld<G: Descriptor>(
         &self,
         lda: usize,
@@ -102,7 +107,7 @@ impl<'k> SharedMemory<'k> {
     /// # Panics
     /// If one is too short.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn slice_shared_memory_ab_with_ld<G: Descriptor>(&self, lda: usize, ldb: usize) -> Ab<'k, G, LdA<G>, LdB<G>> {
         let needs = [need_with_ld::<G::StoredA, PlainA<G>>(lda), need_with_ld::<G::StoredB, PlainB<G>>(ldb)];
         let [a, b] = self.operands::<G, 2>(needs);
@@ -111,14 +116,14 @@ impl<'k> SharedMemory<'k> {
 
     /// Slices for a [`Slice`], or for any nest of tuples and arrays of them, in order.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn slice_shared_memory_generic<R: Slices>(&self, slices: R) -> R::Output<'k> {
         slices.take(self)
     }
 
     /// One matrix.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn tile<T: Element, L: TileLayout>(&self) -> Shared<'k, T, L> {
         const { Slice::<T>::for_layout(fixed::<L>()) }.take(self).as_tile()
     }
@@ -128,21 +133,21 @@ impl<'k> SharedMemory<'k> {
     /// # Panics
     /// If that is too short.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn tile_with_ld<T: Element, L: TileLayout>(&self, ld: usize) -> Shared<'k, T, RuntimeLd<L>> {
         Shared::new(self.reserve(need_with_ld::<T, L>(ld)), ld as u32)
     }
 
     /// `len` elements.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn vector<T: Element>(&self, len: usize) -> SharedVector<'k, T> {
         Slice::new(len, size_of::<T>()).take(self)
     }
 
     /// Lends the free memory to `work`, and takes it back after a barrier, for later slices to use again.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn scope<R>(&self, work: impl FnOnce(SharedMemory<'_>) -> R) -> R {
         // With no room left, the outer memory hands out nothing meanwhile.
         let limit = self.limit.replace(self.end.get());
@@ -153,7 +158,7 @@ impl<'k> SharedMemory<'k> {
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn reserve(&self, Need { alignment, bytes }: Need) -> u32 {
         let (end, limit) = (self.end.get() as usize, self.limit.get() as usize);
         match place(end, alignment, bytes) {
@@ -176,7 +181,7 @@ impl<'k> SharedMemory<'k> {
 
     /// The offsets of a description's matrices, which with `Warp` are this warp's own.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn operands<G: Descriptor, const COUNT: usize>(&self, needs: [Need; COUNT]) -> [u32; COUNT] {
         let products = const { (G::PLAN, G::DESCRIPTION.products_per_block()).1 };
         let (mut offsets, mut alignment) = ([0; COUNT], 1);
@@ -231,7 +236,7 @@ const fn static_needs<G: Descriptor, const COUNT: usize>(layouts: [Layout; COUNT
 }
 
 #[track_caller]
-#[inline(always)]
+#[inline]
 fn need_with_ld<T: Element, L: TileLayout>(ld: usize) -> Need {
     let (inner, lines, alignment) = const {
         let (layout, axis) = (<RuntimeLd<L>>::LAYOUT, L::LAYOUT.order().inner_axis());
@@ -254,14 +259,14 @@ pub struct Slice<T> {
 
 impl<T: Element> Slice<T> {
     /// The alignment is in bytes: a power of two, at most 1024. The element's own is the least that a slice gets.
-    #[inline(always)]
+    #[inline]
     pub const fn new(cosize: usize, alignment: usize) -> Self {
         let alignment = if alignment.is_power_of_two() { dx_layout::max(alignment, size_of::<T>()) } else { alignment };
         Self { cosize, alignment, element: PhantomData }
     }
 
     /// The cosize and alignment that `layout` needs.
-    #[inline(always)]
+    #[inline]
     pub const fn for_layout(layout: Layout) -> Self {
         Self::new(layout.cosize(), layout.alignment(size_of::<T>()))
     }
@@ -283,12 +288,12 @@ impl<T> Sealed for Slice<T> {}
 impl<T: Element> Slices for Slice<T> {
     type Output<'k> = SharedVector<'k, T>;
 
-    #[inline(always)]
+    #[inline]
     fn empty<'k>() -> Self::Output<'k> {
         SharedVector { offset: 0, len: 0, marker: PhantomData }
     }
 
-    #[inline(always)]
+    #[inline]
     fn take<'k>(self, shared: &SharedMemory<'k>) -> Self::Output<'k> {
         let offset =
             shared.reserve(Need { alignment: self.alignment, bytes: self.cosize.saturating_mul(size_of::<T>()) });
@@ -301,12 +306,12 @@ impl<R: Slices, const COUNT: usize> Sealed for [R; COUNT] {}
 impl<R: Slices, const COUNT: usize> Slices for [R; COUNT] {
     type Output<'k> = [R::Output<'k>; COUNT];
 
-    #[inline(always)]
+    #[inline]
     fn empty<'k>() -> Self::Output<'k> {
         [R::empty(); COUNT]
     }
 
-    #[inline(always)]
+    #[inline]
     fn take<'k>(self, shared: &SharedMemory<'k>) -> Self::Output<'k> {
         // A loop, as a closure would hide the user's line from a panic.
         let mut taken = Self::empty();
@@ -325,12 +330,12 @@ macro_rules! tuples {
         impl<$First: Slices, $($Rest: Slices),*> Slices for ($First, $($Rest),*) {
             type Output<'k> = ($First::Output<'k>, $($Rest::Output<'k>),*);
 
-            #[inline(always)]
+            #[inline]
             fn empty<'k>() -> Self::Output<'k> {
                 ($First::empty(), $($Rest::empty()),*)
             }
 
-            #[inline(always)]
+            #[inline]
             #[allow(non_snake_case)]
             fn take<'k>(self, shared: &SharedMemory<'k>) -> Self::Output<'k> {
                 let ($First, $($Rest),*) = self;

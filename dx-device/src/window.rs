@@ -36,12 +36,12 @@ pub struct At {
 }
 
 impl At {
-    #[inline(always)]
+    #[inline]
     pub fn along(self, axis: usize) -> u32 {
         self.thread[axis] + self.fixed[axis]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn moved(self, axis: usize, by: u32) -> Self {
         let [row, col] = self.fixed;
         Self { fixed: if axis == 0 { [row + by, col] } else { [row, col + by] }, ..self }
@@ -49,7 +49,7 @@ impl At {
 }
 
 /// `[along, across]` as a row and a column.
-#[inline(always)]
+#[inline]
 pub fn oriented(axis: usize, along: u32, across: u32) -> [u32; 2] {
     if axis == 0 { [along, across] } else { [across, along] }
 }
@@ -82,7 +82,7 @@ pub trait Window: Copy {
     fn address(&self, at: At) -> Address;
 
     /// How many of the run's elements exist.
-    #[inline(always)]
+    #[inline]
     fn present(&self, run: Run) -> u32 {
         // What is left from the thread's origin is compared with constants, so that no coordinate needs a register.
         let (extent, At { thread, fixed }) = (self.extent(), run.at);
@@ -97,7 +97,7 @@ pub trait Window: Copy {
 
     /// # Safety
     /// What the run says of itself must hold.
-    #[inline(always)]
+    #[inline]
     unsafe fn read(&self, run: Run) -> Vector {
         let (present, mut values) = (self.present(run), Vector::ZERO);
         if run.as_vector && present == run.length {
@@ -116,7 +116,7 @@ pub trait Window: Copy {
 
     /// # Safety
     /// As for `read`, and the tile must be writable.
-    #[inline(always)]
+    #[inline]
     unsafe fn write(&self, run: Run, values: Vector) {
         let present = self.present(run);
         if run.as_vector && present == run.length {

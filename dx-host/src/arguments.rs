@@ -38,16 +38,10 @@ impl Binder<'_> {
         Ok(address)
     }
 
-    fn require_aligned<F: Form>(&self, what: &'static str, bytes: usize) -> Result<()> {
-        match bytes % F::ALIGNMENT {
+    fn require_aligned(&self, alignment: usize, what: &'static str, bytes: usize) -> Result<()> {
+        match bytes % alignment {
             0 => Ok(()),
-            excess => Err(Error::Misaligned {
-                kernel: self.kernel,
-                parameter: self.names[0],
-                alignment: F::ALIGNMENT,
-                what,
-                excess,
-            }),
+            excess => Err(Error::Misaligned { kernel: self.kernel, parameter: self.names[0], alignment, what, excess }),
         }
     }
 
@@ -58,6 +52,17 @@ impl Binder<'_> {
     ) -> Result<GlobalView<'static, M::Element, F, MUT>> {
         let (shape, mut strides) = ([matrix.rows(), matrix.cols()], matrix.strides);
         let address = self.admit::<M::Element>(matrix.memory().span(), matrix.start, len, MUT)?;
+        if let Some(layout) = F::LAYOUT {
+            let expected = ([layout.rows(), layout.cols()], layout.strides().unwrap_or_default());
+            if shape != expected.0 || (0..2).any(|axis| shape[axis] > 1 && strides[axis] != expected.1[axis]) {
+                return Err(Error::WrongLayout {
+                    kernel: self.kernel,
+                    parameter: self.names[0],
+                    expected,
+                    found: (shape, strides),
+                });
+            }
+        }
         if let Some(inner) = F::KNOWN_ORDER.filter(|_| len > 0).map(|order| order.inner_axis()) {
             if shape[inner] > 1 && strides[inner] != 1 {
                 let order = ["column", "row"][inner];
@@ -66,8 +71,8 @@ impl Binder<'_> {
             if shape[1 - inner] == 1 {
                 strides[1 - inner] = 0;
             }
-            self.require_aligned::<F>("start", address as usize)?;
-            self.require_aligned::<F>("leading dimension", strides[1 - inner] * size_of::<M::Element>())?;
+            self.require_aligned(F::ALIGNMENT, "start", address as usize)?;
+            self.require_aligned(F::LINE_ALIGNMENT, "leading dimension", strides[1 - inner] * size_of::<M::Element>())?;
         }
         // SAFETY: the matrix lies in its memory, which the launch borrows, and the form was just checked.
         Ok(unsafe { GlobalView::from_raw_parts(address, shape, strides) })
@@ -79,7 +84,7 @@ impl Binder<'_> {
     ) -> Result<BatchView<'static, M::Element, F, MUT>> {
         let (first, stride) =
             (self.matrix(&batch.first, batch.cosize() as usize)?, if batch.len() > 1 { batch.stride } else { 0 });
-        self.require_aligned::<F>("stride between matrices", stride * size_of::<M::Element>())?;
+        self.require_aligned(F::ALIGNMENT, "stride between matrices", stride * size_of::<M::Element>())?;
         // SAFETY: as for the first matrix.
         Ok(unsafe { BatchView::from_raw_parts(first, batch.len(), stride) })
     }

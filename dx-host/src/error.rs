@@ -44,6 +44,14 @@ pub enum Error {
     /// A matrix is not in the order that the kernel's parameter names.
     #[error("`{parameter}` of kernel `{kernel}` must be {order}-major, but its strides are {strides:?}")]
     WrongOrder { kernel: &'static str, parameter: &'static str, order: &'static str, strides: [usize; 2] },
+    /// A matrix has another shape or other strides than the kernel's parameter fixes.
+    #[error("`{parameter}` of kernel `{kernel}` must have the shape and strides {expected:?}, but has {found:?}")]
+    WrongLayout {
+        kernel: &'static str,
+        parameter: &'static str,
+        expected: ([usize; 2], [usize; 2]),
+        found: ([usize; 2], [usize; 2]),
+    },
     /// A matrix is less aligned than the kernel's parameter says.
     #[error(
         "`{parameter}` of kernel `{kernel}` must be aligned to {alignment} bytes, but its {what} is {excess} bytes past a multiple"

@@ -16,10 +16,10 @@ impl Kernel {
             .collect()
     }
 
-    fn call(&self, function: &TokenStream) -> TokenStream {
+    fn call(&self, function: &TokenStream, bounds: &TokenStream) -> TokenStream {
         let mut variables = self.variables().into_iter();
         let arguments = self.function.sig.inputs.iter().map(|argument| match is_shared_memory(argument) {
-            true => quote!(unsafe { ::dx::SharedMemory::of_block() }),
+            true => quote!(unsafe { ::dx::SharedMemory::of_block(const { #bounds.shared }) }),
             false => variables.next().map(|variable| quote!(#variable)).unwrap_or_default(),
         });
         quote!(#function(#(#arguments),*))
@@ -31,7 +31,7 @@ impl Kernel {
         for (kernel, instances) in self.instances() {
             let (variables, types) = (self.variables(), self.parameter_types(&kernel));
             for Instance { symbol, bounds, function } in instances {
-                let (call, bounds_symbol) = (self.call(&function), format!("dx_bounds_{symbol}"));
+                let (call, bounds_symbol) = (self.call(&function, &bounds), format!("dx_bounds_{symbol}"));
                 entries.extend(quote! {
                     const _: () = {
                         const __DX_BOUNDS: ::dx::__private::Bounds = #bounds;
@@ -98,7 +98,7 @@ impl Kernel {
         let checks =
             instances.iter().map(|Instance { bounds, .. }| quote!(const _: ::dx::__private::Bounds = #bounds;));
         let rows = instances.iter().map(|Instance { symbol, bounds, function }| {
-            let (ptx, call) = (ptx(symbol), self.call(function));
+            let (ptx, call) = (ptx(symbol), self.call(function, bounds));
             quote! {
                 ::dx::__private::Instance { bounds: #bounds, symbol: #symbol, ptx: #ptx, run: |(#(#variables,)*)| #call }
             }

@@ -46,14 +46,14 @@ pub trait Lines {
     fn finish(&self, stored: Self::Stored) -> Self::Compute;
 
     /// Whether a run-time leading dimension keeps the vectors that the layout allows.
-    #[inline(always)]
+    #[inline]
     fn keeps_vectors(&self) -> bool {
         self.tile().allows(LINE, Self::VECTOR[LINE]) && self.tile().allows(K, Self::VECTOR[K])
     }
 
     /// Calls `take(line, k, value)` for the patch. Beyond K values are zero, and beyond the last line they are those
     /// of another. `VECTORS` says that [`Self::keeps_vectors`] holds.
-    #[inline(always)]
+    #[inline]
     fn read<const VECTORS: bool>(&self, patch: Patch, mut take: impl FnMut(u32, u32, Self::Compute)) {
         let (tile, axis) = (self.tile(), const { Self::LAYOUT.order().inner_axis() });
         let extent = tile.extent();
@@ -77,7 +77,7 @@ pub trait Lines {
 }
 
 /// Pulls a piece of `size` back into the tile, along each axis where it may have left it.
-#[inline(always)]
+#[inline]
 pub fn clamped(mut at: At, may_overhang: [bool; 2], extent: [u32; 2], size: [u32; 2]) -> At {
     for axis in 0..2 {
         if may_overhang[axis] {
@@ -95,12 +95,12 @@ impl<Stored: Element, L: TileLayout, Load: Transform<Stored>, Compute: Element> 
     type Layout = L;
     const IS_AS_STORED: bool = Load::IS_IDENTITY && Stored::TYPE.is(Compute::TYPE);
 
-    #[inline(always)]
+    #[inline]
     fn tile(&self) -> Shared<'_, Stored, L> {
         self.tile
     }
 
-    #[inline(always)]
+    #[inline]
     fn finish(&self, stored: Stored) -> Compute {
         convert(self.load.apply(stored))
     }
@@ -108,7 +108,7 @@ impl<Stored: Element, L: TileLayout, Load: Transform<Stored>, Compute: Element> 
 
 /// Calls `step(moving, fixed, length)` for pieces of K that start at `moving + fixed`: all of `size`, but for a
 /// shorter last one. At most `unrolled` of them stand in a row in the code.
-#[inline(always)]
+#[inline]
 pub fn for_each_step(k: u32, size: u32, unrolled: u32, mut step: impl FnMut(u32, u32, u32)) {
     let steps = k / size;
     let in_loop = if steps >= 2 * unrolled { steps / unrolled * unrolled } else { 0 };

@@ -21,7 +21,7 @@ const fn step_size<S: Schedule, W, A: Lines, B: Lines>() -> u32 {
     size as u32
 }
 
-#[inline(always)]
+#[inline]
 pub fn multiply<S: Schedule, W: Working, A: Lines, B: Lines, const VECTORS: bool>(
     seat: Seat<S>,
     a: &A,
@@ -31,8 +31,11 @@ pub fn multiply<S: Schedule, W: Working, A: Lines, B: Lines, const VECTORS: bool
     let (Tiling([rows, cols]), [first_row, first_col]) = (S::TILING, seat.thread_origin());
     let size = const { step_size::<S, W, A, B>() };
     let unrolled = const {
-        let per_step = S::TILING.values() * step_size::<S, W, A, B>() as usize * W::TYPE.parts().pow(2);
-        1 << max(1, UNROLLED / per_step).ilog2()
+        let (Tiling([rows, cols]), size) = (S::TILING, step_size::<S, W, A, B>() as usize);
+        let (products, loaded) = (S::TILING.values() * size, (rows.count + cols.count) as usize * size);
+        // ptxas starts as many of a round's loads at once as it can, and their registers cost occupancy.
+        let by_loads = max(256 / size_of::<W>(), 4 * S::TILING.values()) / loaded;
+        1 << max(1, dx_layout::min(by_loads, UNROLLED / products / W::TYPE.parts().pow(2))).ilog2()
     };
     for_each_step(S::G::K as u32, size, unrolled, |moving, fixed, length| {
         let patch = |split: &Split, first: u32, index: u32| Patch {

@@ -34,7 +34,7 @@ struct Blocks {
 
 type Part<G> = <<G as Descriptor>::C as Element>::Real;
 
-#[inline(always)]
+#[inline]
 pub fn multiply<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>(
     seat: Seat<S>,
     a: &A,
@@ -90,17 +90,17 @@ impl<S: Schedule> Mma<S> {
     const CHUNK: u32 = 4 * Self::PER_LANE;
     const IS_DOUBLE: bool = Self::INSTRUCTION.types[0].is(Scalar::F64);
 
-    #[inline(always)]
+    #[inline]
     fn register<const WORDS: usize>(bag: &Bag<WORDS>, index: u32) -> u64 {
         if Self::IS_DOUBLE { bag.get(index) } else { bag.get::<u32>(index).into() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn set_register<const WORDS: usize>(bag: &mut Bag<WORDS>, index: u32, bits: u64) {
         if Self::IS_DOUBLE { bag.set(index, bits) } else { bag.set(index, bits as u32) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn keep<A: Lines>(bag: &mut Registers, band: u32, fragments: [Fragment; 2]) {
         let parts = const { A::Compute::TYPE.parts() };
         for index in 0..4 * parts {
@@ -112,7 +112,7 @@ impl<S: Schedule> Mma<S> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn kept<A: Lines>(bag: &Registers, band: u32) -> [Fragment; 2] {
         let (parts, mut fragments) = (const { A::Compute::TYPE.parts() }, [[[0; 2]; 2]; 2]);
         for index in 0..4 * parts {
@@ -123,7 +123,7 @@ impl<S: Schedule> Mma<S> {
     }
 
     /// `ROLE` is 0 for A and 1 for B.
-    #[inline(always)]
+    #[inline]
     fn load<F: Lines, const ROLE: usize, const VECTORS: bool>(factor: &F, lane: u32, blocks: Blocks) -> [Fragment; 2] {
         let (axis, takes_stored) = const {
             let (axis, size) = (F::LAYOUT.order().inner_axis(), size_of::<F::Stored>());
@@ -139,7 +139,7 @@ impl<S: Schedule> Mma<S> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn load_matrices<F: Lines, const ROLE: usize>(factor: &F, lane: u32, blocks: Blocks) -> [Fragment; 2] {
         // The four matrices come in the order of the instruction's registers.
         let place = |matrix: u32| if ROLE == 0 { [matrix % 2, matrix / 2] } else { [matrix / 2, matrix % 2] };
@@ -161,7 +161,7 @@ impl<S: Schedule> Mma<S> {
         fragments
     }
 
-    #[inline(always)]
+    #[inline]
     fn load_elements<F: Lines, const ROLE: usize, const VECTORS: bool>(
         factor: &F,
         lane: u32,
@@ -195,7 +195,7 @@ impl<S: Schedule> Mma<S> {
     }
 
     /// Adds one step to the 16 x 8 block of C whose four values start at `slot`. Complex numbers take four products.
-    #[inline(always)]
+    #[inline]
     fn accumulate<A: Lines, B: Lines>(sum: &mut Registers, slot: u32, a: [Fragment; 2], b: Fragment, length: u32) {
         let parts = const { <S::G as Descriptor>::C::TYPE.parts() as u32 };
         for a_part in 0..const { A::Compute::TYPE.parts() } {
@@ -224,7 +224,7 @@ impl<S: Schedule> Mma<S> {
     }
 
     /// The parts of complex numbers reach tensor cores as f64, or as pairs of f16.
-    #[inline(always)]
+    #[inline]
     fn negated_if(negated: bool, bits: u64) -> u64 {
         match negated {
             false => bits,
@@ -234,7 +234,7 @@ impl<S: Schedule> Mma<S> {
     }
 
     /// Covers 16 rows and two chunks with an instruction that may take only half of each.
-    #[inline(always)]
+    #[inline]
     fn issue(block: &mut Bag<8>, a: [u64; 4], b: [u64; 2], length: u32) {
         let [m, _, k] = Self::INSTRUCTION.shape;
         let registers = (m / 4 * size_of::<Part<S::G>>() / if Self::IS_DOUBLE { 8 } else { 4 }) as u32;

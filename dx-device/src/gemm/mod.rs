@@ -27,14 +27,14 @@ use wgmma::Wgmma;
 /// again, and before threads read one another's C.
 pub trait Gemm: Descriptor {
     /// An accumulator that is all zero.
-    #[inline(always)]
+    #[inline]
     fn accumulator() -> Accumulator<Self> {
         Accumulator::default()
     }
 
     /// `sum += A B`.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn execute(a: impl Operand<Self::StoredA>, b: impl Operand<Self::StoredB>, sum: &mut Accumulator<Self>) {
         let _site = arch::enter();
         multiply(
@@ -47,7 +47,7 @@ pub trait Gemm: Descriptor {
 
     /// `A B`, in a new accumulator.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn execute_new(a: impl Operand<Self::StoredA>, b: impl Operand<Self::StoredB>) -> Accumulator<Self> {
         let mut sum = Self::accumulator();
         Self::execute(a, b, &mut sum);
@@ -56,7 +56,7 @@ pub trait Gemm: Descriptor {
 
     /// `C = alpha A B + beta C`, with C in shared memory, apart from A and B. If `beta` is zero, C is not read.
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     fn execute_shared<C>(
         alpha: Self::C,
         a: impl Operand<Self::StoredA>,
@@ -80,7 +80,7 @@ pub trait Gemm: Descriptor {
     }
 
     /// The instruction that these operands get. `INSTRUCTION` is the best that any get.
-    #[inline(always)]
+    #[inline]
     fn instruction_for<A: Operand<Self::StoredA>, B: Operand<Self::StoredB>>(_: &A, _: &B) -> Instruction {
         Wgmma::<Whole<Self>, LinesOfA<Self, A>, LinesOfB<Self, B>>::INSTRUCTION
     }
@@ -100,14 +100,14 @@ type LinesOfB<'a, G, B> = Factor<
     <G as Descriptor>::B,
 >;
 
-#[inline(always)]
+#[inline]
 fn lines_of_a<G: Descriptor, A: Operand<G::StoredA>>(a: &A) -> LinesOfA<'_, G, A> {
     const { require!(G::DESCRIPTION.check_shape(Role::A, &A::Layout::LAYOUT)) };
     let (tile, load, _) = a.parts();
     Factor { tile, load, compute: PhantomData }
 }
 
-#[inline(always)]
+#[inline]
 fn lines_of_b<G: Descriptor, B: Operand<G::StoredB>>(b: &B) -> LinesOfB<'_, G, B> {
     const { require!(G::DESCRIPTION.check_shape(Role::B, &B::Layout::LAYOUT)) };
     let (tile, load, _) = b.parts();
@@ -115,7 +115,7 @@ fn lines_of_b<G: Descriptor, B: Operand<G::StoredB>>(b: &B) -> LinesOfB<'_, G, B
 }
 
 #[track_caller]
-#[inline(always)]
+#[inline]
 fn take_seat<S: Schedule>() -> Seat<S> {
     let (threads, needed) = (arch::thread_count() as usize, const { S::G::BLOCK_DIM.count() });
     if S::G::WARP_SCOPE && !threads.is_multiple_of(WARP_SIZE) {
@@ -128,7 +128,7 @@ fn take_seat<S: Schedule>() -> Seat<S> {
     Seat::of_thread()
 }
 
-#[inline(always)]
+#[inline]
 fn multiply<S: Schedule, A: Lines, B: Lines>(seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
     if !seat.is_active() {
         return;
@@ -150,7 +150,7 @@ fn multiply<S: Schedule, A: Lines, B: Lines>(seat: Seat<S>, a: &A, b: &B, sum: &
     arch::pin(&mut sum.0[..words], as_pairs);
 }
 
-#[inline(always)]
+#[inline]
 fn multiply_from_registers<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>(
     seat: Seat<S>,
     a: &A,
@@ -168,7 +168,7 @@ fn multiply_from_registers<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>
 }
 
 /// `C = alpha sum + beta C`, for one pass.
-#[inline(always)]
+#[inline]
 fn update<G: Descriptor, C>(seat: Seat<InPasses<G>>, alpha: G::C, sum: &Registers, beta: G::C, c: &C)
 where
     C: Operand<G::StoredC, Store: Transform<G::C>>,

@@ -39,7 +39,7 @@ pub struct Seat<S> {
 crate::copyable!([S] Seat<S>);
 
 impl<S: Schedule> Seat<S> {
-    #[inline(always)]
+    #[inline]
     pub fn of_thread() -> Self {
         let (rank, lanes) = (arch::thread_rank(), WARP_SIZE as u32);
         let warp = if S::G::WARP_SCOPE { 0 } else { rank / lanes };
@@ -47,25 +47,25 @@ impl<S: Schedule> Seat<S> {
     }
 
     /// Whether the warp takes part.
-    #[inline(always)]
+    #[inline]
     pub fn is_active(self) -> bool {
         self.warp < const { S::TILING.warps() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn warp_origin(self) -> [u32; 2] {
         let [row, col] = S::TILING.warp_origin(self.warp);
         [self.pass_origin[0] + row, self.pass_origin[1] + col]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn thread_origin(self) -> [u32; 2] {
         let ([row, col], Tiling([rows, cols])) = (self.warp_origin(), S::TILING);
         [row + rows.lane_offset(self.lane), col + cols.lane_offset(self.lane)]
     }
 
     /// Visits the thread's rows and columns in `steps`, but for those beyond M or N.
-    #[inline(always)]
+    #[inline]
     fn walk(self, steps: [u32; 2], mut visit: impl FnMut([u32; 2], At)) {
         if !self.is_active() {
             return;
@@ -84,14 +84,14 @@ impl<S: Schedule> Seat<S> {
     }
 
     /// Calls `visit(slot, row, col)` for each element that the thread owns.
-    #[inline(always)]
+    #[inline]
     pub fn for_each_owned(self, mut visit: impl FnMut(u32, usize, usize)) {
         self.walk([1, 1], |[row, col], at| visit(S::TILING.slot(row, col), at.along(0) as usize, at.along(1) as usize));
     }
 
     /// Visits what the thread owns in the longest runs that `window` allows, each with the thread's own numbers of
     /// its first row and column.
-    #[inline(always)]
+    #[inline]
     pub fn for_each_run<W: Window>(self, window: &W, mut visit: impl FnMut(Run, [u32; 2])) {
         let [rows, cols] = window.extent();
         let whole = rows as usize == S::G::M && cols as usize == S::G::N;

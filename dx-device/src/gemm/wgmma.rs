@@ -54,7 +54,7 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
     };
 
     /// Calls `visit(row, col, width, first_word)` for each instruction of one step.
-    #[inline(always)]
+    #[inline]
     fn for_each_piece(mut visit: impl FnMut(u32, u32, u32, usize)) {
         let rows = S::TILING.0[0];
         for band in 0..rows.count / 2 {
@@ -66,13 +66,13 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn describe<F: Lines>(factor: &F, layout: Canonical, at: At) -> MatrixDescriptor {
         let (own, known) = factor.tile().unswizzled_address(at);
         MatrixDescriptor::new(own, layout).advanced(known)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn multiply(mut seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
         seat.warp = if const { S::TILING.warps() == 4 } { 0 } else { arch::uniform_warp_index() / 4 * 4 };
         let ([first_row, first_col], k_step) = (seat.warp_origin(), Self::INSTRUCTION.shape[2] as u32);
@@ -110,7 +110,7 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
 }
 
 /// Waits for the wgmmas that `issue` starts on `registers`.
-#[inline(always)]
+#[inline]
 fn in_flight(registers: &mut [u32], issue: impl FnOnce(&mut [u32])) {
     arch::pin(registers, false);
     arch::wgmma_fence();

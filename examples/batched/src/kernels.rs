@@ -6,9 +6,9 @@ pub type Product = Blas<(Size<8, 8, 8>, MaxAlignment, Warp, BlockDim<256>, Sm<75
 /// `c[i] = a[i] b[i]`.
 #[kernel(block = Product::BLOCK_DIM, shared = Product::SUGGESTED_TILES_SIZE)]
 pub fn batched(
-    a: GlobalBatch<f32, Aligned<RowMajor>>,
-    b: GlobalBatch<f32, Aligned<ColMajor>>,
-    c: GlobalBatchMut<f32, ColMajor>,
+    a: GlobalBatch<f32, Fixed<PlainA<Product>>>,
+    b: GlobalBatch<f32, Fixed<PlainB<Product>>>,
+    c: GlobalBatchMut<f32, Fixed<PlainC<Product>>>,
     shared: SharedMemory,
 ) {
     let (tile_a, tile_b) = shared.suggested_tiles::<Product>();

@@ -1,0 +1,11 @@
+//! Tests that launch kernels, on the device that `DX_DEVICE` names. They mirror `src/kernels/`.
+
+mod accumulators;
+mod basics;
+mod copies;
+mod faults;
+mod instructions;
+mod launches;
+mod numbers;
+mod products;
+mod slicing;
