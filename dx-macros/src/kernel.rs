@@ -1,7 +1,7 @@
 //! `#[kernel]`: the function, a type of the same name, and what the host and the GPU build have in common.
 
 use crate::options::Options;
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use syn::spanned::Spanned;
@@ -103,6 +103,11 @@ impl Kernel {
         &self.function.sig.ident
     }
 
+    /// Errors point at the kernel's name, while names resolve as in the rest of the expansion.
+    fn place(&self) -> Span {
+        Span::call_site().located_at(self.name().span())
+    }
+
     /// Each type that users launch, with its instance for each architecture.
     pub fn instances(&self) -> Vec<(TokenStream, Vec<Instance>)> {
         let name = self.name();
@@ -116,7 +121,7 @@ impl Kernel {
                 }
                 Instance {
                     symbol: format!("{}_{index}_{sm_index}", self.symbol),
-                    bounds: quote_spanned!(name.span()=> __dx_bounds::<#(#all),*>(#sm)),
+                    bounds: quote_spanned!(self.place()=> __dx_bounds::<#(#all),*>(#sm)),
                     function: quote!(#name::<#(#all),*>),
                 }
             });
@@ -139,7 +144,7 @@ impl Kernel {
                 }
             }
         });
-        let check = quote_spanned!(name.span()=> ::dx::__private::Bounds::new(sm, block, shared, blocks_per_sm));
+        let check = quote_spanned!(self.place()=> ::dx::__private::Bounds::new(sm, block, shared, blocks_per_sm));
         // The builder gives the crate that it makes of the kernels this name.
         let is_gpu_build = std::env::var("CARGO_CRATE_NAME").is_ok_and(|name| name == "dx_kernels");
         let entries = if is_gpu_build { self.gpu_entries() } else { self.host_entries() };

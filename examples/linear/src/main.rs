@@ -2,6 +2,8 @@
 
 mod kernels;
 mod npy;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -55,8 +57,11 @@ fn inputs(options: &Options) -> Result<Inputs> {
 }
 
 fn main() -> Result<()> {
-    let options = Options::parse();
-    let Inputs { a: (a, a_order), b: (b, b_order), bias } = inputs(&options)?;
+    run(&Options::parse())
+}
+
+fn run(options: &Options) -> Result<()> {
+    let Inputs { a: (a, a_order), b: (b, b_order), bias } = inputs(options)?;
     let ((m, k), n) = (a.dim(), b.ncols());
     let device = Device::best()?;
     let launcher = linear::on(&device)?;
@@ -69,9 +74,9 @@ fn main() -> Result<()> {
     let device_bias = upload::<f32>(&device, &bias, Layout::row_major(1, n))?.into_memory();
     let mut y = poisoned::<f32>(&device, Layout::row_major(m, n))?;
     let grid = (m.div_ceil(Product::<90>::M), n.div_ceil(Product::<90>::N));
-    let mut run = || device.time(|| launcher.enqueue(grid, (&device_a, &device_b, &device_bias, &mut y)));
+    let mut timed = || device.time(|| launcher.enqueue(grid, (&device_a, &device_b, &device_bias, &mut y)));
     // A GPU's first launch also loads the kernel.
-    let time = if device.is_gpu() { run().and_then(|_| run())? } else { run()? };
+    let time = if device.is_gpu() { timed().and_then(|_| timed())? } else { timed()? };
 
     let gelu = |x: f64| 0.5 * x * (1.0 + libm::erf(x * std::f64::consts::FRAC_1_SQRT_2));
     let error = relative_error(&download(&y)?, &(product(&a, &b) + &bias).mapv(|x| Number::from(gelu(x.re))));

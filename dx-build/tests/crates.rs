@@ -1,0 +1,117 @@
+//! Builds and runs crates as a user writes them. They share one target folder, so dx is compiled once.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const BUILD: &str = "fn main() { dx_build::kernels(); }";
+
+fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+struct Crate(PathBuf);
+
+impl Crate {
+    fn new(name: &str, dependencies: &str, files: &[(&str, &str)]) -> Self {
+        let this = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join("user crates").join(name));
+        let _ = fs::remove_dir_all(&this.0);
+        let (dx, builder) = (checkout().join("dx-gemm"), checkout().join("dx-build"));
+        let manifest = format!(
+            "[package]\nname = {name:?}\nedition = \"2024\"\n[workspace]\n[profile.dev]\ndebug = false\n\
+             [build-dependencies]\ndx-build.path = {builder:?}\n\
+             [dependencies]\ndx = {{ package = \"dx-gemm\", path = {dx:?} }}\n{dependencies}"
+        );
+        this.write("Cargo.toml", &manifest);
+        this.write("Cargo.lock", &fs::read_to_string(checkout().join("Cargo.lock")).unwrap());
+        files.iter().for_each(|(path, text)| this.write(path, text));
+        this
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        fs::create_dir_all(self.0.join(path).parent().unwrap()).unwrap();
+        fs::write(self.0.join(path), text).unwrap();
+    }
+
+    /// Whether it succeeded, and all that it printed.
+    fn cargo(&self, command: &str) -> (bool, String) {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .arg(command)
+            .current_dir(&self.0)
+            .env("CARGO_TARGET_DIR", self.0.with_file_name("target"))
+            .env("CARGO_TERM_COLOR", "never");
+        let output = cargo.output().unwrap();
+        (output.status.success(), String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned())
+    }
+
+    #[track_caller]
+    fn expect(&self, command: &str, succeeds: bool, texts: &[&str]) -> String {
+        let (succeeded, output) = self.cargo(command);
+        assert!(
+            succeeded == succeeds && texts.iter().all(|text| output.contains(text)),
+            "expected {texts:?} in:\n{output}"
+        );
+        output
+    }
+}
+
+fn first_rust_block(page: &str) -> String {
+    let text = fs::read_to_string(checkout().join(page)).unwrap();
+    text.split("```rust\n").nth(1).unwrap().split("```").next().unwrap().into()
+}
+
+#[test]
+fn the_crate_of_the_readme_and_the_guide_runs() {
+    let (kernels, main) = (first_rust_block("README.md"), first_rust_block("docs/guide.md"));
+    let user = Crate::new("first", "", &[("build.rs", BUILD), ("src/kernels.rs", &kernels), ("src/main.rs", &main)]);
+    assert!(!user.expect("run", true, &["y[0] = 70"]).contains("warning"));
+    assert!(!user.expect("build", true, &[]).contains("Compiling first"), "nothing changed, so nothing is built");
+}
+
+#[test]
+fn a_library_holds_kernels_and_follows_its_dependency() {
+    let constant = |value| format!("#![no_std]\npub const VALUE: u32 = {value};\n");
+    let numbers = Crate::new("plain-numbers", "", &[("src/lib.rs", &constant(123456))]);
+    numbers.write("Cargo.toml", "[package]\nname = \"plain-numbers\"\nedition = \"2024\"\n[workspace]\n");
+    let kernel = "use dx::prelude::*;\n#[kernel(block = 1)]\npub fn put(out: GlobalVectorMut<u32>) { out.set(0, plain_numbers::VALUE); }";
+    let files = [
+        ("build.rs", "fn main() { dx_build::Builder::new().dependency(\"plain-numbers\").build(); }"),
+        ("src/lib.rs", "pub mod kernels;"),
+        ("src/kernels.rs", "pub mod inner;"),
+        ("src/kernels/inner.rs", kernel),
+    ];
+    Crate::new("library", "plain-numbers.path = \"../plain-numbers\"", &files);
+    let main = r#"
+        use library::kernels::inner::put;
+        fn main() -> Result<(), dx::Error> {
+            let device = dx::Device::best()?;
+            let mut out = device.zeros(1)?;
+            put::launch(&device, 1, (&mut out,))?;
+            let value = out.to_vec()?[0].to_string();
+            println!("{value}, in the PTX: {}", <put as dx::Kernel>::INSTANCES[0].ptx.unwrap().contains(&value));
+            Ok(())
+        }"#;
+    let user = Crate::new("application", "library.path = \"../library\"", &[("src/main.rs", main)]);
+    user.expect("run", true, &["123456, in the PTX: true"]);
+    numbers.write("src/lib.rs", &constant(654321));
+    user.expect("run", true, &["654321, in the PTX: true"]);
+}
+
+#[test]
+fn what_only_the_gpu_build_sees_reaches_the_user() {
+    let user = Crate::new("mistaken", "", &[("build.rs", BUILD), ("src/lib.rs", "pub mod kernels;")]);
+    user.expect("check", false, &["there is no", "src/kernels.rs"]);
+    let with_body = |body: &str| {
+        let start = "use dx::prelude::*;\n#[kernel(block = 32, shared = 999)]\npub fn k(out: GlobalMut<f32>, shared: SharedMemory) {\n";
+        user.write("src/kernels.rs", &format!("{start}{body}\n}}"));
+    };
+    with_body("out.set(0, 0, std::process::id() as f32);");
+    user.expect("check", false, &["do not compile for the GPU", "src/kernels.rs:4", "`std`"]);
+    with_body(
+        "type G = Blas<(Size<4, 4, 4>, Sm<80>)>; let (a, b) = shared.suggested_tiles::<G>(); G::execute_new(a, b).store(out);",
+    );
+    user.expect("check", false, &["kernel `k` is built for sm = 75, but uses a description with a newer Sm"]);
+    with_body("let mut row = [0.0; 99]; row[out.rows()] = 1.0; out.set(0, 0, row[out.cols()]);");
+    user.expect("check", true, &["uses slow local memory"]);
+}
