@@ -28,7 +28,7 @@ macro_rules! tile_cases {
             90, "f32", "f32": <Tile<f32, f32, 64, 64, 32, 64, Across>, 1>;
             90, "f64", "f64": <Tile<f64, f64, 64, 64, 32, 128>, 4>, <Tile<f64, f64, 64, 64, 32, 256>, 3>;
             90, "c32", "c32": <Tile<C32, C32, 32, 32, 32, 32>, 1>, <Tile<C32, C32, 32, 32, 32, 64, Across>, 1>;
-            90, "c64", "c64": <Tile<C64, C64, 32, 32, 32, 128>, 4>, <Tile<C64, C64, 32, 32, 32, 128>, 6>;
+            90, "c64", "c64": <Tile<C64, C64, 32, 32, 32, 128>, 4>;
             80, "f16", "f16_f32": <Tile<f16, f32, 64, 64, 64, 64, Sm<80>>, 1>, <Tile<f16, f32, 64, 64, 64, 128, Sm<80>>, 1>;
             80, "f16", "f16_f32": <Tile<f16, f32, 128, 128, 64, 128, Sm<80>>, 1>, <Tile<f16, f32, 128, 128, 64, 256, Sm<80>>, 1>;
             80, "bf16", "bf16_f32": <Tile<bf16, f32, 128, 128, 64, 128, Sm<80>>, 1>, <Tile<bf16, f32, 128, 128, 64, 256, Sm<80>>, 1>;
@@ -82,9 +82,9 @@ macro_rules! batched_cases {
             "f16": <Small<f16, f32, 128, 128, 128, 256, ByRows>, true, 1>;
             "f32": <Small<f32, f32, 8, 8, 8, 128, (Warp, ByCols)>, false, 16>;
             "f32": <Small<f32, f32, 16, 16, 16, 128, (Warp, ByCols)>, false, 1>;
-            "f32": <Small<f32, f32, 32, 32, 32, 64, ByCols>, false, 1>, <Small<f32, f32, 32, 32, 32, 128, ByCols>, false, 1>;
-            "f32": <Small<f32, f32, 17, 19, 23, 64, Warp>, false, 16>, <Small<f32, f32, 17, 19, 23, 32, ()>, true, 32>;
-            "f32": <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 1>, <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 6>, <Small<f32, f32, 64, 64, 64, 64, ByCols>, false, 1>;
+            "f32": <Small<f32, f32, 32, 32, 32, 128, ByCols>, false, 1>;
+            "f32": <Small<f32, f32, 17, 19, 23, 32, ()>, false, 32>, <Small<f32, f32, 17, 19, 23, 32, ()>, true, 32>;
+            "f32": <Small<f32, f32, 64, 64, 64, 128, ByCols>, true, 6>, <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 5>, <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 6>, <Small<f32, f32, 64, 64, 64, 256, ByCols>, false, 4>;
             "f64": <Small<f64, f64, 8, 8, 8, 128, (Warp, ByRows)>, false, 1>;
             "f64": <Small<f64, f64, 16, 16, 16, 32, ByRows>, false, 1>;
             "f64": <Small<f64, f64, 32, 32, 32, 128, ByRows>, false, 1>;
@@ -97,12 +97,16 @@ macro_rules! batched_cases {
 }
 pub(crate) use batched_cases;
 
+/// Lines of an odd length are not worth padding: they have few conflicts, and are copied as one.
+struct Staging<G>(core::marker::PhantomData<G>);
+
+impl<G: Gemm> TileLayout for Staging<G> {
+    const LAYOUT: Layout = if G::LEADING_DIMENSION[2] % 2 == 1 { PlainC::<G>::LAYOUT } else { SuggestedC::<G>::LAYOUT };
+}
+
 const fn batched_size<G: Gemm>(staged: bool) -> usize {
-    if staged {
-        get_shared_storage_size_with_layouts::<G, SuggestedA<G>, SuggestedB<G>, SuggestedC<G>>()
-    } else {
-        G::SUGGESTED_TILES_SIZE
-    }
+    let of_c = make_shared_storage_calc().add_layout(16, size_of::<G::StoredC>(), Staging::<G>::LAYOUT).get();
+    if staged && of_c > G::SUGGESTED_TILES_SIZE { of_c } else { G::SUGGESTED_TILES_SIZE }
 }
 
 /// By whoever computes one product of `G`.
@@ -116,7 +120,7 @@ fn wait_for<G: Gemm>() {
 
 macro_rules! batched_kernel {
     ($($types:literal: $(<$G:ty, $staged:literal, $blocks:literal>),*;)*) => {
-        /// `c[i] = a[i] b[i]`, by a block or by a warp. If `STAGED`, C goes out through shared memory.
+        /// `c[i] = a[i] b[i]`, by a warp or by a block. If `STAGED`, a block sends C out through shared memory.
         #[kernel(sm = 90, block = G::BLOCK_DIM, shared = batched_size::<G>(STAGED), blocks_per_sm = BLOCKS, instances = [$($(<$G, $staged, $blocks>,)*)*])]
         pub fn batched<G: Gemm, const STAGED: bool, const BLOCKS: usize>(
             a: GlobalBatch<G::StoredA, Fixed<PlainA<G>>>,
@@ -129,20 +133,20 @@ macro_rules! batched_kernel {
             if problem >= c.len() {
                 return;
             }
-            let multiply = |tile_a, tile_b| {
+            let multiply = |shared: SharedMemory| {
+                let (tile_a, tile_b) = shared.suggested_tiles::<G>();
                 copy_for::<G, _>(a.at(problem), tile_a);
                 copy_for::<G, _>(b.at(problem), tile_b);
                 wait_for::<G>();
                 G::execute_new(tile_a, tile_b)
             };
             if STAGED {
-                let (tile_a, tile_b, tile_c) = shared.slice_shared_memory_with_layouts::<G, _, _, SuggestedC<G>>();
-                multiply(tile_a, tile_b).store(tile_c);
-                wait_for::<G>();
-                copy_for::<G, _>(tile_c, c.at(problem));
+                let (sum, tile_c) = (shared.scope(multiply), shared.tile::<_, Staging<G>>());
+                sum.store(tile_c);
+                sync_threads();
+                copy(tile_c, c.at(problem));
             } else {
-                let (tile_a, tile_b) = shared.suggested_tiles::<G>();
-                multiply(tile_a, tile_b).store(c.at(problem));
+                multiply(shared).store(c.at(problem));
             }
         }
     };

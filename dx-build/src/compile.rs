@@ -3,6 +3,7 @@
 use crate::dependencies::Libraries;
 use crate::project::Project;
 use crate::ptx::Module;
+use crate::sysroot::KEEP_CONVERGENT;
 use crate::system::{self, on_file};
 use crate::{Builder, Result, TARGET, Toolchain};
 use std::fs;
@@ -92,6 +93,8 @@ impl Compiler<'_> {
         rustc.args(["--target", TARGET, "--sysroot"]).arg(&self.toolchain.sysroot);
         rustc.arg(format!("-Ctarget-cpu=sm_{sm}{}", if sm == 90 { "a" } else { "" }));
         rustc.arg(if sm >= 89 { "-Ctarget-feature=+ptx84" } else { "-Ctarget-feature=+ptx80" });
+        // LLVM does the same to small blocks, while it does not yet know what their calls hold.
+        rustc.args([KEEP_CONVERGENT, "-Cllvm-args=-simplifycfg-max-small-block-size=0"]);
         // A call that LLVM takes for hot or cold has a limit of its own, which replaces the general one.
         let kinds = ["inline", "inlinehint", "locally-hot-callsite", "inline-cold-callsite"];
         rustc.args(kinds.map(|kind| format!("-Cllvm-args=-{kind}-threshold={}", builder.inline_threshold)));

@@ -1,6 +1,7 @@
 //! Builds dx, and the dependencies that kernels use, for the GPU: by a nested cargo, once for all architectures.
 
 use crate::project::Project;
+use crate::sysroot::KEEP_CONVERGENT;
 use crate::{Result, TARGET, Toolchain, system};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -94,7 +95,7 @@ pub fn build(project: &Project, toolchain: &Toolchain, names: &[String]) -> Resu
     command.arg("--manifest-path").arg(folder.join("Cargo.toml")).arg("--target-dir").arg(&project.target_dir);
     command
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot\x1f{}", toolchain.sysroot.display()));
+        .env("CARGO_ENCODED_RUSTFLAGS", format!("{KEEP_CONVERGENT}\x1f--sysroot\x1f{}", toolchain.sysroot.display()));
     let messages = system::run(&mut command, "the kernels' dependencies do not build for the GPU, which has no `std`")?;
 
     let artifacts: Vec<Value> = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();

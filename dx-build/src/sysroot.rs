@@ -16,6 +16,9 @@ const PATCHES: &[(&str, &str)] = &[
     ("#[inline(never)]\n#[cold]\n#[track_caller]", "#[inline(always)]\n#[cold]\n#[track_caller]"),
 ];
 
+/// rustc's own jump threading copies barriers and shuffles into both arms of a branch, where they hang a GPU.
+pub const KEEP_CONVERGENT: &str = "-Zmir-enable-passes=-JumpThreading";
+
 const BUILTINS: &str = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n";
 
 /// Where dx keeps what takes long to fetch or to build: `DX_CACHE`, or `dx` in the user's cache.
@@ -40,7 +43,8 @@ impl Toolchain {
         let rustc = PathBuf::from(env::var_os("RUSTC").unwrap_or("rustc".into()));
         let version = system::run(Command::new(&rustc).arg("-vV"), "rustc does not tell its version")?;
         let release = version.lines().find_map(|line| line.strip_prefix("release: ")).unwrap_or_default().to_owned();
-        let sysroot = cache_dir().join(format!("sysroot-{release}-{}", system::hash((&version, PATCHES))));
+        let sysroot =
+            cache_dir().join(format!("sysroot-{release}-{}", system::hash((&version, PATCHES, KEEP_CONVERGENT))));
         Ok(Self { rustc, release, sysroot })
     }
 
@@ -101,7 +105,7 @@ impl Toolchain {
                 "--target",
                 TARGET,
             ]);
-            rustc.args(["-O", "-Cpanic=abort", "-Zforce-unstable-if-unmarked", "--cap-lints=allow"]);
+            rustc.args(["-O", "-Cpanic=abort", "-Zforce-unstable-if-unmarked", "--cap-lints=allow", KEEP_CONVERGENT]);
             rustc.arg("--sysroot").arg(&self.sysroot).arg("--out-dir").arg(&libraries);
             let failure =
                 format!("rustc {} does not build `{name}` for the GPU (dx is tested with 1.95)", self.release);

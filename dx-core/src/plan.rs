@@ -47,7 +47,10 @@ impl Description {
         let warps = if self.is_warp_scope() { 1 } else { block_dim.count() / WARP_SIZE };
         let (general, tiling) = match Opcode::find(Unit::MmaSync, architecture.sm, self.precision()) {
             Some(instruction) => (instruction, Tiling::for_mma(m, n, warps)),
-            None => (Instruction::fma(self.working_type().scalar), Tiling::for_fma(m, n, warps, self.line_runs())),
+            None => (
+                Instruction::fma(self.working_type().scalar),
+                Tiling::for_fma(m, n, warps, self.line_runs(), self.arrangement()[2]),
+            ),
         };
         let plan = Plan { description: *self, size, architecture, block_dim, general, wgmma: None, tiling };
         let wgmma = self.wgmma(size, architecture.sm);

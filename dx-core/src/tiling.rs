@@ -1,7 +1,7 @@
 //! Who owns which element of C.
 
 use crate::WARP_SIZE;
-use dx_layout::{min, power_dividing};
+use dx_layout::{Order, min, power_dividing};
 
 /// How the rows, or the columns, of C are dealt out.
 ///
@@ -202,10 +202,11 @@ impl Tiling {
     }
 
     /// `runs` are the most rows of A, and columns of B, that one load can take.
-    pub(crate) const fn for_fma(m: usize, n: usize, warps: usize, runs: [usize; 2]) -> Self {
+    pub(crate) const fn for_fma(m: usize, n: usize, warps: usize, runs: [usize; 2], c: Order) -> Self {
         // Where it can be, bit 0 of the lane moves along one axis and bit 1 along the other. Then pairs of lanes
         // share each wide load, and shared memory serves it in half the cycles.
-        const ROW_MASKS: [u32; 6] = [0b11010, 0b01010, 0b11110, 0b00010, 0b11111, 0b00000];
+        // Of equal tilings the first wins, which has the most lanes along a line of C.
+        const MASKS: [u32; 6] = [0b11110, 0b11010, 0b01010, 0b00010, 0b11111, 0b00000];
         const fn split(extent: usize, warps: usize, mask: u32, run: usize) -> Split {
             let count = extent.div_ceil(warps << mask.count_ones());
             Split::in_stretches(
@@ -219,8 +220,9 @@ impl Tiling {
         let all = WARP_SIZE as u32 - 1;
         let mut best = Self([split(m, 1, all, 1), split(n, 1, 0, 1)]);
         let mut choice = 0;
-        while choice < ROW_MASKS.len() * warps {
-            let (mask, down) = (ROW_MASKS[choice / warps], choice % warps + 1);
+        while choice < MASKS.len() * warps {
+            let (along_c, down) = (MASKS[choice / warps], choice % warps + 1);
+            let mask = if matches!(c, Order::ColMajor) { along_c } else { all & !along_c };
             // More warps down for the same number across is never worse.
             if down == warps / (warps / down) {
                 let tiling = Self([split(m, down, mask, runs[0]), split(n, warps / down, all & !mask, runs[1])]);

@@ -128,6 +128,14 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
     const AXIS: usize = Self::GUIDE.order().inner_axis();
     const IS_ASYNC: bool = F::IS_IDENTITY && From::LAYOUT.is_none();
 
+    /// Whether the lines follow one another on both sides, so that a whole tile is one long line.
+    const IS_FLAT: bool = match (From::PACKED, To::PACKED) {
+        (Some(from), Some(to)) => {
+            from.order().inner_axis() == to.order().inner_axis() && from.extent(Self::AXIS) == to.extent(Self::AXIS)
+        }
+        _ => false,
+    };
+
     /// The longest run, if both sides lie along the guide's axis.
     const LONGEST: u32 = {
         let extent = Self::GUIDE.extent(Self::AXIS);
@@ -200,6 +208,14 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
                 arch::keep_rolled();
                 self.step(sweep, At { thread: place(run), fixed: [0; 2] });
                 run += threads;
+            }
+        } else if Self::IS_FLAT {
+            for step in 0..runs.div_ceil(threads) {
+                if rank + step * threads < runs {
+                    let (thread, fixed) =
+                        (oriented(axis, rank * length, 0), oriented(axis, step * threads * length, 0));
+                    self.step(sweep, At { thread, fixed });
+                }
             }
         } else if 3 * (threads - threads % per_line) >= 2 * threads {
             // Whole lines at a time need no division in each step, which is worth a few idle threads.

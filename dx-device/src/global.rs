@@ -1,7 +1,7 @@
 //! Matrices in global memory.
 
 use crate::arch::{self, Address, fail};
-use crate::window::{At, InKernel, Window};
+use crate::window::{At, InKernel, Window, if_packed};
 use crate::{Atomic, AtomicElement, Form, Sealed, Strided, Tile, TileMut};
 use core::marker::PhantomData;
 use dx_core::Element;
@@ -224,6 +224,7 @@ impl<T: Element, F: Form> Window for GlobalWindow<T, F> {
     type Element = T;
     const LAYOUT: Option<Layout> = None;
     const HAS_FIXED_ORDER: bool = F::KNOWN_ORDER.is_some();
+    const PACKED: Option<Layout> = if let Some(layout) = F::LAYOUT { if_packed(layout) } else { None };
 
     #[inline]
     fn order(&self) -> Order {

@@ -1,7 +1,7 @@
 //! Matrices in shared memory.
 
 use crate::arch::{self, Address, fail};
-use crate::window::{At, InKernel, Window};
+use crate::window::{At, InKernel, Window, if_packed};
 use crate::{Atomic, AtomicElement, Sealed, Tile, TileMut};
 use core::marker::PhantomData;
 use dx_core::Element;
@@ -164,6 +164,7 @@ impl<T: Element, L: TileLayout> Tile for Shared<'_, T, L> {
 impl<T: Element, L: TileLayout> Window for Shared<'_, T, L> {
     type Element = T;
     const LAYOUT: Option<Layout> = Some(L::LAYOUT);
+    const PACKED: Option<Layout> = if L::RUNTIME_LD { None } else { if_packed(L::LAYOUT) };
 
     #[inline]
     fn order(&self) -> Order {

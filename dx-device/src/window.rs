@@ -73,6 +73,8 @@ pub trait Window: Copy {
     const LAYOUT: Option<Layout>;
     /// Whether `order` is known at compile time.
     const HAS_FIXED_ORDER: bool = true;
+    /// The layout of the whole matrix, if it is known and has no gap between its lines.
+    const PACKED: Option<Layout>;
 
     fn order(&self) -> Order;
     /// Whether one access takes `length` elements along `axis`, from any multiple of `length`.
@@ -129,6 +131,14 @@ pub trait Window: Copy {
                 unsafe { arch::set::<Self::Element>(self.address(run.at.moved(run.axis, index)), values.get(index)) };
             }
         }
+    }
+}
+
+pub const fn if_packed(layout: Layout) -> Option<Layout> {
+    let inner = layout.order().inner_axis();
+    match layout.strides() {
+        Some(strides) if strides[inner] == 1 && strides[1 - inner] == layout.extent(inner) => Some(layout),
+        _ => None,
     }
 }
 

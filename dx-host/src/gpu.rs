@@ -10,6 +10,9 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+/// Enough to format an `f64`, which takes the most.
+const PRINTING_STACK_BYTES: usize = 6 << 10;
+
 /// Calls the driver, and makes an [`Error::Driver`] of a failure.
 macro_rules! driver {
     ($call:ident($($argument:expr),*)) => {
@@ -204,6 +207,12 @@ impl Gpu {
         let opt_in = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         driver!(cuFuncSetAttribute(handle, opt_in, self.shared_limit as i32))?;
 
+        if ptx.to_str().is_ok_and(|ptx| ptx.contains("vprintf")) {
+            // Formatting calls through pointers, so the driver cannot size its stack.
+            let mut bytes = 0;
+            driver!(cuCtxGetLimit(&mut bytes, sys::CUlimit::CU_LIMIT_STACK_SIZE))?;
+            driver!(cuCtxSetLimit(sys::CUlimit::CU_LIMIT_STACK_SIZE, bytes.max(PRINTING_STACK_BYTES)))?;
+        }
         let (mut record, mut slot) = (null_mut::<c_void>(), 0);
         if ptx.to_str().is_ok_and(|ptx| ptx.contains("dx_panic_record")) {
             driver!(cuModuleGetGlobal_v2(&mut slot, &mut 0, module, c"dx_panic_record".as_ptr()))?;

@@ -31,7 +31,7 @@ pub fn shuffles<T: Element>(values: GlobalVector<T>, by: usize, out: GlobalMut<T
     votes.set(rank, warp::ballot(rank.is_multiple_of(by)));
 }
 
-/// LLVM would like to merge the two branches, and so put the collectives between them under divergence.
+/// The compiler would like to merge the two branches, and so put the collectives between them under divergence.
 #[kernel(block = 64)]
 pub fn collective_between_branches(split: usize, out: GlobalVectorMut<u32>) {
     let (rank, is_low) = (thread::rank(), warp::lane() < split);
