@@ -5,6 +5,9 @@ use crate::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
 const BOUNDS_PREFIX: &str = "dx_bounds_";
+/// Device code leaves these comments for the builder.
+const MARK: &str = "// dx: ";
+const REGISTERS: &str = "// dx: registers ";
 const TOO_NEW: &str = "// dx: the description is newer than the kernel";
 
 /// What the driver supplies.
@@ -41,8 +44,7 @@ impl Module {
         let mut module = Self { header: String::new(), items: Vec::new(), by_name: BTreeMap::new() };
         let (mut item, mut depth) = (String::new(), 0);
         for line in ptx.lines() {
-            let code =
-                if line.contains(TOO_NEW) { line } else { line.split("//").next().unwrap_or_default().trim_end() };
+            let code = if line.contains(MARK) { line } else { line.split("//").next().unwrap_or_default().trim_end() };
             if [".version", ".target", ".address_size"].iter().any(|directive| code.starts_with(directive)) {
                 module.header += &format!("{code}\n");
             } else if !code.trim_start().is_empty() {
@@ -94,6 +96,16 @@ impl Module {
             if item.contains(TOO_NEW) {
                 return Err(format!(
                     "kernel `{kernel}` is built for sm = {sm}, but uses a description with a newer Sm: give both one value"
+                ));
+            }
+            let needed = item.lines().filter_map(|line| line.split_once(REGISTERS)?.1.trim().parse().ok()).max();
+            // Each warp draws on one of four files of 16384 registers.
+            let limit = (512 / ((x * y * z).div_ceil(32) * blocks_per_sm).div_ceil(4) / 8 * 8).min(255);
+            if let Some(needed) = needed.filter(|needed: &u32| *needed > limit) {
+                return Err(format!(
+                    "kernel `{kernel}` has a product that needs {needed} registers a thread, but with {} threads and \
+                     blocks_per_sm = {blocks_per_sm} there are {limit}: lower either, or share the product among more threads",
+                    x * y * z
                 ));
             }
             if item.starts_with(".extern .func") && !BUILT_IN.contains(&name_of(item)) {

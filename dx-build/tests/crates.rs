@@ -112,6 +112,15 @@ fn what_only_the_gpu_build_sees_reaches_the_user() {
         "type G = Blas<(Size<4, 4, 4>, Sm<80>)>; let (a, b) = shared.suggested_tiles::<G>(); G::execute_new(a, b).store(out);",
     );
     user.expect("check", false, &["kernel `k` is built for sm = 75, but uses a description with a newer Sm"]);
+    let crowded = "#[dx::kernel(sm = 90, block = 512)]\npub fn k(out: dx::GlobalMut<f32>, shared: dx::SharedMemory) {\n\
+        use dx::*; type G = Blas<(Size<64, 256, 16>, Precision<f16, f16, f32>, BlockDim<128>, Sm<90>)>;\n\
+        let (a, b) = shared.suggested_tiles::<G>(); G::execute_new(a, b).store(out); }";
+    user.write("src/kernels.rs", crowded);
+    user.expect(
+        "check",
+        false,
+        &["needs 156 registers a thread, but with 512 threads and blocks_per_sm = 1 there are 128"],
+    );
     with_body("let mut row = [0.0; 99]; row[out.rows()] = 1.0; out.set(0, 0, row[out.cols()]);");
     user.expect("check", true, &["uses slow local memory"]);
 }

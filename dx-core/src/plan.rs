@@ -21,6 +21,8 @@ pub struct Plan {
     /// For operands whose layouts allow it.
     pub(crate) wgmma: Option<Instruction>,
     pub(crate) tiling: Tiling,
+    /// Whether A and B fit in shared memory only without the padding of better layouts.
+    pub(crate) suggests_plain: bool,
 }
 
 impl Description {
@@ -52,14 +54,24 @@ impl Description {
                 Tiling::for_fma(m, n, warps, self.line_runs(), self.arrangement()[2]),
             ),
         };
-        let plan = Plan { description: *self, size, architecture, block_dim, general, wgmma: None, tiling };
+        let plan = Plan {
+            description: *self,
+            size,
+            architecture,
+            block_dim,
+            general,
+            wgmma: None,
+            tiling,
+            suggests_plain: false,
+        };
         let wgmma = self.wgmma(size, architecture.sm);
         if wgmma.is_none() || warps < 4 {
-            return Ok(plan);
+            return Ok(plan.within_shared_memory());
         }
         // Where only a few of the warpgroups divide C, all the warps may hold what they cannot.
         let on_wgmma = Plan { wgmma, tiling: Tiling::for_wgmma(m, n, warps / 4), ..plan };
-        Ok(if on_wgmma.check_registers().is_ok() || plan.check_registers().is_err() { on_wgmma } else { plan })
+        let best = if on_wgmma.check_registers().is_ok() || plan.check_registers().is_err() { on_wgmma } else { plan };
+        Ok(best.within_shared_memory())
     }
 
     /// Whether the description, moved to `sm`, is valid and has room for A and B in shared memory.
@@ -227,7 +239,8 @@ impl Plan {
         (tiling.values() * self.description.precision()[2].size()).div_ceil(4)
     }
 
-    const fn registers_with(&self, tiling: &Tiling) -> usize {
+    #[doc(hidden)]
+    pub const fn registers_with(&self, tiling: &Tiling) -> usize {
         let parts = self.description.precision()[2].parts();
         let per_row = match self.general.unit {
             Unit::Fma => parts * self.general.types[0].size() / 4,

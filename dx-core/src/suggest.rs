@@ -19,7 +19,11 @@ struct Wavefront {
 impl Plan {
     /// A layout that suits the instruction and has no bank conflicts. It keeps the description's arrangement, unless
     /// the tensor cores can read the type along K only.
+    /// Where that would not fit in shared memory, it is the plain layout.
     pub const fn suggested_layout(&self, role: Role) -> Layout {
+        if self.suggests_plain {
+            return require!(self.description.layout(role));
+        }
         let order = self.suggested_order(role);
         let (size, [rows, cols]) = (self.stored_size(role), require!(self.description.shape(role)));
         let (inner, lines) = if order.inner_axis() == 1 { (cols, rows) } else { (rows, cols) };
@@ -44,6 +48,13 @@ impl Plan {
         };
         let layout = if order.inner_axis() == 1 { by_lines } else { by_lines.transposed() };
         layout.aligned(MAX_VECTOR_BYTES).aligned(require!(self.description.alignment(role)))
+    }
+
+    pub(crate) const fn within_shared_memory(mut self) -> Self {
+        let bytes =
+            require!(self.description.shared_size([self.suggested_layout(Role::A), self.suggested_layout(Role::B)]));
+        self.suggests_plain = bytes > self.architecture.shared_bytes;
+        self
     }
 
     /// The shortest leading dimension that keeps 16-byte copies and gives the plain layout no bank conflicts,

@@ -109,8 +109,13 @@ fn assert_plan_holds(description: &Description, plan: &Plan) {
         assert!(32 * tiling.warps() as usize <= threads / description.products_per_block());
     }
     assert!(plan.tiling_in_passes().values() * c.size() / 4 < limit, "a pass does not fit the registers");
-    assert_eq!(plan.check_registers().is_ok(), plan.registers() <= limit);
-    assert!(plan.registers() > plan.tiling().values() * c.size() / 4);
+    let held = plan.tiling().values() * c.size() / 4;
+    assert!(
+        if plan.check_registers().is_ok() { held + 24 < limit } else { 4 * held + 24 > limit },
+        "{held} registers of {limit}"
+    );
+    let suggested = description.shared_size([Role::A, Role::B].map(|role| plan.suggested_layout(role)));
+    assert!(suggested.unwrap() <= architecture.shared_bytes);
     assert_layouts_hold(description, plan);
 
     if instruction.unit != Unit::Fma {
@@ -156,7 +161,14 @@ fn every_plan_owns_each_element_once_and_keeps_the_limits() {
                 assert!(fits && held.is_ok(), "{description:?}");
                 units[plan.instruction().unit as usize] += 1;
             }
-            Err(refusal) => assert!(refusal.kind() == RefusalKind::Invalid || !fits, "{description:?}: {refusal}"),
+            Err(refusal) => {
+                let [a, b, c] = description.precision().map(|one| one.scalar.is_integer());
+                let is_justified = match refusal.kind() {
+                    RefusalKind::SharedMemory => !fits,
+                    _ => (c && !(a && b)) || refusal.to_string().starts_with("a Warp description has"),
+                };
+                assert!(is_justified, "{description:?}: {refusal}");
+            }
         }
     }
     assert!(units.iter().all(|&count| count > 100), "some unit is hardly tried: {units:?}");

@@ -172,7 +172,7 @@ impl<T: Element, F: Form, const MUT: bool> Tile for GlobalTile<'_, T, F, MUT> {
     fn window(self, shape: [u32; 2]) -> GlobalWindow<T, F> {
         let (matrix, strides, size) = (self.matrix, self.matrix.byte_strides(), size_of::<T>() as u64);
         let start =
-            |axis: usize| self.start[axis].wrapping_mul(if self.counts_tiles { shape[axis] as usize } else { 1 });
+            |axis: usize| self.start[axis].saturating_mul(if self.counts_tiles { shape[axis] as usize } else { 1 });
         let extent = |axis: usize| matrix.shape()[axis].saturating_sub(start(axis)).min(shape[axis] as usize) as u32;
         let misalignment = |axis: usize| {
             let contiguous = F::KNOWN_ORDER.map_or(strides[axis] == size, |order| order.inner_axis() == axis);

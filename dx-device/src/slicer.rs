@@ -145,14 +145,14 @@ impl<'k> SharedMemory<'k> {
         Slice::new(len, size_of::<T>()).take(self)
     }
 
-    /// Lends the free memory to `work`, and takes it back after a barrier, for later slices to use again.
+    /// Lends the free memory to `work`, and takes it back after a [`copy_wait`](crate::copy_wait), for later slices to use again.
     #[track_caller]
     #[inline]
     pub fn scope<R>(&self, work: impl FnOnce(SharedMemory<'_>) -> R) -> R {
         // With no room left, the outer memory hands out nothing meanwhile.
         let limit = self.limit.replace(self.end.get());
         let result = work(SharedMemory { end: self.end.clone(), limit: Cell::new(limit), marker: PhantomData });
-        crate::sync_threads();
+        crate::copy_wait();
         self.limit.set(limit);
         result
     }

@@ -170,13 +170,10 @@ fn draw() -> Vec<String> {
         lines.push(line);
     }
     // wgmma needs five features at once, which pairs alone seldom bring together.
-    let wgmma_cases = (0..TYPES.len()).filter(|&types| TYPES[types][0][0].size() <= 2 || types == 7).take(13);
-    for (types, arrangement) in
-        wgmma_cases.map(|types| (types, types % 8)).chain([4, 5, 6].into_iter().cycle().zip(0..8))
-    {
-        let case =
-            |random: &mut Rng| [types, 4, 2, [0, 3, 5][random.usize(..3)], 0, 1, 0, random.usize(..3), arrangement, 0];
-        lines.extend((0..20).find_map(|_| line(case(&mut random), &mut random)));
+    let wgmma_types = (0..8).chain(10..14).map(|types| (types, types % 8));
+    for (types, arrangement) in wgmma_types.chain([4, 5, 6].into_iter().cycle().zip(0..8)) {
+        let case = [types, 4, 2, [0, 3, 5][random.usize(..3)], 0, 1, 0, random.usize(..3), arrangement, 0];
+        lines.push(line(case, &mut random).expect("it fits"));
     }
     lines
 }

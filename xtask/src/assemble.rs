@@ -7,6 +7,7 @@ use std::process::Command;
 
 const FMA_F32: &str = "fma.rn.f32";
 const FMA_F64: &str = "fma.rn.f64";
+const MAD: &str = "mad.lo.s64";
 const MMA: &str = "mma.sync.aligned";
 const WGMMA: &str = "wgmma.mma_async";
 
@@ -26,7 +27,7 @@ fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
             }
         }
         ("multiply", 7) => FMA_F64,
-        ("multiply", 8) => "mad.",
+        ("multiply", 8) => MAD,
         ("multiply", _) => best,
         _ => bail!("xtask/src/assemble.rs does not say which instruction `{kernel}` should use"),
     })
@@ -52,7 +53,9 @@ fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
         bail!("its name is not a symbol")
     };
     let instruction = expected(kernel, instance.parse()?, target[3..5].parse()?)?;
-    ensure!(ptx.contains(instruction), "it has no `{instruction}` for {target}");
+    // Addresses take a few integer multiply-adds too.
+    let least = if instruction == MAD { 100 } else { 1 };
+    ensure!(ptx.matches(instruction).count() >= least, "it has no `{instruction}` for {target}");
     Ok(())
 }
 

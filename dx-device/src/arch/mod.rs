@@ -64,6 +64,20 @@ pub fn require_sm(sm: u32) {
     }
 }
 
+/// A count that is known at compile time.
+pub trait Count {
+    const COUNT: usize;
+}
+
+/// Tells the builder how many registers a product needs, as only that knows the kernel's bounds.
+#[inline(always)]
+pub fn require_registers<Registers: Count>() {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        asm!("// dx: registers {}", const Registers::COUNT, options(nomem, nostack));
+    }
+}
+
 /// `value`, hidden from LLVM: so that a loop up to it stays a loop, or a constant that is added to it stays the last
 /// term, which ptxas folds into the instruction.
 #[inline(always)]

@@ -125,6 +125,7 @@ fn take_seat<S: Schedule>() -> Seat<S> {
         fail!("the block has {} threads, but the description needs {}", threads, needed);
     }
     arch::require_sm(S::G::SM);
+    arch::require_registers::<Seat<S>>();
     Seat::of_thread()
 }
 

@@ -38,6 +38,10 @@ pub struct Seat<S> {
 
 crate::copyable!([S] Seat<S>);
 
+impl<S: Schedule> arch::Count for Seat<S> {
+    const COUNT: usize = S::G::PLAN.registers_with(&S::TILING);
+}
+
 impl<S: Schedule> Seat<S> {
     #[inline]
     pub fn of_thread() -> Self {

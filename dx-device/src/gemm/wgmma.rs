@@ -12,8 +12,8 @@ use dx_layout::{Canonical, TileLayout};
 /// How much of K a narrow fp8 sum takes before it is added to the real one.
 const PROMOTION_K: u32 = 128;
 
-/// The most instructions side by side: a thread's registers hold 255 words, or 1020 columns of f16.
-const MAX_PIECES: usize = 64;
+/// The most instructions side by side: each takes at least two of a thread's 255 registers.
+const MAX_PIECES: usize = 128;
 
 pub struct Wgmma<S, A, B>(PhantomData<(S, A, B)>);
 

@@ -208,3 +208,13 @@ pub fn copy_groups(from: Global<f16>, to: GlobalMut<f32>, shared: SharedMemory) 
     copy(wide.transposed(), to.transposed().tile(0, 0));
     copy_with(stages[1], to.tile(1, 0), |value| -convert::<f16, f32>(value));
 }
+
+/// The copy in the scope must not land in the tile that takes its place.
+#[kernel(sm = 80, block = 32, shared = 256)]
+pub fn far_tile(from: Global<f16>, index: usize, to: GlobalMut<f16>, shared: SharedMemory) {
+    shared.scope(|lent| copy(from, lent.tile::<f16, RowMajorTile<8, 16>>()));
+    let tile = shared.tile::<f16, RowMajorTile<8, 16>>();
+    copy_with(from.tile(index, 0), tile, |value| value);
+    copy_wait();
+    copy(tile, to);
+}

@@ -10,6 +10,8 @@ pub type Tail<const K: usize, const SM: u32> =
 /// One warp cannot hold this C, so the shared API takes it in passes.
 pub type InPasses = Blas<(Size<128, 120, 16>, Precision<f16, f16, f32>, MaxAlignment, BlockDim<32>, Sm<80>)>;
 pub type LongBytes<More> = Blas<(Size<64, 16, 1056>, Precision<e4m3, e4m3, f32>, MaxAlignment, More)>;
+/// Each warpgroup needs 65 instructions side by side.
+pub type Broad = Blas<(Size<64, 1040, 16>, Precision<f16>, Arrangement<RowMajor, RowMajor>, MaxAlignment, Sm<90>)>;
 pub type Fast = (FastAccumulation, Sm<90>);
 
 /// Makes every byte that the kernel does not write part of a NaN.
@@ -44,7 +46,7 @@ pub fn plain<G: Gemm>(
 
 /// The register API on suggested layouts.
 #[kernel(sm = G::SM, block = G::BLOCK_DIM, shared = G::SUGGESTED_TILES_SIZE, instances = [
-    <Tail<24, 90>>, <Tail<40, 80>>, <Tail<56, 90>>, <LongBytes<Sm<89>>>, <LongBytes<Sm<90>>>, <LongBytes<Fast>>,
+    <Tail<24, 90>>, <Tail<40, 80>>, <Tail<56, 90>>, <LongBytes<Sm<89>>>, <LongBytes<Sm<90>>>, <LongBytes<Fast>>, <Broad>,
 ])]
 pub fn suggested<G: Gemm>(
     a: Global<G::StoredA>,

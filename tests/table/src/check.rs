@@ -60,7 +60,7 @@ fn batch<T: Element>(device: &Device, matrices: &[Reference], layout: Layout) ->
     Ok((Batch::strided(device.upload(&values)?, layout, matrices.len(), stride)?, stride))
 }
 
-pub fn case<G, K>(operands: &str, api: &str, size: impl Fn([usize; 3]) -> Result<usize, Refusal>) -> Result<()>
+pub fn case<G, K>([tiles, operands, api]: [&str; 3], size: impl Fn([usize; 3]) -> Result<usize, Refusal>) -> Result<()>
 where
     G: Gemm<C: Bend, StoredA: Bend, StoredB: Bend, StoredC: Bend>,
     K: Kernel<Parameters = Parameters<G>>,
@@ -70,6 +70,10 @@ where
         .filter(|device| device.sm() == G::SM || G::SM < device.sm().min(90))
         .unwrap_or_else(Device::cpu);
     let (problems, is_shared_api) = (G::DESCRIPTION.products_per_block(), api == "shared");
+    let is_by_wgmma = K::INSTANCES[0].ptx.is_some_and(|ptx| ptx.contains("wgmma.mma_async"));
+    if tiles == "suggested" && operands != "closures" {
+        ensure!(is_by_wgmma == (G::INSTRUCTION.unit == dx::Unit::Wgmma), "the PTX does not use {}", G::INSTRUCTION);
+    }
     // The first round has leading dimensions that keep vectors. The second has odd ones, and does not read C.
     for round in 0..2 {
         let ld = G::LEADING_DIMENSION.map(|ld| if round == 0 { ld.next_multiple_of(16) } else { ld | 1 });

@@ -2,7 +2,7 @@ use anyhow::Result;
 use dx::prelude::*;
 use dx_support::{Reference, download, lay_out, poison, poisoned, random, upload, widen};
 use dx_tests::device;
-use dx_tests::kernels::basics::{copies, copy_groups};
+use dx_tests::kernels::basics::{copies, copy_groups, far_tile};
 
 /// Any order, with gaps between lines or between all elements.
 fn random_layout(random: &mut fastrand::Rng, rows: usize, cols: usize) -> Layout {
@@ -57,6 +57,15 @@ fn offsets_have_64_bits() -> Result<()> {
     let mut last_row = [f16::NAN; 7];
     to.memory().read(2 << 30, &mut last_row)?;
     assert_eq!(last_row, packed[14..]);
+    Ok(())
+}
+
+#[test]
+fn a_tile_index_does_not_wrap_into_the_matrix() -> Result<()> {
+    let (device, layout) = (device(), Layout::row_major(8, 16));
+    let mut to = poisoned(&device, layout)?;
+    far_tile::launch(&device, 1, (&upload(&device, &random::<f16>(8, 16, 1), layout)?, 1 << 61, &mut to))?;
+    assert_eq!(download(&to)?, Reference::zeros((8, 16)));
     Ok(())
 }
 

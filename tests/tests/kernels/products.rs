@@ -139,6 +139,13 @@ fn the_shared_api_takes_a_c_that_no_registers_hold() -> Result<()> {
 }
 
 #[test]
+fn wgmma_covers_a_broad_c_to_its_end() -> Result<()> {
+    let (expected, a, b) = inputs::<Broad>();
+    assert_close(&by_register_api::<Broad>(&a, &b)?, &expected, 1e-3);
+    Ok(())
+}
+
+#[test]
 fn fp8_sums_are_real_f32_sums_unless_fast_ones_are_asked_for() -> Result<()> {
     // After one product of 2^16, a sum of 14 bits loses each step's 32 / 16.
     let a = Reference::from_shape_fn((64, 1056), |(_, k)| {

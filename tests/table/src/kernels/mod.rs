@@ -137,7 +137,7 @@ macro_rules! case {
             #[test]
             #[allow(unused_variables)]
             fn is_right() -> anyhow::Result<()> {
-                crate::check::case::<G, $name>(stringify!($operands), stringify!($api), |ld| tiles!($tiles size ld))
+                crate::check::case::<G, $name>([stringify!($tiles), stringify!($operands), stringify!($api)], |ld| tiles!($tiles size ld))
             }
         }
     };
