@@ -21,8 +21,10 @@ pub struct Shared<'k, T, L> {
 crate::copyable!(['k, T, L] Shared<'k, T, L>);
 
 impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
+    #[track_caller]
     #[inline]
     pub(crate) fn new(offset: u32, ld: u32) -> Self {
+        arch::name_tile::<T, L>(offset, ld);
         Self { offset, origin: 0, ld, marker: PhantomData }
     }
 

@@ -153,6 +153,7 @@ impl<'k> SharedMemory<'k> {
         let limit = self.limit.replace(self.end.get());
         let result = work(SharedMemory { end: self.end.clone(), limit: Cell::new(limit), marker: PhantomData });
         crate::copy_wait();
+        arch::release_shared(self.end.get());
         self.limit.set(limit);
         result
     }
@@ -297,6 +298,7 @@ impl<T: Element> Slices for Slice<T> {
     fn take<'k>(self, shared: &SharedMemory<'k>) -> Self::Output<'k> {
         let offset =
             shared.reserve(Need { alignment: self.alignment, bytes: self.cosize.saturating_mul(size_of::<T>()) });
+        arch::name_vector::<T>(offset, self.cosize);
         SharedVector { offset, len: self.cosize, marker: PhantomData }
     }
 }

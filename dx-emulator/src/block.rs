@@ -1,27 +1,38 @@
 //! One block: its state, and the scheduler of its threads.
 
+use crate::clock::{Clock, Knowledge, Times};
+use crate::counting::Counter;
 use crate::fault::{line, name_threads};
-use crate::grid::Grid;
-use crate::memory::SharedBytes;
+use crate::grid::{Common, Grid};
+use crate::shared_check::SharedCheck;
 use crate::sync::Meetings;
 use crate::thread::{self, State, Thread};
-use crate::{Fault, FaultKind, Launch, MAX_RESIDENT_THREADS};
+use crate::{Address, Fault, FaultKind, MAX_RESIDENT_THREADS};
 use corosensei::{Coroutine, CoroutineResult};
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What the threads of a block share.
 pub(crate) struct Block {
-    pub launch: Launch,
-    pub index: [usize; 3],
+    /// In an `Rc` too, so that to borrow it apart from the block touches nothing that other cores use.
+    pub common: Rc<Arc<Common>>,
+    /// Its number in the grid.
+    pub rank: usize,
     pub threads: Vec<Thread>,
     /// The rank of the thread that runs.
     pub current: usize,
     pub ready: VecDeque<usize>,
-    pub shared: SharedBytes,
+    pub shared: Vec<u8>,
+    pub shared_check: Option<SharedCheck>,
+    pub counter: Option<Counter>,
+    /// What each atomic carries from thread to thread of this block.
+    pub carried: HashMap<Address, Knowledge>,
+    /// What some news says of each other block.
+    pub known_blocks: HashMap<usize, HashMap<usize, Knowledge>>,
     pub meetings: Meetings,
     /// Whether a thread wrote something or read something new since the scheduler last looked.
     pub got_further: bool,
@@ -36,7 +47,7 @@ impl Block {
     }
 
     pub fn fault(&self, kind: FaultKind, message: String) -> Fault {
-        Fault::new(kind, self.launch.kernel, Some(self.index), message)
+        Fault::new(kind, self.common.launch.kernel, Some(self.common.launch.block_index(self.rank)), message)
     }
 
     /// A fault of the running thread: `what` continues "thread 3 at file:line".
@@ -50,7 +61,7 @@ impl Block {
         for (rank, thread) in self.threads.iter().enumerate() {
             let place = match thread.state {
                 State::Exited => "returned".into(),
-                State::Waiting(what) => format!("waiting in {what} at {}", line(thread.site)),
+                State::Waiting(what) => format!("waiting for the {what} at {}", line(thread.site)),
                 State::Ready => format!("reading the same value again and again at {}", line(thread.polled_at)),
             };
             groups.entry(place).or_default().push(rank);
@@ -78,15 +89,21 @@ pub(crate) struct Resident<'a> {
 }
 
 impl<'a> Resident<'a> {
-    pub fn new(grid: &'a Grid<'a>, index: [usize; 3]) -> Self {
-        let count = grid.launch.block.iter().product();
+    pub fn new(grid: &'a Grid<'a>, rank: usize) -> Self {
+        let (launch, count) = (&grid.common.launch, grid.common.launch.block.iter().product());
+        let nothing: Knowledge = vec![Times::default(); count].into();
         let block = Block {
-            launch: grid.launch.clone(),
-            index,
-            threads: (0..count).map(|_| Thread::default()).collect(),
+            common: Rc::new(grid.common.clone()),
+            rank,
+            threads: (0..count).map(|_| Thread::new(Clock::new(nothing.clone()))).collect(),
             current: 0,
             ready: (0..count).collect(),
-            shared: SharedBytes::new(grid.launch.shared_bytes),
+            // All bits set is a NaN in every float type, so unwritten memory shows even without the checks.
+            shared: vec![0xff; launch.shared_bytes],
+            shared_check: launch.checks.then(|| SharedCheck::new(launch.shared_bytes)),
+            counter: launch.counts.then(|| Counter::new(count)),
+            carried: HashMap::new(),
+            known_blocks: HashMap::new(),
             meetings: Meetings::new(count),
             got_further: true,
             polls: 0,
@@ -114,9 +131,17 @@ impl<'a> Resident<'a> {
             }
             let Some(rank) = block.ready.pop_front() else {
                 if block.threads.iter().all(|thread| matches!(thread.state, State::Exited)) {
+                    if let Some(mut counter) = block.counter.take() {
+                        counter.flush(0..block.threads.len());
+                        self.grid.add_profile(&counter.profile);
+                    }
                     return Ok(Progress::Finished);
                 }
-                return Err(block.fault(FaultKind::Deadlock, format!("deadlock: {}", block.whereabouts())));
+                let message = format!(
+                    "deadlock, as only some threads reach a place where all must meet: {}",
+                    block.whereabouts()
+                );
+                return Err(block.fault(FaultKind::Divergence, message));
             };
             block.current = rank;
             drop(block);

@@ -13,6 +13,14 @@ pub enum FaultKind {
     OutOfBounds,
     /// An address is not a multiple of the access's size.
     Misaligned,
+    /// Two threads use one element, one of them writes it, and nothing orders them.
+    Race,
+    /// What an asynchronous copy or a wgmma works on is used before the wait for it.
+    MissingWait,
+    /// wgmma reads what a thread wrote, with no proxy fence between.
+    MissingFence,
+    /// Shared memory is read that nothing has written.
+    Uninitialized,
     /// Only some threads reached a barrier or a collective.
     Divergence,
     /// Every thread waits, and none can go on.

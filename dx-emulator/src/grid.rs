@@ -1,12 +1,14 @@
 //! Deals the blocks of a grid to the machine's cores.
 
 use crate::block::{Progress, Resident};
-use crate::{Fault, thread};
+use crate::clock::History;
+use crate::global_check::GlobalCheck;
+use crate::{Fault, Profile, thread};
 use corosensei::stack::DefaultStack;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// Blocks that wait for one another must together have no more threads than this.
 /// Each has a stack of two memory mappings, and Linux gives a process about 65,000.
@@ -26,6 +28,10 @@ pub struct Region {
     pub addresses: Range<u64>,
     /// Whether the kernel may write it.
     pub writable: bool,
+    /// For reports, like the next.
+    pub element_bytes: usize,
+    /// The elements between matrices, rows and columns, unless it is a vector. Zero where there is only one.
+    pub strides: Option<[usize; 3]>,
 }
 
 /// A grid to run.
@@ -43,11 +49,36 @@ pub struct Launch {
     pub sm: u32,
     /// Every global access must lie in one of these.
     pub regions: Vec<Region>,
+    /// Whether to look for races, missing waits and reads of unwritten memory.
+    pub checks: bool,
+    /// Whether to fill the [`Profile`].
+    pub counts: bool,
+}
+
+impl Launch {
+    pub(crate) fn block_index(&self, rank: usize) -> [usize; 3] {
+        let [x, y, _] = self.grid;
+        [rank % x, rank / x % y, rank / x / y]
+    }
+}
+
+/// What the blocks share.
+pub(crate) struct Common {
+    pub launch: Launch,
+    pub global_check: GlobalCheck,
+    history: Mutex<History>,
+}
+
+impl Common {
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// What the workers share.
 pub(crate) struct Grid<'a> {
-    pub launch: &'a Launch,
+    pub common: Arc<Common>,
+    profile: Mutex<Profile>,
     pub body: &'a (dyn Fn() + Sync),
     stacks: Mutex<Vec<DefaultStack>>,
     next_block: AtomicUsize,
@@ -67,7 +98,7 @@ pub(crate) struct Grid<'a> {
 ///
 /// # Safety
 /// The regions must be valid, and used by nothing else, until this returns.
-pub unsafe fn run(launch: &Launch, body: &(dyn Fn() + Sync)) -> Result<(), Fault> {
+pub unsafe fn run(launch: Launch, body: &(dyn Fn() + Sync)) -> Result<Profile, Fault> {
     static STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(Vec::new());
     let mut stacks = STACKS.lock().unwrap_or_else(PoisonError::into_inner);
     thread::capture_panics();
@@ -76,7 +107,8 @@ pub unsafe fn run(launch: &Launch, body: &(dyn Fn() + Sync)) -> Result<(), Fault
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let workers = cores.min(places).min(launch.grid.iter().product()).max(1);
     let grid = Grid {
-        launch,
+        common: Arc::new(Common { launch, global_check: GlobalCheck::default(), history: Mutex::default() }),
+        profile: Mutex::default(),
         body,
         stacks: Mutex::new(std::mem::take(&mut stacks)),
         next_block: 0.into(),
@@ -93,7 +125,7 @@ pub unsafe fn run(launch: &Launch, body: &(dyn Fn() + Sync)) -> Result<(), Fault
         grid.work();
     });
     *stacks = grid.stacks.into_inner().unwrap_or_else(PoisonError::into_inner);
-    grid.fault.into_inner().map_or(Ok(()), Err)
+    grid.fault.into_inner().map_or(Ok(grid.profile.into_inner().unwrap_or_else(PoisonError::into_inner)), Err)
 }
 
 impl Grid<'_> {
@@ -107,11 +139,15 @@ impl Grid<'_> {
         self.stacks.lock().unwrap_or_else(PoisonError::into_inner).extend(stacks);
     }
 
+    pub fn add_profile(&self, of_block: &Profile) {
+        self.profile.lock().unwrap_or_else(PoisonError::into_inner).add(of_block);
+    }
+
     fn start_block(&self) -> Option<Resident<'_>> {
         self.free_places.fetch_update(SeqCst, SeqCst, |free| free.checked_sub(1)).ok()?;
-        let [x, y, z] = self.launch.grid;
+        let [x, y, z] = self.common.launch.grid;
         let rank = self.next_block.fetch_update(SeqCst, SeqCst, |next| (next < x * y * z).then_some(next + 1)).ok()?;
-        Some(Resident::new(self, [rank % x, rank / x % y, rank / x / y]))
+        Some(Resident::new(self, rank))
     }
 
     fn stop(&self, fault: Fault) {
@@ -154,7 +190,7 @@ impl Grid<'_> {
                 if now == epoch && self.busy.load(SeqCst) == 0 { futile_polls + polls.unwrap_or(0) } else { 0 };
             epoch = now;
             if futile_polls > DEADLOCK_POLLS {
-                let unstarted = self.launch.grid.iter().product::<usize>() - self.next_block.load(SeqCst);
+                let unstarted = self.common.launch.grid.iter().product::<usize>() - self.next_block.load(SeqCst);
                 self.stop(parked[0].endless_wait(unstarted));
             }
             std::thread::yield_now();

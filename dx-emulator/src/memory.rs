@@ -1,9 +1,10 @@
 //! Shared and global memory, with every access checked.
 
 use crate::block::Block;
+use crate::counting::Op;
+use crate::shared_check::Use;
 use crate::thread::{checked, suspend, with_block};
-use crate::{Fault, FaultKind};
-use std::collections::VecDeque;
+use crate::{Fault, FaultKind, Region};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -12,7 +13,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 pub const SHARED_BASE: u32 = 1024;
 
 /// A place in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
     /// In the block's shared memory.
     Shared(u32),
@@ -20,27 +21,11 @@ pub enum Address {
     Global(u64),
 }
 
-pub(crate) struct SharedBytes(Vec<u8>);
-
-impl SharedBytes {
-    /// All bits set is a NaN in every float type, so a result that uses unwritten memory shows it.
-    pub fn new(bytes: usize) -> Self {
-        Self(vec![0xff; bytes])
-    }
-}
-
 /// What a thread read last, by which a loop that waits is told from one that works.
 #[derive(Default)]
 pub(crate) struct RecentReads {
     reads: [Option<(Address, u128)>; 4],
     repeats: u32,
-}
-
-/// The copies that a thread has started and not waited for, each with the number of its group.
-#[derive(Default)]
-pub(crate) struct AsyncCopies {
-    pending: VecDeque<(usize, Range<usize>, u128)>,
-    committed: usize,
 }
 
 macro_rules! by_width {
@@ -60,7 +45,7 @@ macro_rules! by_width {
 }
 
 impl Block {
-    fn check_alignment(&self, space: &str, address: u64, bytes: usize) -> Result<(), Fault> {
+    pub fn check_alignment(&self, space: &str, address: u64, bytes: usize) -> Result<(), Fault> {
         if matches!(bytes, 1 | 2 | 4 | 8 | 16) && address & (bytes as u64 - 1) == 0 {
             return Ok(());
         }
@@ -68,9 +53,9 @@ impl Block {
         Err(self.thread_fault(FaultKind::Misaligned, &what))
     }
 
-    fn shared_range(&self, address: u32, bytes: usize) -> Result<Range<usize>, Fault> {
+    pub fn shared_range(&self, address: u32, bytes: usize) -> Result<Range<usize>, Fault> {
         self.check_alignment("shared", address.into(), bytes)?;
-        let (start, size) = (address.wrapping_sub(SHARED_BASE) as usize, self.shared.0.len());
+        let (start, size) = (address.wrapping_sub(SHARED_BASE) as usize, self.shared.len());
         if start + bytes > size {
             let what = format!("accesses {bytes} bytes at offset {} of {size} bytes of shared memory", start as i32);
             return Err(self.thread_fault(FaultKind::OutOfBounds, &what));
@@ -78,28 +63,43 @@ impl Block {
         Ok(start..start + bytes)
     }
 
-    fn check_global(&self, address: u64, bytes: usize, writes: bool) -> Result<(), Fault> {
+    fn check_global(&mut self, address: u64, bytes: usize, writes: bool, is_atomic: bool) -> Result<(), Fault> {
+        self.check_alignment("global", address, bytes)?;
         let end = address.saturating_add(bytes as u64);
-        let mut allowed = self.launch.regions.iter().filter(|region| region.writable || !writes);
-        if allowed.any(|region| region.addresses.start <= address && end <= region.addresses.end) {
-            return Ok(());
+        let holds = |region: &Region| region.addresses.start <= address && end <= region.addresses.end;
+        if let Some(region) =
+            self.common.launch.regions.iter().position(|region| holds(region) && (region.writable || !writes))
+        {
+            return self.check_global_race(region, address, bytes, writes, is_atomic);
         }
         let (verb, kind) = if writes { ("writes", "writable ") } else { ("reads", "") };
         let what = format!("{verb} {bytes} bytes at {address:#x}, outside every {kind}argument");
         Err(self.thread_fault(FaultKind::OutOfBounds, &what))
     }
 
-    #[allow(clippy::useless_conversion)]
-    fn load(&mut self, address: Address, bytes: usize) -> Result<u128, Fault> {
+    fn shared_value(&self, range: Range<usize>) -> u128 {
+        let mut value = [0; 16];
+        value[..range.len()].copy_from_slice(&self.shared[range]);
+        u128::from_le_bytes(value)
+    }
+
+    fn set_shared(&mut self, range: Range<usize>, value: u128) {
+        let (old, new) = (&mut self.shared[range.clone()], &value.to_le_bytes()[..range.len()]);
+        // A loop that waits may keep passing the same value on.
+        self.got_further |= old != new;
+        old.copy_from_slice(new);
+    }
+
+    pub fn load_shared(&mut self, address: u32, bytes: usize, kind: Use) -> Result<u128, Fault> {
+        let range = self.shared_range(address, bytes)?;
+        self.check_shared(&range, kind).map(|()| self.shared_value(range))
+    }
+
+    pub fn load(&mut self, address: Address, bytes: usize) -> Result<u128, Fault> {
         match address {
-            Address::Shared(address) => {
-                let mut value = [0; 16];
-                value[..bytes].copy_from_slice(&self.shared.0[self.shared_range(address, bytes)?]);
-                Ok(u128::from_le_bytes(value))
-            }
+            Address::Shared(address) => self.load_shared(address, bytes, Use::Read),
             Address::Global(address) => {
-                self.check_alignment("global", address, bytes)?;
-                self.check_global(address, bytes, false)?;
+                self.check_global(address, bytes, false, false)?;
                 let half = |at: u64| by_width!(bytes, at, |cell| u128::from(cell.load(Relaxed)));
                 Ok(if bytes == 16 { half(address) | half(address + 8) << 64 } else { half(address) })
             }
@@ -107,17 +107,15 @@ impl Block {
     }
 
     fn store(&mut self, address: Address, bytes: usize, value: u128) -> Result<(), Fault> {
-        // A loop that waits may keep passing the same value on.
-        self.got_further =
-            self.got_further || self.load(address, bytes).is_ok_and(|old| (old ^ value) << (128 - 8 * bytes) != 0);
         match address {
             Address::Shared(address) => {
                 let range = self.shared_range(address, bytes)?;
-                self.shared.0[range].copy_from_slice(&value.to_le_bytes()[..bytes]);
+                self.check_shared(&range, Use::Write)?;
+                self.set_shared(range, value);
             }
             Address::Global(address) => {
-                self.check_alignment("global", address, bytes)?;
-                self.check_global(address, bytes, true)?;
+                self.check_global(address, bytes, true, false)?;
+                self.got_further = true;
                 by_width!(bytes, address, |cell| cell.store(value as _, Relaxed));
                 if bytes == 16 {
                     by_width!(bytes, address + 8, |cell| cell.store((value >> 64) as _, Relaxed));
@@ -125,6 +123,49 @@ impl Block {
             }
         }
         Ok(())
+    }
+
+    #[allow(clippy::useless_conversion)]
+    fn atomic(
+        &mut self,
+        address: Address,
+        bytes: usize,
+        is_store: bool,
+        update: &dyn Fn(u64) -> Option<u64>,
+    ) -> Result<u64, Fault> {
+        match address {
+            Address::Shared(at) => {
+                let range = self.shared_range(at, bytes)?;
+                if !is_store {
+                    self.require_written(&range)?;
+                }
+                let old = self.shared_value(range.clone()) as u64;
+                self.check_shared(&range, Use::Atomic)?;
+                self.pass_through(address, update(old).is_some(), None);
+                self.set_shared(range, update(old).unwrap_or(old).into());
+                Ok(old)
+            }
+            Address::Global(at) => {
+                self.check_global(at, bytes, true, true)?;
+                // The lock makes one step of the value and of what it carries.
+                let common = self.common.clone();
+                let mut history = common.history();
+                let old = by_width!(bytes, at, |cell| {
+                    let result = cell.fetch_update(SeqCst, SeqCst, |old| update(old.into()).map(|new| new as _));
+                    result.unwrap_or_else(|old| old).into()
+                });
+                self.pass_through(address, update(old).is_some(), Some(&mut history));
+                self.got_further |= update(old).is_some_and(|new| new != old);
+                Ok(old)
+            }
+        }
+    }
+
+    fn count(&mut self, address: Address, bytes: usize, [shared, global]: [Op; 2]) {
+        match address {
+            Address::Shared(at) => self.count_access(shared, bytes, (at.into(), bytes)),
+            Address::Global(at) => self.count_access(global, bytes, (at, bytes)),
+        }
     }
 
     /// Whether the thread should let others run, as it keeps reading the same value.
@@ -150,12 +191,26 @@ impl Block {
 
 /// Reads 1, 2, 4, 8 or 16 bytes.
 pub fn load(address: Address, bytes: usize) -> u128 {
-    checked(|block| block.load(address, bytes))
+    checked(|block| {
+        block.count(address, bytes, [Op::LoadShared, Op::LoadGlobal]);
+        block.load(address, bytes)
+    })
+}
+
+/// Reads the 16 bytes that a lane names for `ldmatrix`.
+pub fn load_matrix_row(address: u32) -> u128 {
+    checked(|block| {
+        block.count_access(Op::LoadMatrix, 16, (address.into(), 16));
+        block.load_shared(address, 16, Use::Read)
+    })
 }
 
 /// Writes the low 1, 2, 4, 8 or 16 bytes of `value`.
 pub fn store(address: Address, bytes: usize, value: u128) {
-    checked(|block| block.store(address, bytes, value));
+    checked(|block| {
+        block.count(address, bytes, [Op::StoreShared, Op::StoreGlobal]);
+        block.store(address, bytes, value)
+    });
 }
 
 /// Says that the thread read `value` in code that may loop until it changes.
@@ -166,69 +221,14 @@ pub fn poll(address: Address, value: u128) {
 }
 
 /// Replaces 4 or 8 bytes in one step, unless `update` gives `None`, and returns what they were.
-#[allow(clippy::useless_conversion)]
-pub fn atomic(address: Address, bytes: usize, update: &dyn Fn(u64) -> Option<u64>) -> u64 {
-    let (old, changed) = checked(|block| {
-        let mut old = block.load(address, bytes)? as u64;
-        match (address, update(old)) {
-            (Address::Shared(_), Some(new)) => block.store(address, bytes, new.into())?,
-            (Address::Shared(_), None) => {}
-            (Address::Global(at), new) => {
-                block.check_global(at, bytes, new.is_some())?;
-                old = by_width!(bytes, at, |cell| {
-                    let result = cell.fetch_update(SeqCst, SeqCst, |old| update(old.into()).map(|new| new as _));
-                    result.unwrap_or_else(|old| old).into()
-                });
-            }
-        }
-        let changed = update(old).is_some_and(|new| new != old);
-        block.got_further |= changed;
-        Ok((old, changed))
+/// With `is_store`, that may be anything.
+pub fn atomic(address: Address, bytes: usize, is_store: bool, update: &dyn Fn(u64) -> Option<u64>) -> u64 {
+    let old = checked(|block| {
+        block.count(address, bytes, [Op::AtomicShared, Op::AtomicGlobal]);
+        block.atomic(address, bytes, is_store, update)
     });
-    if !changed {
+    if update(old).is_none_or(|new| new == old) {
         poll(address, old.into());
     }
     old
-}
-
-/// Orders the thread's accesses before it against those after it.
-pub fn fence() {
-    std::sync::atomic::fence(SeqCst);
-}
-
-/// Starts to copy `bytes` bytes, of which the first `present` come from `from` and the others are zero.
-/// They land as late as they may: when the thread waits for them.
-pub fn copy_async(to: u32, from: u64, bytes: usize, present: usize) {
-    checked(|block| {
-        let range = block.shared_range(to, bytes)?;
-        let mut value = 0;
-        if present == bytes {
-            value = block.load(Address::Global(from), bytes)?;
-        } else if present > 0 {
-            block.check_alignment("global", from, bytes)?;
-            for byte in 0..present {
-                value |= block.load(Address::Global(from + byte as u64), 1)? << (8 * byte);
-            }
-        }
-        let copies = &mut block.thread().copies;
-        copies.pending.push_back((copies.committed, range, value));
-        Ok(())
-    });
-}
-
-/// Closes the thread's current group of copies.
-pub fn commit_copies() {
-    with_block(|block| block.thread().copies.committed += 1);
-}
-
-/// Lands the thread's committed groups of copies, but for the last `newest`.
-pub fn wait_copies(newest: usize) {
-    with_block(|block| {
-        let copies = &mut block.threads[block.current].copies;
-        let done = copies.committed.saturating_sub(newest);
-        while let Some((_, range, value)) = copies.pending.pop_front_if(|(group, ..)| *group < done) {
-            block.shared.0[range.clone()].copy_from_slice(&value.to_le_bytes()[..range.len()]);
-            block.got_further = true;
-        }
-    });
 }

@@ -2,7 +2,7 @@
 
 use crate::block::Block;
 use crate::fault::line;
-use crate::thread::{State, checked, suspend};
+use crate::thread::{State, checked, suspend, with_block};
 use crate::{Fault, FaultKind, Site};
 use std::any::TypeId;
 use std::ops::Range;
@@ -65,8 +65,10 @@ impl Block {
         *arrived += 1;
         if (opener.name, opener.operands) != (name, operands) || !same_line(opener.site, site) {
             let (other, at) = (*opener, line(opener.site));
-            let what =
-                format!("is in {name}, but thread {} is in {} at {at}: all must take one path", other.rank, other.name);
+            let what = format!(
+                "is at this {name}, but thread {} is at the {} at {at}: all must take one path",
+                other.rank, other.name
+            );
             return Err(self.thread_fault(FaultKind::Divergence, &what));
         }
         if *arrived < members.len() {
@@ -74,6 +76,11 @@ impl Block {
             return Ok(None);
         }
         *meeting = None;
+        // The first is counted by its rows, and the second is no instruction.
+        self.count_collective(
+            members.clone(),
+            Some(name).filter(|name| !["ldmatrix", "end of a scope"].contains(name)),
+        );
         for other in members.clone().filter(|&other| other != rank) {
             self.threads[other].state = State::Ready;
             self.ready.push_back(other);
@@ -97,6 +104,9 @@ pub fn collective<T: 'static>(group: Group, name: &'static str, mine: &mut T, ex
 }
 
 /// Waits for the whole group, and orders its accesses to memory.
-pub fn barrier(group: Group, name: &'static str) {
-    collective(group, name, &mut (), |_| ());
+pub fn barrier(group: Group) {
+    let name = if group == Group::Warp { "warp barrier" } else { "barrier" };
+    collective(group, name, &mut (), |_| {
+        with_block(|block| block.meet(group.around(block.current, block.threads.len())))
+    });
 }

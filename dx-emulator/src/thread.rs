@@ -1,7 +1,9 @@
 //! One thread: its state, and how its code reaches the block and the scheduler.
 
+use crate::asynchronous::{self, InFlight};
 use crate::block::Block;
-use crate::memory::{AsyncCopies, RecentReads};
+use crate::clock::Clock;
+use crate::memory::RecentReads;
 use crate::{Fault, FaultKind};
 use corosensei::Yielder;
 use std::cell::{Cell, RefCell};
@@ -12,23 +14,39 @@ use std::sync::Once;
 /// A line of the user's kernel.
 pub type Site = &'static Location<'static>;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) enum State {
-    #[default]
     Ready,
     Waiting(&'static str),
     Exited,
 }
 
-#[derive(Default)]
 pub(crate) struct Thread {
     pub state: State,
     /// The call that the thread is in.
     pub site: Option<Site>,
     pub polled_at: Option<Site>,
     pub recent_reads: RecentReads,
-    pub copies: AsyncCopies,
+    pub copies: InFlight<asynchronous::Copy>,
+    pub tensor: InFlight<asynchronous::Product>,
+    pub clock: Clock,
     yielder: *const Yielder<(), ()>,
+}
+
+impl Thread {
+    pub fn new(clock: Clock) -> Self {
+        let (recent_reads, copies, tensor) = Default::default();
+        Self {
+            state: State::Ready,
+            site: None,
+            polled_at: None,
+            recent_reads,
+            copies,
+            tensor,
+            clock,
+            yielder: ptr::null(),
+        }
+    }
 }
 
 thread_local! {
@@ -103,19 +121,19 @@ pub(crate) fn last_panic() -> String {
 /// The running thread's index in its block.
 pub fn thread_index() -> [usize; 3] {
     with_block(|block| {
-        let ([x, y, _], rank) = (block.launch.block, block.current);
+        let ([x, y, _], rank) = (block.common.launch.block, block.current);
         [rank % x, rank / x % y, rank / x / y]
     })
 }
 
 /// The running block's index in the grid.
 pub fn block_index() -> [usize; 3] {
-    with_block(|block| block.index)
+    with_block(|block| block.common.launch.block_index(block.rank))
 }
 
 /// Reads from the running launch.
 pub fn launch_shape<R>(read: impl FnOnce(&crate::Launch) -> R) -> R {
-    with_block(|block| read(&block.launch))
+    with_block(|block| read(&block.common.launch))
 }
 
 /// Stops the grid, as the running thread gave an instruction what the hardware does not take.

@@ -46,7 +46,8 @@ pub use dx_device::{
 };
 #[cfg(not(target_os = "cuda"))]
 pub use dx_host::{
-    Argument, Arguments, Batch, Buffer, Device, Error, Fault, FaultKind, Kernel, Launcher, Matrix, Memory, MemoryMut,
+    Argument, Arguments, Batch, Buffer, Counts, Device, Error, Fault, FaultKind, Kernel, Launcher, Matrix, Memory,
+    MemoryMut, Profile,
 };
 pub use dx_layout::{
     Axis, ColMajorTile, Layout, Order, Refusal, RefusalKind, RowMajorTile, RuntimeLd, SharedStorageCalc, SubTile,

@@ -17,7 +17,14 @@ pub struct Binder<'a> {
 
 impl Binder<'_> {
     /// The address of element `start`, from which `len` elements may be used.
-    fn admit<T>(&mut self, span: Span, start: usize, len: usize, writable: bool) -> Result<u64> {
+    fn admit<T>(
+        &mut self,
+        span: Span,
+        start: usize,
+        len: usize,
+        strides: Option<[usize; 3]>,
+        writable: bool,
+    ) -> Result<u64> {
         let (kernel, parameter) = (self.kernel, self.names[0]);
         if !span.device.shares_memory_with(self.device) {
             return Err(Error::WrongDevice {
@@ -33,6 +40,8 @@ impl Binder<'_> {
                 name: parameter,
                 addresses: address..address + (len * size_of::<T>()) as u64,
                 writable,
+                element_bytes: size_of::<T>(),
+                strides,
             });
         }
         Ok(address)
@@ -49,9 +58,12 @@ impl Binder<'_> {
         &mut self,
         matrix: &Matrix<M>,
         len: usize,
+        between: usize,
     ) -> Result<GlobalView<'static, M::Element, F, MUT>> {
         let (shape, mut strides) = ([matrix.rows(), matrix.cols()], matrix.strides);
-        let address = self.admit::<M::Element>(matrix.memory().span(), matrix.start, len, MUT)?;
+        let [down, across] = [0, 1].map(|axis| if shape[axis] > 1 { strides[axis] } else { 0 });
+        let address =
+            self.admit::<M::Element>(matrix.memory().span(), matrix.start, len, Some([between, down, across]), MUT)?;
         if let Some(layout) = F::LAYOUT {
             let expected = ([layout.rows(), layout.cols()], layout.strides().unwrap_or_default());
             if shape != expected.0 || (0..2).any(|axis| shape[axis] > 1 && strides[axis] != expected.1[axis]) {
@@ -82,15 +94,15 @@ impl Binder<'_> {
         &mut self,
         batch: &Batch<M>,
     ) -> Result<BatchView<'static, M::Element, F, MUT>> {
-        let (first, stride) =
-            (self.matrix(&batch.first, batch.cosize() as usize)?, if batch.len() > 1 { batch.stride } else { 0 });
+        let stride = if batch.len() > 1 { batch.stride } else { 0 };
+        let first = self.matrix(&batch.first, batch.cosize() as usize, stride)?;
         self.require_aligned(F::ALIGNMENT, "stride between matrices", stride * size_of::<M::Element>())?;
         // SAFETY: as for the first matrix.
         Ok(unsafe { BatchView::from_raw_parts(first, batch.len(), stride) })
     }
 
     fn vector<T: Element, const MUT: bool>(&mut self, buffer: &Buffer<T>) -> Result<VectorView<'static, T, MUT>> {
-        let address = self.admit::<T>(buffer.span(), 0, buffer.len(), MUT)?;
+        let address = self.admit::<T>(buffer.span(), 0, buffer.len(), None, MUT)?;
         // SAFETY: the launch borrows the buffer.
         Ok(unsafe { VectorView::from_raw_parts(address, buffer.len()) })
     }
@@ -124,7 +136,7 @@ macro_rules! views {
     ($Memory:ident, $MUT:literal $(, $mutable:tt)?) => {
         impl<T: Element, M: $Memory<Element = T>, F: Form> Argument<GlobalView<'static, T, F, $MUT>> for &$($mutable)? Matrix<M> {
             fn bind(self, binder: &mut Binder) -> Result<GlobalView<'static, T, F, $MUT>> {
-                binder.matrix(self, self.layout().cosize())
+                binder.matrix(self, self.layout().cosize(), 0)
             }
         }
 

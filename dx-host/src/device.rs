@@ -14,6 +14,7 @@ const CPU_SM_COUNT: usize = 4;
 pub struct Device {
     pub(crate) gpu: Option<&'static Gpu>,
     sm: u32,
+    pub(crate) checks: bool,
 }
 
 fn setting(name: &str) -> Option<String> {
@@ -46,7 +47,7 @@ impl Device {
 
     /// The CPU executor, which acts as an sm_90.
     pub fn cpu() -> Self {
-        Self { gpu: None, sm: 90 }
+        Self { gpu: None, sm: 90, checks: true }
     }
 
     /// A GPU, by the driver's number for it.
@@ -54,7 +55,7 @@ impl Device {
     /// # Errors
     /// If there is no driver or no such GPU, or the GPU is too old.
     pub fn gpu(ordinal: usize) -> Result<Self> {
-        Gpu::open(ordinal).map(|gpu| Self { gpu: Some(gpu), sm: gpu.sm })
+        Gpu::open(ordinal).map(|gpu| Self { gpu: Some(gpu), sm: gpu.sm, checks: true })
     }
 
     /// The same device, acting as if it were no newer than `sm`: it picks older instances, and has their limit on
@@ -69,6 +70,13 @@ impl Device {
             Ok(_) => Ok(Self { sm: sm.min(89), ..*self }),
             Err(_) => Err(Error::Setting { name: "sm", value: sm.to_string(), expected: "75, 80, 86, 89 or 90" }),
         }
+    }
+
+    /// The same device, on which the CPU executor does not look for races, missing waits and reads of unwritten
+    /// memory. That saves time and memory. Bounds are still checked.
+    #[must_use]
+    pub fn without_checks(&self) -> Self {
+        Self { checks: false, ..*self }
     }
 
     /// Whether it is a GPU.

@@ -2,7 +2,7 @@
 
 use crate::arguments::Binder;
 use crate::gpu::Function;
-use crate::{Arguments, Device, Error, Result};
+use crate::{Arguments, Device, Error, Profile, Result};
 use dx_core::{Bounds, Dim3};
 
 /// One build of a kernel.
@@ -115,20 +115,40 @@ impl<K: Kernel> Launcher<K> {
     ///
     /// # Errors
     /// Those of [`Self::launch`].
-    pub fn enqueue<A: Arguments<K::Parameters>>(&self, grid: impl Into<Dim3>, arguments: A) -> Result<()> {
-        let (grid @ Dim3 { x, y, z }, block, shared_bytes) = (grid.into(), self.block(), self.shared_bytes()?);
+    pub fn enqueue(&self, grid: impl Into<Dim3>, arguments: impl Arguments<K::Parameters>) -> Result<()> {
+        self.start(grid.into(), arguments, false).map(drop)
+    }
+
+    /// [`Self::launch`] on the CPU executor, which counts what each line would cost a GPU.
+    ///
+    /// # Errors
+    /// Those of [`Self::launch`], or if the device is a GPU.
+    pub fn profile(&self, grid: impl Into<Dim3>, arguments: impl Arguments<K::Parameters>) -> Result<Profile> {
+        if self.device.is_gpu() {
+            return Err(Error::Setting {
+                name: "the device of a profile",
+                value: self.device.to_string(),
+                expected: "Device::cpu()",
+            });
+        }
+        self.start(grid.into(), arguments, true)
+    }
+
+    fn start<A: Arguments<K::Parameters>>(&self, grid: Dim3, arguments: A, counts: bool) -> Result<Profile> {
+        let (Dim3 { x, y, z }, block, shared_bytes) = (grid, self.block(), self.shared_bytes()?);
         let mut binder =
             Binder { device: &self.device, kernel: K::NAME, names: K::PARAMETER_NAMES, regions: Vec::new() };
         let mut parameters = arguments.bind(&mut binder)?;
         if grid.count() == 0 {
-            return Ok(());
+            return Ok(Profile::default());
         }
         if x > i32::MAX as usize || y.max(z) > u16::MAX.into() {
             return Err(Error::Grid { x, y, z });
         }
         if let Some((gpu, function)) = self.device.gpu.zip(self.function) {
             // SAFETY: the parameters have the kernel's types. Whatever next uses a buffer comes later in the stream.
-            return unsafe { gpu.launch(function, [grid, block], shared_bytes, A::pointers(&mut parameters).as_mut()) };
+            unsafe { gpu.launch(function, [grid, block], shared_bytes, A::pointers(&mut parameters).as_mut()) }?;
+            return Ok(Profile::default());
         }
         let launch = dx_emulator::Launch {
             kernel: K::NAME,
@@ -137,9 +157,11 @@ impl<K: Kernel> Launcher<K> {
             shared_bytes,
             sm: self.sm(),
             regions: binder.regions,
+            checks: self.device.checks,
+            counts,
         };
         let (run, parameters) = (self.instance.run, &ForAllThreads(parameters));
         // SAFETY: the regions are those of the arguments, which stay borrowed until this returns.
-        Ok(unsafe { dx_emulator::run(&launch, &move || run({ parameters }.0)) }?)
+        Ok(unsafe { dx_emulator::run(launch, &move || run({ parameters }.0)) }?)
     }
 }

@@ -11,7 +11,7 @@ mod matrix;
 pub use arguments::{Argument, Arguments};
 pub use buffer::{Buffer, Memory, MemoryMut};
 pub use device::Device;
-pub use dx_emulator::{Fault, FaultKind};
+pub use dx_emulator::{Counts, Fault, FaultKind, Profile};
 pub use error::Error;
 pub use launch::{Instance, Kernel, Launcher};
 pub use matrix::{Batch, Matrix};

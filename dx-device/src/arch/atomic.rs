@@ -70,7 +70,7 @@ pub unsafe fn atomic(address: Address, scalar: Scalar, op: AtomicOp, operand: u6
         let flush =
             |x: f32| if x.is_subnormal() && matches!(address, Address::Global(_)) { 0f32.copysign(x) } else { x };
         let float = |bits: u64| flush(f32::from_bits(bits as u32));
-        super::emulator::atomic(address, scalar.size(), &|old| match (op, scalar) {
+        super::emulator::atomic(address, scalar.size(), matches!(op, Swap), &|old| match (op, scalar) {
             (Load, _) => None,
             (Swap, _) => Some(operand),
             (SwapIf(seen), _) => (old == seen).then_some(operand),

@@ -29,10 +29,10 @@ pub unsafe fn ldmatrix(address: u32, count: u32, transposed: bool) -> [u32; 4] {
 
 #[cfg(not(target_os = "cuda"))]
 fn twin(address: u32, count: usize, transposed: bool) -> [u32; 4] {
-    use super::emulator::{self, Address, Group};
+    use super::emulator::{self, Group};
 
     let gives_row = (super::thread_rank() as usize % 32) < 8 * count;
-    let mut mine = (if gives_row { emulator::load(Address::Shared(address), 16) } else { 0 }, [0; 4]);
+    let mut mine = (if gives_row { emulator::load_matrix_row(address) } else { 0 }, [0; 4]);
     emulator::collective(Group::Warp, "ldmatrix", &mut mine, |lanes| {
         super::tensor_model::require_full(lanes.len(), 32, "ldmatrix");
         for lane in 0..32 {

@@ -96,7 +96,8 @@ pub unsafe fn store<T: dx_core::Element>(address: Address, count: u32, values: V
     emulator::store(address, bytes, values.to_bits());
 }
 
-/// Reads one element for the user's code, which may be a loop that waits for it to change.
+/// Reads one element for the user's code. If that loops until it changes, the CPU lets the writer run, and so finds
+/// the race.
 #[inline(always)]
 pub unsafe fn get<T: dx_core::Element>(address: Address) -> T {
     let value = unsafe { load::<T>(address, 1) };

@@ -7,6 +7,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, clippy::missing_safety_doc, missing_docs)]
 
 mod atomic;
+mod checking;
 mod convert;
 mod index;
 mod ldmatrix;
@@ -20,6 +21,7 @@ mod tensor_model;
 mod wgmma;
 
 pub use atomic::*;
+pub use checking::*;
 pub use convert::*;
 pub use index::*;
 pub use ldmatrix::*;
@@ -122,7 +124,10 @@ pub fn pin(registers: &mut [u32], as_pairs: bool) {
         }
     }
     #[cfg(not(target_os = "cuda"))]
-    let _ = (registers, as_pairs);
+    {
+        let _ = as_pairs;
+        emulator::use_registers(registers);
+    }
 }
 
 /// Stops ptxas from unrolling the loop whose body starts with this.

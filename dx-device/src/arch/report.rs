@@ -32,18 +32,6 @@ macro_rules! fail {
 }
 pub(crate) use fail;
 
-/// While the guard lives, the CPU executor puts what the thread does down to the caller's line.
-#[track_caller]
-#[inline(always)]
-pub fn enter() -> impl Sized {
-    #[cfg(not(target_os = "cuda"))]
-    {
-        super::emulator::enter(core::panic::Location::caller())
-    }
-    #[cfg(target_os = "cuda")]
-    core::marker::PhantomData::<()>
-}
-
 /// Prints one line. On the GPU it is cut after 255 bytes.
 pub fn print_line(line: fmt::Arguments) {
     #[cfg(target_os = "cuda")]

@@ -31,7 +31,7 @@ pub fn sync_block() {
         barrier(0);
     }
     #[cfg(not(target_os = "cuda"))]
-    emulator::barrier(Group::Block, "a barrier of the block");
+    emulator::barrier(Group::Block);
 }
 
 #[inline(always)]
@@ -41,7 +41,7 @@ pub fn sync_warp() {
         warp_barrier(u32::MAX);
     }
     #[cfg(not(target_os = "cuda"))]
-    emulator::barrier(Group::Warp, "a barrier of the warp");
+    emulator::barrier(Group::Warp);
 }
 
 #[inline(always)]
@@ -51,7 +51,7 @@ pub fn fence_block() {
         asm!("fence.acq_rel.cta;", options(nostack));
     }
     #[cfg(not(target_os = "cuda"))]
-    emulator::fence();
+    emulator::fence(emulator::Scope::Block);
 }
 
 #[inline(always)]
@@ -61,7 +61,7 @@ pub fn fence_device() {
         asm!("fence.acq_rel.gpu;", options(nostack));
     }
     #[cfg(not(target_os = "cuda"))]
-    emulator::fence();
+    emulator::fence(emulator::Scope::Device);
 }
 
 /// Shows the thread's earlier writes to shared memory to wgmma, which reads by another path.
@@ -71,6 +71,8 @@ pub fn fence_proxy_async() {
     if super::target_sm() >= 90 {
         unsafe { asm!("fence.proxy.async.shared::cta;", options(nostack)) };
     }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::fence_proxy();
 }
 
 /// How a shuffle finds the lane to read.
@@ -104,7 +106,7 @@ pub fn shuffle(mode: Shuffle, value: u32, operand: u32) -> u32 {
             Shuffle::Down => lane + operand,
         };
         let mut mine = (value, source as usize);
-        emulator::collective(Group::Warp, "a shuffle", &mut mine, |lanes| {
+        emulator::collective(Group::Warp, "shuffle", &mut mine, |lanes| {
             let offered: std::vec::Vec<u32> = lanes.iter().map(|lane| lane.0).collect();
             for (value, source) in lanes.iter_mut().map(|lane| &mut **lane) {
                 *value = *offered.get(*source).unwrap_or(value);
@@ -123,7 +125,7 @@ pub fn ballot(vote: bool) -> u32 {
     #[cfg(not(target_os = "cuda"))]
     {
         let mut mine = u32::from(vote);
-        emulator::collective(Group::Warp, "a vote", &mut mine, |lanes| {
+        emulator::collective(Group::Warp, "vote", &mut mine, |lanes| {
             let votes = lanes.iter().enumerate().map(|(lane, vote)| **vote << lane).sum();
             lanes.iter_mut().for_each(|lane| **lane = votes);
         });

@@ -116,6 +116,8 @@ pub fn wgmma_commit() {
     unsafe {
         asm!("wgmma.commit_group.sync.aligned;", options(nostack));
     }
+    #[cfg(not(target_os = "cuda"))]
+    super::emulator::commit_products();
 }
 
 /// Waits for the committed groups, but for the last `NEWEST`.
@@ -125,12 +127,14 @@ pub fn wgmma_wait<const NEWEST: usize>() {
     unsafe {
         asm!("wgmma.wait_group.sync.aligned {};", const NEWEST, options(nostack));
     }
+    #[cfg(not(target_os = "cuda"))]
+    super::emulator::wait_products(NEWEST);
 }
 
 #[cfg(not(target_os = "cuda"))]
 mod twin {
     use super::MatrixDescriptor;
-    use crate::arch::emulator::{self, Address, Group};
+    use crate::arch::emulator::{self, Group};
     use crate::arch::tensor_model::{decode, multiply_add, require_full};
     use dx_core::{Instruction, Scalar};
     use std::vec::Vec;
@@ -152,7 +156,7 @@ mod twin {
                     (true, _) => k % 8 * width + k / 8 * stride + line * size % width + line * size / width * leading,
                 };
                 let address = (start + offset) ^ ((start + offset) >> 7 << 4 & (width - 1));
-                let chunk = emulator::load(Address::Shared(address as u32), 16);
+                let chunk = emulator::load_for_product(address as u32);
                 for piece in 0..per_chunk {
                     let (line, k) = if transposed { (line + piece, k) } else { (line, k + piece) };
                     matrix[line][k] = decode(scalar, chunk, piece);
@@ -172,7 +176,9 @@ mod twin {
     ) {
         let ([.., k], [a_type, b_type, sum_type]) = (instruction.shape, instruction.types);
         let per_register = 4 / sum_type.size();
-        let mut mine = (core::ptr::from_mut(&mut sum[..n / 2 / per_register]), (n, operands, keep));
+        let sum = &mut sum[..n / 2 / per_register];
+        emulator::start_product(sum);
+        let mut mine = (core::ptr::from_mut(sum), (n, operands, keep));
         emulator::collective(Group::Warpgroup, "wgmma", &mut mine, |threads| {
             require_full(threads.len(), 128, "wgmma");
             if threads.iter().any(|thread| thread.1 != (n, operands, keep)) {

@@ -37,6 +37,7 @@ pub fn multiply<S: Schedule, W: Working, A: Lines, B: Lines, const VECTORS: bool
         let by_loads = max(256 / size_of::<W>(), 4 * S::TILING.values()) / loaded;
         1 << max(1, dx_layout::min(by_loads, UNROLLED / products / W::TYPE.parts().pow(2))).ilog2()
     };
+    crate::arch::count_fma(const { S::TILING.values() * S::G::K * W::TYPE.parts().pow(2) });
     for_each_step(S::G::K as u32, size, unrolled, |moving, fixed, length| {
         let patch = |split: &Split, first: u32, index: u32| Patch {
             at: At { thread: [first, moving], fixed: [split.value_offset(index), fixed] },

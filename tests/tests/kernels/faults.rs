@@ -69,7 +69,7 @@ fn the_cpu_reports_a_barrier_that_some_threads_miss() {
     let fault = fault(lonely_barrier::launch(&Device::cpu(), 1, ()));
     assert_says!(
         fault,
-        format!("threads 0-39 waiting in a barrier of the block at {}", line("lonely")),
+        format!("threads 0-39 waiting for the barrier at {}", line("lonely")),
         "threads 40-63 returned"
     );
 }

@@ -1,0 +1,69 @@
+//! What only the CPU executor is told, for its reports and counts. On the GPU all of it is nothing.
+#![cfg_attr(target_os = "cuda", allow(unused_variables, clippy::extra_unused_type_parameters))]
+
+#[cfg(not(target_os = "cuda"))]
+use super::emulator;
+use dx_core::Element;
+use dx_layout::TileLayout;
+
+/// While the guard lives, the CPU executor puts what the thread does down to the caller's line.
+#[track_caller]
+#[inline(always)]
+pub fn enter() -> impl Sized {
+    #[cfg(not(target_os = "cuda"))]
+    {
+        emulator::enter(core::panic::Location::caller())
+    }
+    #[cfg(target_os = "cuda")]
+    core::marker::PhantomData::<()>
+}
+
+/// The caller has sliced `len` elements at `offset`.
+#[track_caller]
+#[inline(always)]
+pub fn name_vector<T: Element>(offset: u32, len: usize) {
+    #[cfg(not(target_os = "cuda"))]
+    {
+        let (_site, start) = (enter(), offset as usize);
+        let describe = move |byte| std::format!("element {} of the vector of {len} {}", byte / size_of::<T>(), T::TYPE);
+        emulator::name_slice(start..start + len * size_of::<T>(), describe);
+    }
+}
+
+/// The caller has sliced a tile at `offset`. `ld` counts if the layout leaves that to run time.
+#[track_caller]
+#[inline(always)]
+pub fn name_tile<T: Element, L: TileLayout>(offset: u32, ld: u32) {
+    #[cfg(not(target_os = "cuda"))]
+    {
+        let _site = enter();
+        name_layout(offset as usize, T::TYPE, &L::LAYOUT, L::RUNTIME_LD.then_some(ld as usize));
+    }
+}
+
+#[cfg(not(target_os = "cuda"))]
+fn name_layout(start: usize, element: dx_core::ElementType, layout: &dx_layout::Layout, ld: Option<usize>) {
+    let layout = ld.map_or(*layout, |ld| layout.with_ld(ld.max(layout.extent(layout.order().inner_axis()))));
+    let (rows, cols) = (layout.rows(), layout.cols());
+    emulator::name_slice(start..start + layout.cosize() * element.size(), move |byte| {
+        let mut all = (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col)));
+        match all.find(|&(row, col)| layout.offset(row, col) == byte / element.size()) {
+            Some((row, col)) => std::format!("element ({row}, {col}) of the {rows} x {cols} {element} tile"),
+            None => std::format!("the padding of the {rows} x {cols} {element} tile"),
+        }
+    });
+}
+
+/// The whole block has given up shared memory from `offset` on.
+#[inline(always)]
+pub fn release_shared(offset: u32) {
+    #[cfg(not(target_os = "cuda"))]
+    emulator::release_shared(offset as usize);
+}
+
+/// Each thread of the warp has done `count` multiply-adds for a product.
+#[inline(always)]
+pub fn count_fma(count: usize) {
+    #[cfg(not(target_os = "cuda"))]
+    emulator::count_instructions("fma", count);
+}
