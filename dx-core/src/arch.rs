@@ -70,16 +70,22 @@ pub struct Architecture {
     pub sm: u32,
     /// The most shared memory that one block can have, in bytes.
     pub shared_bytes: usize,
+    /// The shared memory of a multiprocessor, in bytes. What exceeds `shared_bytes` is reserved for each block.
+    pub shared_bytes_per_sm: usize,
+    /// The most warps that a multiprocessor runs at once.
+    pub warps_per_sm: usize,
+    /// The most blocks that a multiprocessor runs at once.
+    pub blocks_per_sm: usize,
 }
 
 impl Architecture {
     /// Every architecture, the oldest first.
     pub const ALL: &[Self] = &[
-        Self { sm: 75, shared_bytes: 64 << 10 },
-        Self { sm: 80, shared_bytes: 163 << 10 },
-        Self { sm: 86, shared_bytes: 99 << 10 },
-        Self { sm: 89, shared_bytes: 99 << 10 },
-        Self { sm: 90, shared_bytes: 227 << 10 },
+        Self { sm: 75, shared_bytes: 64 << 10, shared_bytes_per_sm: 64 << 10, warps_per_sm: 32, blocks_per_sm: 16 },
+        Self { sm: 80, shared_bytes: 163 << 10, shared_bytes_per_sm: 164 << 10, warps_per_sm: 64, blocks_per_sm: 32 },
+        Self { sm: 86, shared_bytes: 99 << 10, shared_bytes_per_sm: 100 << 10, warps_per_sm: 48, blocks_per_sm: 16 },
+        Self { sm: 89, shared_bytes: 99 << 10, shared_bytes_per_sm: 100 << 10, warps_per_sm: 48, blocks_per_sm: 24 },
+        Self { sm: 90, shared_bytes: 227 << 10, shared_bytes_per_sm: 228 << 10, warps_per_sm: 64, blocks_per_sm: 32 },
     ];
 
     /// # Errors

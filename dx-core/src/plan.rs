@@ -44,7 +44,7 @@ impl Description {
         attempt!(self.check_shared(attempt!(self.shared_size([a, b])), "A and B"));
 
         let [m, n, _] = size;
-        let warps = if self.is_warp_scope() { 1 } else { block_dim.count() / WARP_SIZE };
+        let warps = self.warps_per_product(block_dim);
         let (general, tiling) = match Opcode::find(Unit::MmaSync, architecture.sm, self.precision()) {
             Some(instruction) => (instruction, Tiling::for_mma(m, n, warps)),
             None => (
@@ -53,13 +53,7 @@ impl Description {
             ),
         };
         let plan = Plan { description: *self, size, architecture, block_dim, general, wgmma: None, tiling };
-        let wgmma = self.wgmma(size, architecture.sm);
-        if wgmma.is_none() || warps < 4 {
-            return Ok(plan);
-        }
-        // Where only a few of the warpgroups divide C, all the warps may hold what they cannot.
-        let on_wgmma = Plan { wgmma, tiling: Tiling::for_wgmma(m, n, warps / 4), ..plan };
-        Ok(if on_wgmma.check_registers().is_ok() || plan.check_registers().is_err() { on_wgmma } else { plan })
+        Ok(if let Ok(on_wgmma) = plan.on_wgmma() { on_wgmma } else { plan })
     }
 
     /// Whether the description, moved to `sm`, is valid and has room for A and B in shared memory.
@@ -78,7 +72,7 @@ impl Description {
         let threads = match words {
             _ if self.is_warp_scope() => SUGGESTED_WARPS * WARP_SIZE,
             8193.. => 256,
-            _ if self.wgmma(size, sm).is_some() => 128,
+            _ if self.wgmma(size, sm).is_ok() => 128,
             _ => min(128, max(WARP_SIZE, (words / 16).next_power_of_two())),
         };
         Ok(Dim3::new(threads, 1, 1))
@@ -86,6 +80,10 @@ impl Description {
 
     const fn is_warp_scope(&self) -> bool {
         matches!(self.warp_scope, Some(true))
+    }
+
+    const fn warps_per_product(&self, block_dim: Dim3) -> usize {
+        if self.is_warp_scope() { 1 } else { block_dim.count() / WARP_SIZE }
     }
 
     const fn working_type(&self) -> ElementType {
@@ -104,12 +102,28 @@ impl Description {
     }
 
     /// wgmma takes whole bands and steps of real elements, as they lie in shared memory.
-    const fn wgmma(&self, [m, n, k]: [usize; 3], sm: u32) -> Option<Instruction> {
-        let (precision, storage) = (self.precision(), self.storage());
-        let as_stored = !precision[2].complex && precision[0].is(storage[0]) && precision[1].is(storage[1]);
-        match Opcode::find(Unit::Wgmma, sm, precision) {
-            Some(found) if as_stored && m % 64 == 0 && n % 8 == 0 && k % found.shape[2] == 0 => Some(found),
-            _ => None,
+    const fn wgmma(&self, [m, n, k]: [usize; 3], sm: u32) -> Result<Instruction, Refusal> {
+        let ([a, b, c], storage) = (self.precision(), self.storage());
+        let Some(found) = Opcode::find(Unit::Wgmma, sm, [a, b, c]) else {
+            return Err(match Opcode::find(Unit::Wgmma, 90, [a, b, c]) {
+                Some(_) => refusal!(Invalid, "it needs Sm<90>"),
+                None => refusal!(
+                    Invalid,
+                    "it has no form for {} x {} into {}",
+                    text(a.name()),
+                    text(b.name()),
+                    text(c.name())
+                ),
+            });
+        };
+        if c.complex {
+            Err(refusal!(Invalid, "it takes no complex numbers"))
+        } else if !a.is(storage[0]) || !b.is(storage[1]) {
+            Err(refusal!(Invalid, "it needs A and B stored in the types in which they are multiplied"))
+        } else if m % 64 != 0 || n % 8 != 0 || k % found.shape[2] != 0 {
+            Err(refusal!(Invalid, "it needs a multiple of 64 x 8 x {}, not {} x {} x {}", found.shape[2], m, n, k))
+        } else {
+            Ok(found)
         }
     }
 
@@ -146,7 +160,7 @@ impl Description {
     /// Refuses `bytes` of shared memory for `what`, if the architecture has less.
     #[doc(hidden)]
     pub const fn check_shared(&self, bytes: usize, what: &'static str) -> Result<(), Refusal> {
-        let ([m, n, k], Architecture { sm, shared_bytes }) = (attempt!(self.size()), attempt!(self.architecture()));
+        let ([m, n, k], Architecture { sm, shared_bytes, .. }) = (attempt!(self.size()), attempt!(self.architecture()));
         if bytes <= shared_bytes {
             return Ok(());
         }
@@ -219,6 +233,22 @@ impl Plan {
         self.description.check_shared(bytes, "A, B and C")
     }
 
+    /// This plan with wgmma and its tiling, or why it does without.
+    const fn on_wgmma(&self) -> Result<Self, Refusal> {
+        let wgmma = Some(attempt!(self.description.wgmma(self.size, self.architecture.sm)));
+        let warps = self.description.warps_per_product(self.block_dim);
+        if warps < 4 {
+            return Err(refusal!(Invalid, "it needs 4 warps for a product, not {}", warps));
+        }
+        let moved = Self { wgmma, tiling: Tiling::for_wgmma(self.size[0], self.size[1], warps / 4), ..*self };
+        // Where only a few of the warpgroups divide C, all the warps may hold what they cannot.
+        if moved.check_registers().is_err() && self.check_registers().is_ok() {
+            let (needed, limit) = (moved.registers(), self.register_limit());
+            return Err(refusal!(Registers, "its tiling needs {} registers a thread, of {}", needed, limit));
+        }
+        Ok(moved)
+    }
+
     const fn register_limit(&self) -> usize {
         self.architecture.registers_per_thread(self.block_dim.count())
     }
@@ -227,7 +257,8 @@ impl Plan {
         (tiling.values() * self.description.precision()[2].size()).div_ceil(4)
     }
 
-    const fn registers_with(&self, tiling: &Tiling) -> usize {
+    #[doc(hidden)]
+    pub const fn registers_with(&self, tiling: &Tiling) -> usize {
         let parts = self.description.precision()[2].parts();
         let per_row = match self.general.unit {
             Unit::Fma => parts * self.general.types[0].size() / 4,
@@ -237,7 +268,7 @@ impl Plan {
     }
 }
 
-/// What dx-device asks of a plan.
+/// What dx-device and cargo-dx ask of a plan.
 #[doc(hidden)]
 impl Plan {
     pub const fn tiling(&self) -> Tiling {
@@ -271,6 +302,15 @@ impl Plan {
         match (Canonical::of(a, size), Canonical::of(&b.transposed(), size)) {
             (Some(a), Some(b)) => Some([a, b]),
             _ => None,
+        }
+    }
+
+    /// Why tiles with these layouts do not get wgmma. `None` if they do.
+    pub const fn why_not_wgmma(&self, a: &Layout, b: &Layout) -> Option<Refusal> {
+        match self.on_wgmma() {
+            Err(reason) => Some(reason),
+            Ok(_) if self.descriptors(a, b).is_some() => None,
+            Ok(_) => Some(refusal!(Invalid, "its descriptors cannot express these layouts: use the suggested ones")),
         }
     }
 
