@@ -1,0 +1,135 @@
+//! A description on the command line, and the same as a value and as a Rust type.
+
+use anyhow::{Result, bail};
+use dx::{Description, ElementType, Order, Scalar};
+
+/// As for sizes. It keeps every offset far from overflow.
+const MAX_LD: usize = 1 << 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Description")]
+pub struct Flags {
+    /// A is M x K, B is K x N and C is M x N; each from 1 to 1048576
+    #[arg(long, value_name = "MxNxK", value_parser = size)]
+    size: [usize; 3],
+    /// The types in which A and B are multiplied and C is summed; one stands for all three
+    #[arg(long, value_name = "A,B,C", default_value = "f32", value_parser = |text: &str| each(text, scalar))]
+    precision: [Scalar; 3],
+    /// Make all types complex (f16, f32 and f64 can be)
+    #[arg(long)]
+    complex: bool,
+    /// The types in shared memory [default: the precision]
+    #[arg(long, value_name = "A,B,C", value_parser = |text: &str| each(text, scalar))]
+    storage: Option<[Scalar; 3]>,
+    /// Each `row` or `col` [default: row,col,col]
+    #[arg(long, value_name = "A,B,C", value_parser = |text: &str| each(text, order))]
+    arrangement: Option<[Order; 3]>,
+    /// The leading dimensions of the plain layouts, in elements, up to 1048576 [default: packed]
+    #[arg(long, value_name = "A,B,C", value_parser = |text: &str| each(text, leading_dimension))]
+    ld: Option<[usize; 3]>,
+    /// In bytes: powers of two up to 1024 [default: the element's size]
+    #[arg(long, value_name = "A,B,C", value_parser = |text: &str| each(text, number))]
+    alignment: Option<[usize; 3]>,
+    /// The threads of a block, from 32 to 1024 [default: the suggested number]
+    #[arg(long, value_name = "N", value_parser = number)]
+    threads: Option<usize>,
+    /// The architecture: 75, 80, 86, 89 or 90
+    #[arg(long, default_value_t = 90)]
+    sm: u32,
+    /// Let each warp compute a product of its own
+    #[arg(long)]
+    warp: bool,
+    /// Let tensor cores sum fp8 products in about 14 bits
+    #[arg(long)]
+    fast_accumulation: bool,
+}
+
+type Parsed<T> = std::result::Result<T, String>;
+
+fn number(text: &str) -> Parsed<usize> {
+    text.parse().map_err(|error: std::num::ParseIntError| match error.kind() {
+        std::num::IntErrorKind::PosOverflow => format!("{text} is too large"),
+        _ => format!("{text:?} is not a whole number"),
+    })
+}
+
+fn leading_dimension(text: &str) -> Parsed<usize> {
+    Some(number(text)?).filter(|&ld| ld <= MAX_LD).ok_or(format!("{text} is too large: the limit is {MAX_LD}"))
+}
+
+fn size(text: &str) -> Parsed<[usize; 3]> {
+    match text.split(['x', 'X']).collect::<Vec<_>>()[..] {
+        [m, n, k] => Ok([number(m)?, number(n)?, number(k)?]),
+        _ => Err("give M, N and K, as in 128x128x64".into()),
+    }
+}
+
+fn scalar(text: &str) -> Parsed<Scalar> {
+    Scalar::ALL.iter().copied().find(|scalar| scalar.name() == text).ok_or_else(|| {
+        let names: Vec<_> = Scalar::ALL.iter().map(|scalar| scalar.name()).collect();
+        format!("{text:?} is not an element type: use one of {}", names.join(", "))
+    })
+}
+
+fn order(text: &str) -> Parsed<Order> {
+    match text {
+        "row" => Ok(Order::RowMajor),
+        "col" => Ok(Order::ColMajor),
+        _ => Err(format!("{text:?} is not an order: use row or col")),
+    }
+}
+
+fn each<T: Copy>(text: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<[T; 3]> {
+    match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
+        [all] => Ok([parse(all)?; 3]),
+        [a, b, c] => Ok([parse(a)?, parse(b)?, parse(c)?]),
+        _ => Err("give three values, for A, B and C, or one for all".into()),
+    }
+}
+
+impl Flags {
+    /// The description, and its type in Rust. The type is spelt from parsed values, never from the user's text.
+    pub fn describe(&self) -> Result<(Description, String)> {
+        fn operator(name: &str, [a, b, c]: [impl std::fmt::Display; 3]) -> String {
+            format!("{name}<{a}, {b}, {c}>")
+        }
+        let precision = self.elements(self.precision)?;
+        let mut description = Description::NEW.with_size(self.size).with_precision(precision).with_sm(self.sm);
+        let mut operators = vec![operator("Size", self.size), operator("Precision", precision)];
+        if let Some(storage) = self.storage {
+            let storage = self.elements(storage)?;
+            description = description.with_storage(storage);
+            operators.push(operator("Storage", storage));
+        }
+        if let Some(orders) = self.arrangement {
+            description = description.with_arrangement(orders);
+            operators.push(operator("Arrangement", orders.map(|order| format!("{order:?}"))));
+        }
+        if let Some(ld) = self.ld {
+            description = description.with_leading_dimension(ld);
+            operators.push(operator("LeadingDimension", ld));
+        }
+        if let Some(alignment) = self.alignment {
+            description = description.with_alignment(alignment);
+            operators.push(operator("Alignment", alignment));
+        }
+        if let Some(threads) = self.threads {
+            description = description.with_block_dim(threads.into());
+            operators.push(format!("BlockDim<{threads}>"));
+        }
+        operators.extend(self.warp.then(|| "Warp".into()));
+        operators.extend(self.fast_accumulation.then(|| "FastAccumulation".into()));
+        let description = description.with_warp_scope(self.warp).with_fast_accumulation(self.fast_accumulation);
+        Ok((description, format!("Blas<({}, Sm<{}>)>", operators.join(", "), self.sm)))
+    }
+
+    fn elements(&self, scalars: [Scalar; 3]) -> Result<[ElementType; 3]> {
+        if !self.complex {
+            return Ok(scalars.map(ElementType::real));
+        }
+        match scalars.iter().find(|scalar| !matches!(scalar, Scalar::F16 | Scalar::F32 | Scalar::F64)) {
+            Some(scalar) => bail!("there is no complex {}: with --complex, use f16, f32 or f64", scalar.name()),
+            None => Ok(scalars.map(ElementType::complex)),
+        }
+    }
+}

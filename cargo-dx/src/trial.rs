@@ -1,0 +1,147 @@
+//! `cargo dx try`: writes the crate in `trial/` with the user's description, builds it and runs it.
+
+use crate::analysis::Analysis;
+use crate::flags::Flags;
+use crate::system;
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print the program's path, and do not run it
+    #[arg(long)]
+    build_only: bool,
+    /// The folder in which to keep the crate, its build and the programs [default: dx's cache]
+    #[arg(long, value_name = "PATH")]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+macro_rules! templates {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../trial/", $name)))),*] };
+}
+
+const TEMPLATES: [(&str, &str); 8] = templates!(
+    "main.rs",
+    "problems.rs",
+    "reference.rs",
+    "register_api.rs",
+    "shared_api.rs",
+    "kernels/mod.rs",
+    "kernels/register_api.rs",
+    "kernels/shared_api.rs"
+);
+
+/// Whether the results are right.
+pub fn run(options: &Options) -> Result<bool> {
+    let analysis = Analysis::of(&options.flags)?;
+    let folder = std::path::absolute(options.dir.clone().unwrap_or_else(dx_build::cache_dir))?.join("dx-try");
+    let program = build(&analysis, &folder)?;
+    if options.build_only {
+        return system::print(program.display()).map(|()| true);
+    }
+    system::print(format!("built {}", program.display()))?;
+    let status = Command::new(&program).status().with_context(|| format!("cannot run {}", program.display()))?;
+    match status.code() {
+        Some(code @ (0 | 1)) => Ok(code == 0),
+        _ => bail!("the program did not finish its checks ({status})"),
+    }
+}
+
+fn build(analysis: &Analysis, folder: &Path) -> Result<PathBuf> {
+    let programs = folder.join("programs");
+    fs::create_dir_all(&programs).with_context(|| format!("cannot make {}", programs.display()))?;
+    // All runs share one crate, so that only it is compiled again.
+    let turn = File::create(folder.join("lock"))?;
+    turn.lock()?;
+    write_crate(analysis, folder)?;
+    let messages = system::build(|cargo| cargo.current_dir(folder).args(["--target-dir", "target"]))?;
+    let built = messages.iter().find_map(|message| message["executable"].as_str()).context("cargo built no program")?;
+
+    let ([m, n, k], mut hasher) = (analysis.size, DefaultHasher::new());
+    analysis.source.hash(&mut hasher);
+    let (sm, hash, suffix) = (analysis.architecture.sm, hasher.finish() as u32, std::env::consts::EXE_SUFFIX);
+    let (partial, program) =
+        (folder.join("partial"), programs.join(format!("try-{m}x{n}x{k}-sm{sm}-{hash:08x}{suffix}")));
+    // An earlier copy may be running, and cannot be written over.
+    fs::copy(built, &partial).and_then(|_| fs::rename(&partial, &program)).context("cannot copy the program")?;
+    Ok(program)
+}
+
+fn write_crate(analysis: &Analysis, folder: &Path) -> Result<()> {
+    let checkout =
+        Path::new(env!("CARGO_MANIFEST_DIR")).parent().filter(|root| root.join("dx-gemm/Cargo.toml").exists());
+    write(&folder.join("Cargo.toml"), &manifest(checkout))?;
+    write(&folder.join("build.rs"), "fn main() {\n    dx_build::kernels();\n}\n")?;
+    if let Some(lock) = checkout.and_then(|root| fs::read_to_string(root.join("Cargo.lock")).ok()) {
+        write(&folder.join("Cargo.lock"), &lock)?;
+    }
+    let source = &analysis.source;
+    let description =
+        format!("use dx::prelude::*;\n\npub type Product = {source};\npub const SOURCE: &str = {source:?};\n");
+    write(&folder.join("src/kernels/description.rs"), &description)?;
+
+    for (name, template) in TEMPLATES {
+        let api = match name.trim_start_matches("kernels/") {
+            "register_api.rs" => Some(&analysis.register_api),
+            "shared_api.rs" => Some(&analysis.shared_api),
+            _ => None,
+        };
+        // An API with no room does not compile, so a report takes its place.
+        let text = match api.and_then(|api| Some(format!("{}: NO ROOM: {}", api.name, api.no_room?))) {
+            None => template.into(),
+            Some(_) if name.starts_with("kernels/") => String::new(),
+            Some(report) => format!(
+                "pub fn run(_: &dx::Device) -> Result<bool, dx::Error> {{\n    println!(\"{{}}\", {report:?});\n    Ok(true)\n}}\n"
+            ),
+        };
+        write(&folder.join("src").join(name), &text)?;
+    }
+    Ok(())
+}
+
+fn manifest(checkout: Option<&Path>) -> String {
+    // JSON's strings are TOML's too.
+    let [dx, builder] = ["dx-gemm", "dx-build"].map(|package| match checkout {
+        Some(root) => format!("path = {}", json!(root.join(package).to_string_lossy())),
+        None => format!("version = \"={}\"", env!("CARGO_PKG_VERSION")),
+    });
+    format!(
+        r#"[package]
+name = "dx-try"
+edition = "2024"
+
+[dependencies]
+dx = {{ package = "dx-gemm", {dx} }}
+fastrand = "2"
+
+[build-dependencies]
+dx-build = {{ {builder} }}
+
+# Kernels for the GPU are optimised whatever the profile, and the CPU runs only one block.
+[profile.dev]
+debug = false
+incremental = false
+strip = true
+
+[lints.rust]
+unused = "allow"
+
+[workspace]
+"#
+    )
+}
+
+/// Leaves a file that has this text alone, or cargo would build it again.
+fn write(file: &Path, text: &str) -> Result<()> {
+    if fs::read_to_string(file).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text));
+    written.with_context(|| format!("cannot write {}", file.display()))
+}
