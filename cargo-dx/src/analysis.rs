@@ -2,7 +2,7 @@
 
 use crate::flags::Flags;
 use crate::occupancy::Occupancy;
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use dx::{Architecture, Description, ElementType, Instruction, Layout, Order, Plan, Refusal, Role, Swizzle, Unit};
 use dx_core::Tiling;
 
@@ -48,14 +48,14 @@ impl Analysis {
     /// Fails if the description is not valid, or has room for neither API.
     pub fn of(flags: &Flags) -> Result<Self> {
         let (description, source) = flags.describe()?;
-        let analysis = Self::gather(description, source).map_err(|refusal| anyhow!("{refusal}"))?;
+        let analysis = Self::gather(description, source)?;
         if let [Some(registers), Some(shared)] = analysis.apis().map(|api| api.no_room) {
             bail!("neither API has room\n  register API: {registers}\n  shared API: {shared}");
         }
         Ok(analysis)
     }
 
-    fn gather(description: Description, source: String) -> Result<Self, Refusal> {
+    fn gather(description: Description, source: String) -> Result<Self> {
         let plan = description.plan()?;
         let suggested = [Role::A, Role::B].map(|role| plan.suggested_layout(role));
         let mut register_api = Api::of(["register API", "suggested"], &description, &plan, suggested, plan.tiling())?;
@@ -91,7 +91,7 @@ impl Api {
         plan: &Plan,
         layouts: [Layout; COUNT],
         tiling: Tiling,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self> {
         let spans = description.shared_map(layouts)?;
         let tile = |index: usize| {
             let (start, end) = spans[index];

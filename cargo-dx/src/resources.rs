@@ -2,7 +2,7 @@
 
 use crate::occupancy::Occupancy;
 use crate::system;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use comfy_table::CellAlignment;
 use dx::Architecture;
 use serde_json::{Value, json};
@@ -125,7 +125,7 @@ fn measure(ptxas: &Path, package: &str, file: &Path) -> Result<Value> {
     // Each function that was not inlined has a line of its own.
     let total = |phrase| before(&report, phrase).sum::<usize>();
     let shared_bytes = header.shared_bytes + total(" bytes smem");
-    let architecture = Architecture::of(header.sm).map_err(|refusal| anyhow!("{refusal}"))?;
+    let architecture = Architecture::of(header.sm)?;
     Ok(json!({
         "package": package,
         "kernel": header.kernel,

@@ -1,7 +1,7 @@
 //! Random products, one for each that a block computes, on the host and on the device.
 
 use crate::kernels::{LAYOUTS, Product, StoredA, StoredB, StoredC, Sum};
-use crate::reference::{Inputs, Number, compare, narrow, widen};
+use crate::reference::{Inputs, Number, compare, exact_reach, narrow, widen};
 use dx::prelude::*;
 use dx::{Error, Instruction};
 
@@ -25,6 +25,13 @@ fn poison<T: Element>() -> T {
 fn random<T: Element, Compute: Element>(role: Role, source: &mut fastrand::Rng) -> Vec<Number> {
     let is_unsigned =
         [widen(narrow::<T>((-1.0).into())), widen(narrow::<Compute>((-1.0).into()))].iter().any(|one| one.re > 0.0);
+    let count = LAYOUTS[role as usize].cosize();
+    if let Some(reach) = exact_reach(Sum::TYPE.scalar) {
+        // A is sparse enough that nearly all sums stay within that reach.
+        let density = if role == Role::A { reach / 8.0 / Product::K as f64 } else { 1.0 };
+        let mut value = || f64::from(source.f64() < density) * if is_unsigned || source.bool() { 1.0 } else { -1.0 };
+        return (0..count).map(|_| value().into()).collect();
+    }
     let is_whole = T::TYPE.scalar.is_integer() || Compute::TYPE.scalar.is_integer();
     // Sums of integers stay exact in the reference, and within the range of a narrow float.
     let is_wide = [Sum::TYPE, StoredC::TYPE, T::TYPE].iter().all(|element| element.scalar.is_integer());
@@ -34,7 +41,7 @@ fn random<T: Element, Compute: Element>(role: Role, source: &mut fastrand::Rng) 
         (true, true) => 32768.0,
     };
     let mut part = || reach * if is_unsigned { source.f64() } else { 2.0 * source.f64() - 1.0 };
-    (0..LAYOUTS[role as usize].cosize()).map(|_| widen(narrow::<T>(Number::new(part(), part())))).collect()
+    (0..count).map(|_| widen(narrow::<T>(Number::new(part(), part())))).collect()
 }
 
 fn offsets(role: Role, problem: usize) -> impl Iterator<Item = usize> {

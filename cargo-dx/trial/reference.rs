@@ -46,6 +46,12 @@ fn precision(scalar: Scalar) -> [f64; 2] {
     exponents.map(|exponent| 2f64.powi(exponent))
 }
 
+/// For a sum so coarse that a bound on its rounding would let anything pass, the whole numbers up to which it does
+/// not round. Its inputs must be whole numbers.
+pub fn exact_reach(sum: Scalar) -> Option<f64> {
+    matches!(sum, Scalar::E5M2 | Scalar::E4M3 | Scalar::BF16 | Scalar::TF32).then(|| 2.0 / precision(sum)[0])
+}
+
 /// The error that an element may have, if the magnitudes of its terms add up to `scale`.
 fn bound<G: Descriptor>(instruction: Instruction, exact: Number, scale: f64) -> f64 {
     let ([sum, stored], parts) =
@@ -59,7 +65,10 @@ fn bound<G: Descriptor>(instruction: Instruction, exact: Number, scale: f64) -> 
     let narrow_steps = if G::FAST_ACCUMULATION { 8 * G::K.div_ceil(128) } else { G::K.min(8) };
     let narrow_sums = if is_narrow { narrow_steps as f64 * 2f64.powi(-13) } else { 0.0 };
     let steps = if sum == Scalar::F16 { G::K.div_ceil(instruction.shape[2]) } else { G::K };
-    let summing = (parts * steps + 4) as f64 * (sum_part * scale + sum_least) + narrow_sums * scale;
+    let summing = match exact_reach(sum) {
+        Some(reach) if scale <= reach => 0.0,
+        _ => (parts * steps + 4) as f64 * (sum_part * scale + sum_least) + narrow_sums * scale,
+    };
     let storing =
         if stored.is_integer() { 1.0 } else { stored_part * (exact.l1_norm() + summing) + 2.0 * stored_least };
     summing + storing
@@ -83,7 +92,7 @@ pub fn compare<G: Descriptor>(
     let a: Vec<_> = inputs.a.iter().map(|&value| converted::<G::StoredA, G::A>(value)).collect();
     let b: Vec<_> = inputs.b.iter().map(|&value| converted::<G::StoredB, G::B>(value)).collect();
     let mut worst = 0.0_f64;
-    for index in 0..G::M * G::N {
+    for (index, &found) in found[..G::M * G::N].iter().enumerate() {
         let (row, col) = (index / G::N, index % G::N);
         let mut exact = beta * converted::<G::StoredC, G::C>(inputs.c[index]);
         let mut scale = exact.l1_norm();
@@ -98,10 +107,10 @@ pub fn compare<G: Descriptor>(
             [false, false] => exact,
         };
         let limit = bound::<G>(instruction, exact, scale);
-        let error = if found[index] == expected { 0.0 } else { (found[index] - expected).norm_sqr().sqrt() };
+        let error = if found == expected { 0.0 } else { (found - expected).norm_sqr().sqrt() };
         if error.is_nan() || error > limit {
             let show = |value: Number| if G::C::TYPE.complex { value.to_string() } else { value.re.to_string() };
-            return Err(format!("({row}, {col}) is {}, not {} within {limit:.1e}", show(found[index]), show(expected)));
+            return Err(format!("({row}, {col}) is {}, not {} within {limit:.1e}", show(found), show(expected)));
         }
         worst = worst.max(if error == 0.0 { 0.0 } else { error / limit });
     }

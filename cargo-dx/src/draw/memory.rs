@@ -2,6 +2,7 @@
 
 use super::canvas::{COLOURS, Canvas, GREY, MARGIN, Style, WIDTH};
 use crate::analysis::{Analysis, Api};
+use dx::RefusalKind;
 
 const BAR_HEIGHT: f64 = 30.0;
 
@@ -13,7 +14,11 @@ pub fn draw(canvas: &mut Canvas, analysis: &Analysis) {
     let end = |api: &Api| api.tiles.last().map_or(1, |tile| tile.end);
     let scale = (WIDTH - 2.0 * MARGIN) / end(&analysis.register_api).max(end(&analysis.shared_api)) as f64;
     for api in analysis.apis() {
-        let room = analysis.occupancy(api).map_or("no room".into(), |room| format!("blocks per SM: {}", room.blocks()));
+        let room = match (analysis.occupancy(api), api.no_room.map(|refusal| refusal.kind())) {
+            (Some(occupancy), _) => format!("blocks per SM: {}", occupancy.blocks()),
+            (None, Some(RefusalKind::Registers)) => "C does not fit in the registers".into(),
+            (None, _) => "that does not fit".into(),
+        };
         canvas.top += 9.0;
         canvas
             .line(Style::Label, &format!("{}, {} layouts: {} bytes; {room}", api.name, api.layouts, api.shared_bytes));

@@ -26,6 +26,12 @@ fn the_bound_follows_the_precision() {
 }
 
 #[test]
+fn coarse_sums_of_small_whole_numbers_are_held_tightly() {
+    assert_eq!(verdict::<Small<bf16, bf16>>(1.0, [34.0, 52.0]), Ok(0.0));
+    assert!(verdict::<Small<bf16, bf16>>(1.0, [34.0, 53.0]).is_err());
+}
+
+#[test]
 fn integers_are_exact_and_wrap() {
     assert_eq!(verdict::<Small<i8, i32>>(4.0, [136.0, 208.0]), Ok(0.0));
     assert!(verdict::<Small<i8, i32>>(4.0, [137.0, 208.0]).is_err());
