@@ -26,8 +26,8 @@ macro_rules! tile_cases {
             90, "e4m3", "e4m3_f32": <Tile<e4m3, f32, 128, 128, 64, 128>, 1>;
             90, "e4m3 fast", "e4m3_f32": <Tile<e4m3, f32, 128, 128, 64, 128, Fast>, 1>;
             90, "f32", "f32": <Tile<f32, f32, 64, 64, 32, 64, Across>, 1>;
-            90, "f64", "f64": <Tile<f64, f64, 64, 64, 32, 128>, 4>, <Tile<f64, f64, 64, 64, 32, 256>, 3>;
-            90, "c32", "c32": <Tile<C32, C32, 32, 32, 32, 32>, 1>, <Tile<C32, C32, 32, 32, 32, 64, Across>, 1>;
+            90, "f64", "f64": <Tile<f64, f64, 64, 64, 32, 256>, 2>, <Tile<f64, f64, 64, 64, 32, 256>, 3>;
+            90, "c32", "c32": <Tile<C32, C32, 32, 32, 32, 64, Across>, 1>;
             90, "c64", "c64": <Tile<C64, C64, 32, 32, 32, 128>, 4>;
             80, "f16", "f16_f32": <Tile<f16, f32, 64, 64, 64, 64, Sm<80>>, 1>, <Tile<f16, f32, 64, 64, 64, 128, Sm<80>>, 1>;
             80, "f16", "f16_f32": <Tile<f16, f32, 128, 128, 64, 128, Sm<80>>, 1>, <Tile<f16, f32, 128, 128, 64, 256, Sm<80>>, 1>;
@@ -83,8 +83,8 @@ macro_rules! batched_cases {
             "f32": <Small<f32, f32, 8, 8, 8, 128, (Warp, ByCols)>, false, 16>;
             "f32": <Small<f32, f32, 16, 16, 16, 128, (Warp, ByCols)>, false, 1>;
             "f32": <Small<f32, f32, 32, 32, 32, 128, ByCols>, false, 1>;
-            "f32": <Small<f32, f32, 17, 19, 23, 32, ()>, false, 32>, <Small<f32, f32, 17, 19, 23, 32, ()>, true, 32>;
-            "f32": <Small<f32, f32, 64, 64, 64, 128, ByCols>, true, 6>, <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 5>, <Small<f32, f32, 64, 64, 64, 128, ByCols>, false, 6>, <Small<f32, f32, 64, 64, 64, 256, ByCols>, false, 4>;
+            "f32": <Small<f32, f32, 17, 19, 23, 32, ()>, true, 32>;
+            "f32": <Small<f32, f32, 64, 64, 64, 128, ByCols>, true, 6>, <Small<f32, f32, 64, 64, 64, 64, ByCols>, true, 1>;
             "f64": <Small<f64, f64, 8, 8, 8, 128, (Warp, ByRows)>, false, 1>;
             "f64": <Small<f64, f64, 16, 16, 16, 32, ByRows>, false, 1>;
             "f64": <Small<f64, f64, 32, 32, 32, 128, ByRows>, false, 1>;

@@ -20,15 +20,28 @@ struct Compiler<'a> {
     libraries: &'a Libraries,
 }
 
-/// A folder with a PTX file for each instance of each kernel.
-pub fn kernels(builder: &Builder, project: &Project, toolchain: &Toolchain, libraries: &Libraries) -> Result<PathBuf> {
+pub enum Outcome {
+    /// A folder with a PTX file for each instance of each kernel.
+    Built(PathBuf),
+    /// rustc's messages.
+    Rejected(String),
+}
+
+pub fn kernels(builder: &Builder, project: &Project, toolchain: &Toolchain, libraries: &Libraries) -> Result<Outcome> {
     let compiler = Compiler { builder, project, toolchain, libraries };
     let (folder, stamp) = (project.work_dir.join("ptx"), project.work_dir.join("fingerprint"));
+    let rejected = std::sync::OnceLock::new();
     if fs::read_to_string(&stamp).ok() != Some(compiler.fingerprint()) {
         let _ = fs::remove_file(&stamp);
         system::recreate(&folder)?;
         let build = |sm| {
-            let module = compiler.compile(sm)?;
+            let module = match compiler.compile(sm)? {
+                Ok(module) => module,
+                Err(messages) => {
+                    rejected.get_or_init(|| messages);
+                    return Ok(Default::default());
+                }
+            };
             for (symbol, text) in module.kernels_for(sm)? {
                 system::write(&folder.join(format!("{symbol}.ptx")), &text)?;
             }
@@ -39,13 +52,15 @@ pub fn kernels(builder: &Builder, project: &Project, toolchain: &Toolchain, libr
             let builds: Vec<_> = others.map(|sm| scope.spawn(move || build(sm))).collect();
             builds.into_iter().try_for_each(|build| build.join().expect("a build does not panic").map(drop))
         })?;
-        system::write(&stamp, &compiler.fingerprint())?;
+        if rejected.get().is_none() {
+            system::write(&stamp, &compiler.fingerprint())?;
+        }
     }
     for source in compiler.sources().iter().chain(&libraries.sources) {
         println!("cargo::rerun-if-changed={}", source.display());
     }
     compiler.variables().iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
-    Ok(folder)
+    Ok(rejected.into_inner().map_or(Outcome::Built(folder), Outcome::Rejected))
 }
 
 impl Compiler<'_> {
@@ -107,7 +122,8 @@ impl Compiler<'_> {
         rustc
     }
 
-    fn compile(&self, sm: u32) -> Result<Module> {
+    /// The inner error is rustc's messages.
+    fn compile(&self, sm: u32) -> Result<Result<Module>> {
         let (folder, module) = (self.project.work_dir.join(format!("sm_{sm}")), &self.builder.module);
         fs::create_dir_all(&folder).map_err(on_file(&folder))?;
         // Inside a module that stands for `src/`, the kernels find their own submodules as they do on the host.
@@ -117,9 +133,16 @@ impl Compiler<'_> {
             self.project.manifest_dir.join("src")
         );
         system::write(&folder.join("lib.rs"), &root)?;
-        system::run(&mut self.command(sm), "the kernels do not compile for the GPU")?;
+        let output = self
+            .command(sm)
+            .arg("--error-format=json")
+            .output()
+            .map_err(|error| format!("dx cannot run rustc: {error}"))?;
+        if !output.status.success() {
+            return Ok(Err(String::from_utf8_lossy(&output.stderr).into_owned()));
+        }
         let _ = fs::remove_file(folder.join("libdx_kernels.a"));
         let assembly = folder.join("dx_kernels.s");
-        Ok(Module::parse(&fs::read_to_string(&assembly).map_err(on_file(&assembly))?))
+        Ok(Ok(Module::parse(&fs::read_to_string(&assembly).map_err(on_file(&assembly))?)))
     }
 }

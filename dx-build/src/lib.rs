@@ -12,11 +12,13 @@
 
 mod compile;
 mod dependencies;
+mod diagnostics;
 mod project;
 mod ptx;
 mod sysroot;
 mod system;
 
+use compile::Outcome;
 use project::Project;
 use std::fs;
 
@@ -98,6 +100,11 @@ impl Builder {
 
         let folder = project.out_dir.join("ptx");
         system::recreate(&folder)?;
+        println!("cargo::rustc-env=DX_PTX_DIR={}", folder.display());
+        let built = match built {
+            Outcome::Built(built) => built,
+            Outcome::Rejected(json) => return diagnostics::pass_on(&json, &project.workspace_dir, &folder),
+        };
         for file in system::files_in(&built)? {
             let text = fs::read_to_string(&file).map_err(system::on_file(&file))?;
             let copy = folder.join(file.file_name().unwrap_or_default());
@@ -109,7 +116,6 @@ impl Builder {
             }
             fs::write(&copy, text).map_err(system::on_file(&copy))?;
         }
-        println!("cargo::rustc-env=DX_PTX_DIR={}", folder.display());
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! What `#[kernel]` says of a kernel, in the form that the host and the GPU build share.
 #![allow(missing_docs)]
 
-use crate::{Architecture, Dim3};
+use crate::{Architecture, Descriptor, Dim3};
 use dx_layout::{refusal, require};
 
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +37,12 @@ impl Bounds {
         let Dim3 { x, y, z } = self.block;
         [self.sm, x as u32, y as u32, z as u32, self.shared as u32, self.blocks_per_sm as u32]
     }
+}
+
+/// Refuses a description at the user's line, before one of its constants does so at a line of dx.
+#[track_caller]
+pub const fn check_description<G: Descriptor>() {
+    require!(G::UNCHECKED.plan());
 }
 
 /// `Into<Dim3>` for constants.

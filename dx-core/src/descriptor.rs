@@ -42,8 +42,10 @@ pub trait Descriptor: Sealed + Sized + 'static {
     /// The type of C in shared memory.
     type StoredC: Element;
 
+    #[doc(hidden)]
+    const UNCHECKED: Description;
     /// The description as a value.
-    const DESCRIPTION: Description;
+    const DESCRIPTION: Description = *require!(Self::UNCHECKED.each_once());
     /// Every choice that follows from it.
     const PLAN: Plan = require!(Self::DESCRIPTION.plan());
     /// Whether it has a [`Size`](crate::Size) and an [`Sm`](crate::Sm).
@@ -103,5 +105,5 @@ impl<O: Operator> Descriptor for Blas<O> {
     type StoredB = <Stored<O> as Types>::B;
     type StoredC = <Stored<O> as Types>::C;
 
-    const DESCRIPTION: Description = *require!(O::DESCRIPTION.each_once());
+    const UNCHECKED: Description = O::DESCRIPTION;
 }

@@ -19,7 +19,7 @@ mod tiling;
 
 pub use arch::{Architecture, Dim3, WARP_SIZE};
 #[doc(hidden)]
-pub use bounds::{BlockArgument, Bounds, ParameterAt, Returns};
+pub use bounds::{BlockArgument, Bounds, ParameterAt, Returns, check_description};
 pub use description::{Description, Role};
 pub use descriptor::{Blas, Descriptor};
 pub use element::{Complex, Element, ElementType, Scalar, bf16, e4m3, e5m2, f16, tf32};

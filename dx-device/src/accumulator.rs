@@ -19,6 +19,21 @@ pub struct Accumulator<G, T = <G as Descriptor>::C> {
 
 crate::copyable!([G, T] Accumulator<G, T>);
 
+/// `Accumulator<G>` alone. As a bound, it has a better message than a mismatch of types.
+#[diagnostic::on_unimplemented(
+    message = "the sum is a `{Self}`, but this product adds to an accumulator of `{G}` in its own precision: make it with that description's `accumulator()`"
+)]
+pub trait AccumulatorOf<G: Descriptor> {
+    fn as_own(&mut self) -> &mut Accumulator<G>;
+}
+
+impl<G: Descriptor<C = T>, T> AccumulatorOf<G> for Accumulator<G, T> {
+    #[inline]
+    fn as_own(&mut self) -> &mut Accumulator<G> {
+        self
+    }
+}
+
 impl<G: Descriptor, T: Element> Default for Accumulator<G, T> {
     /// All zero.
     #[inline]

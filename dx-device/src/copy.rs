@@ -2,9 +2,10 @@
 
 use crate::arch::{self, Address};
 use crate::bag::Vector;
-use crate::transform::{Closure, Identity, Transform};
+use crate::transform::{Closure, Same, Transform, Unchanged};
 use crate::window::{At, Run, Window, longest_run, oriented};
 use crate::{Tile, TileMut};
+use core::marker::PhantomData;
 use dx_core::WARP_SIZE;
 use dx_layout::{Layout, refusal};
 
@@ -17,14 +18,16 @@ const MAX_UNROLLED_STEPS: u32 = 32;
 /// lands, and in any case other threads must not use the data before [`copy_wait`].
 #[track_caller]
 #[inline]
-pub fn copy<From: Tile, To: TileMut<Element = From::Element>>(from: From, to: To) {
-    by_team(Team::block(), from, to, Identity);
+pub fn copy<From: Tile, To: TileMut<Element: Same<From::Element>>>(from: From, to: To) {
+    const { guide::<From::Window, To::Window>() };
+    by_team(Team::block(), from, to, Unchanged(PhantomData));
 }
 
 /// [`copy`] through a closure, such as [`convert`](crate::convert). Beyond the edge of `from`, it is given zeros.
 #[track_caller]
 #[inline]
 pub fn copy_with<From: Tile, To: TileMut>(from: From, to: To, closure: impl Fn(From::Element) -> To::Element) {
+    const { guide::<From::Window, To::Window>() };
     by_team(Team::block(), from, to, Closure(closure));
 }
 
@@ -90,6 +93,23 @@ where
     Transfer { team, from: from.window(shape), to: to.window(shape), transform }.run();
 }
 
+/// The side whose layout leads.
+pub(crate) const fn guide<From: Window, To: Window>() -> Layout {
+    match (From::LAYOUT, To::LAYOUT) {
+        (Some(from), Some(to)) if from.rows() != to.rows() || from.cols() != to.cols() => refusal!(
+            Invalid,
+            "a {} x {} tile cannot be copied to a {} x {} tile: give both one shape",
+            from.rows(),
+            from.cols(),
+            to.rows(),
+            to.cols()
+        )
+        .panic(),
+        (_, Some(layout)) | (Some(layout), None) => layout,
+        (None, None) => panic!("a copy between global matrices has no shape: copy to or from a shared tile"),
+    }
+}
+
 /// `To` is writable.
 struct Transfer<From, To, F> {
     team: Team,
@@ -110,20 +130,7 @@ struct Sweep {
 }
 
 impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>> Transfer<From, To, F> {
-    /// The side whose layout leads.
-    const GUIDE: Layout = match (From::LAYOUT, To::LAYOUT) {
-        (Some(from), Some(to)) if from.rows() != to.rows() || from.cols() != to.cols() => refusal!(
-            Invalid,
-            "a {} x {} tile cannot be copied to a {} x {} tile: give both one shape",
-            from.rows(),
-            from.cols(),
-            to.rows(),
-            to.cols()
-        )
-        .panic(),
-        (_, Some(layout)) | (Some(layout), None) => layout,
-        (None, None) => panic!("a copy between global matrices has no shape: copy to or from a shared tile"),
-    };
+    const GUIDE: Layout = guide::<From, To>();
     const SHAPE: [u32; 2] = [Self::GUIDE.rows() as u32, Self::GUIDE.cols() as u32];
     const AXIS: usize = Self::GUIDE.order().inner_axis();
     const IS_ASYNC: bool = F::IS_IDENTITY && From::LAYOUT.is_none();

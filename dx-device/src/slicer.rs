@@ -46,6 +46,7 @@ impl<'k> SharedMemory<'k> {
     #[track_caller]
     #[inline]
     pub fn suggested_tiles<G: Descriptor>(&self) -> Ab<'k, G, SuggestedA<G>, SuggestedB<G>> {
+        const { G::PLAN };
         self.slice_shared_memory_ab_with_layouts::<G, _, _>()
     }
 
@@ -53,6 +54,7 @@ impl<'k> SharedMemory<'k> {
     #[track_caller]
     #[inline]
     pub fn slice_shared_memory<G: Descriptor>(&self) -> Abc<'k, G, PlainA<G>, PlainB<G>, PlainC<G>> {
+        const { require!(G::PLAN.check_shared_api()) };
         self.slice_shared_memory_with_layouts::<G, _, _, _>()
     }
 
@@ -60,6 +62,7 @@ impl<'k> SharedMemory<'k> {
     #[track_caller]
     #[inline]
     pub fn slice_shared_memory_ab<G: Descriptor>(&self) -> Ab<'k, G, PlainA<G>, PlainB<G>> {
+        const { G::PLAN };
         self.slice_shared_memory_ab_with_layouts::<G, _, _>()
     }
 

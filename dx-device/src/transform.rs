@@ -30,6 +30,27 @@ impl<T: Element> Transform<T> for Identity {
     }
 }
 
+/// Holds between a type and itself. As a bound, it has a better message than a mismatch of types.
+#[diagnostic::on_unimplemented(
+    message = "a tile of `{T}` cannot be copied to a tile of `{Self}`: use `copy_with(from, to, convert)`"
+)]
+pub trait Same<T>: Element {}
+
+impl<T: Element> Same<T> for T {}
+
+/// The identity, to a type that is only known to be the [`Same`].
+pub struct Unchanged<To>(pub core::marker::PhantomData<To>);
+
+impl<T: Element, To: Same<T>> Transform<T> for Unchanged<To> {
+    type Output = To;
+    const IS_IDENTITY: bool = true;
+
+    #[inline(always)]
+    fn apply(&self, value: T) -> To {
+        crate::bag::reinterpret(value)
+    }
+}
+
 impl<T: Element> Transform<T> for Conjugate {
     type Output = T;
     const IS_IDENTITY: bool = !T::TYPE.complex;

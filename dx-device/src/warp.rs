@@ -3,7 +3,7 @@
 use crate::arch::{self, Shuffle};
 use crate::bag::Vector;
 use crate::copy::{self, Team};
-use crate::transform::Identity;
+use crate::transform::{Same, Unchanged};
 use crate::{Tile, TileMut};
 use dx_core::Element;
 
@@ -70,8 +70,9 @@ pub fn ballot(vote: bool) -> u32 {
 /// [`copy`](crate::copy()) by the threads of this warp alone.
 #[track_caller]
 #[inline(always)]
-pub fn copy<From: Tile, To: TileMut<Element = From::Element>>(from: From, to: To) {
-    copy::by_team(Team::warp(), from, to, Identity);
+pub fn copy<From: Tile, To: TileMut<Element: Same<From::Element>>>(from: From, to: To) {
+    const { copy::guide::<From::Window, To::Window>() };
+    copy::by_team(Team::warp(), from, to, Unchanged(core::marker::PhantomData));
 }
 
 /// Waits until the warp's copies have landed, and then for all its threads.

@@ -111,7 +111,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::__on_host as on_host;
-    pub use dx_core::{BlockArgument, Bounds, Opcode, ParameterAt, Returns};
+    pub use dx_core::{BlockArgument, Bounds, Opcode, ParameterAt, Returns, check_description};
     pub use dx_device::{arch, kernel_crate};
     #[cfg(not(target_os = "cuda"))]
     pub use dx_host::Instance;

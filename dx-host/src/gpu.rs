@@ -52,6 +52,8 @@ pub struct Gpu {
     /// By the address of their PTX.
     functions: Mutex<BTreeMap<usize, Function>>,
     last_kernel: Mutex<&'static str>,
+    /// Pinning memory is slow, so records are allocated many at a time.
+    spare_records: Mutex<Vec<*mut PanicRecord>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and none is ever freed.
@@ -120,6 +122,7 @@ impl Gpu {
             context,
             functions: Mutex::default(),
             last_kernel: Mutex::new(""),
+            spare_records: Mutex::default(),
         })
     }
 
@@ -213,17 +216,28 @@ impl Gpu {
             driver!(cuCtxGetLimit(&mut bytes, sys::CUlimit::CU_LIMIT_STACK_SIZE))?;
             driver!(cuCtxSetLimit(sys::CUlimit::CU_LIMIT_STACK_SIZE, bytes.max(PRINTING_STACK_BYTES)))?;
         }
-        let (mut record, mut slot) = (null_mut::<c_void>(), 0);
+        let (mut record, mut slot) = (null_mut(), 0);
         if ptx.to_str().is_ok_and(|ptx| ptx.contains("dx_panic_record")) {
             driver!(cuModuleGetGlobal_v2(&mut slot, &mut 0, module, c"dx_panic_record".as_ptr()))?;
-            driver!(cuMemHostAlloc(&mut record, size_of::<PanicRecord>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
-            // SAFETY: the record was just allocated, and under unified addressing the GPU reaches it by this address.
-            unsafe {
-                record.write_bytes(0, size_of::<PanicRecord>());
-                self.copy(slot, (&raw const record) as u64, 8)?;
-            }
+            record = self.new_record()?;
+            // SAFETY: the slot holds one address, and under unified addressing the GPU reaches the record by this one.
+            unsafe { self.copy(slot, (&raw const record) as u64, 8) }?;
         }
-        Ok(Function { kernel, handle, record: record.cast() })
+        Ok(Function { kernel, handle, record })
+    }
+
+    fn new_record(&self) -> Result<*mut PanicRecord> {
+        const AT_ONCE: usize = 256;
+        let (mut spare, mut memory) = (lock(&self.spare_records), null_mut::<c_void>());
+        if let Some(record) = spare.pop() {
+            return Ok(record);
+        }
+        driver!(cuMemHostAlloc(&mut memory, AT_ONCE * size_of::<PanicRecord>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+        let first = memory.cast::<PanicRecord>();
+        // SAFETY: they were just allocated.
+        unsafe { first.write_bytes(0, AT_ONCE) };
+        spare.extend((1..AT_ONCE).map(|index| first.wrapping_add(index)));
+        Ok(first)
     }
 
     pub fn blocks_per_sm(&self, function: Function, threads: usize, shared: usize) -> Result<usize> {

@@ -56,6 +56,7 @@ impl Kernel {
     pub fn host_entries(&self) -> TokenStream {
         let (name, visibility) = (self.name(), &self.function.vis);
         let (generics, arguments, bounds) = self.generics.split_for_impl();
+        let errors = self.errors_of_gpu_build();
         let kernels = self.instances().into_iter().map(|(kernel, instances)| self.implement(&kernel, instances));
         quote! {
             ::dx::__private::on_host! {
@@ -88,6 +89,7 @@ impl Kernel {
                 }
 
                 #(#kernels)*
+                #errors
             }
         }
     }

@@ -145,6 +145,7 @@ impl Kernel {
             }
         });
         let check = quote_spanned!(self.place()=> ::dx::__private::Bounds::new(sm, block, shared, blocks_per_sm));
+        let description_checks = self.description_checks();
         // The builder gives the crate that it makes of the kernels this name.
         let is_gpu_build = std::env::var("CARGO_CRATE_NAME").is_ok_and(|name| name == "dx_kernels");
         let entries = if is_gpu_build { self.gpu_entries() } else { self.host_entries() };
@@ -167,7 +168,9 @@ impl Kernel {
                     [#(#sm),*]
                 }
 
+                #[track_caller]
                 const fn __dx_bounds #all_generics (sm: u32) -> ::dx::__private::Bounds #bounds {
+                    #description_checks
                     let block = ::dx::__private::BlockArgument(#block).dim();
                     let (shared, blocks_per_sm): (usize, usize) = (#shared, #blocks_per_sm);
                     #check

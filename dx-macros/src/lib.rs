@@ -1,5 +1,6 @@
 //! The macros of dx. They emit only paths that start with `::dx`, where they are also documented.
 
+mod diagnostics;
 mod entries;
 mod kernel;
 mod options;

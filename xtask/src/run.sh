@@ -5,6 +5,8 @@ packed="$(dirname "$(realpath "$0")")/packed"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export DX_DEVICE=${DX_DEVICE:-gpu}
+# Hundreds of kernels run once each, so the driver need not keep them.
+export CUDA_CACHE_DISABLE=${CUDA_CACHE_DISABLE:-1}
 
 unpack() {
     [[ -d $packed/$1 ]] || { echo "this folder was staged without $1" >&2; exit 2; }

@@ -6,7 +6,7 @@ mod mma;
 pub(crate) mod seat;
 mod wgmma;
 
-use crate::accumulator::slot_in_run;
+use crate::accumulator::{AccumulatorOf, slot_in_run};
 use crate::arch::{self, Chosen, fail};
 use crate::bag::{Registers, Vector};
 use crate::number::{is_zero, scale_and_add, with_working_type};
@@ -15,7 +15,7 @@ use crate::window::Window;
 use crate::{Accumulator, Operand, convert};
 use core::marker::PhantomData;
 use dx_core::{Descriptor, Element, ElementType, Instruction, Role, Tiling, Unit, WARP_SIZE};
-use dx_layout::{TileLayout, Transposed, require};
+use dx_layout::{Layout, TileLayout, Transposed, require};
 use factor::{Factor, Lines};
 use seat::{InPasses, Schedule, Seat, Whole};
 use wgmma::Wgmma;
@@ -29,26 +29,30 @@ pub trait Gemm: Descriptor {
     /// An accumulator that is all zero.
     #[inline]
     fn accumulator() -> Accumulator<Self> {
+        const { require!(Self::PLAN.check_registers()) };
         Accumulator::default()
     }
 
     /// `sum += A B`.
     #[track_caller]
     #[inline]
-    fn execute(a: impl Operand<Self::StoredA>, b: impl Operand<Self::StoredB>, sum: &mut Accumulator<Self>) {
+    fn execute<A: Operand<Self::StoredA>, B: Operand<Self::StoredB>>(a: A, b: B, sum: &mut impl AccumulatorOf<Self>) {
+        const { check_shapes::<Self>(&[A::Layout::LAYOUT, B::Layout::LAYOUT]) };
         let _site = arch::enter();
         multiply(
             take_seat::<Whole<Self>>(),
             &lines_of_a::<Self, _>(&a),
             &lines_of_b::<Self, _>(&b),
-            &mut sum.registers,
+            &mut sum.as_own().registers,
         );
     }
 
     /// `A B`, in a new accumulator.
     #[track_caller]
     #[inline]
-    fn execute_new(a: impl Operand<Self::StoredA>, b: impl Operand<Self::StoredB>) -> Accumulator<Self> {
+    fn execute_new<A: Operand<Self::StoredA>, B: Operand<Self::StoredB>>(a: A, b: B) -> Accumulator<Self> {
+        const { check_shapes::<Self>(&[A::Layout::LAYOUT, B::Layout::LAYOUT]) };
+        const { require!(Self::PLAN.check_registers()) };
         let mut sum = Self::accumulator();
         Self::execute(a, b, &mut sum);
         sum
@@ -57,16 +61,13 @@ pub trait Gemm: Descriptor {
     /// `C = alpha A B + beta C`, with C in shared memory, apart from A and B. If `beta` is zero, C is not read.
     #[track_caller]
     #[inline]
-    fn execute_shared<C>(
-        alpha: Self::C,
-        a: impl Operand<Self::StoredA>,
-        b: impl Operand<Self::StoredB>,
-        beta: Self::C,
-        c: C,
-    ) where
+    fn execute_shared<A, B, C>(alpha: Self::C, a: A, b: B, beta: Self::C, c: C)
+    where
+        A: Operand<Self::StoredA>,
+        B: Operand<Self::StoredB>,
         C: Operand<Self::StoredC, Store: Transform<Self::C>>,
     {
-        const { require!(Self::DESCRIPTION.check_shape(Role::C, &C::Layout::LAYOUT)) };
+        const { check_shapes::<Self>(&[A::Layout::LAYOUT, B::Layout::LAYOUT, C::Layout::LAYOUT]) };
         let (_site, mut seat) = (arch::enter(), take_seat::<InPasses<Self>>());
         let Tiling([rows, cols]) = InPasses::<Self>::TILING;
         let passes = rows.passes * cols.passes;
@@ -88,6 +89,15 @@ pub trait Gemm: Descriptor {
 
 impl<G: Descriptor> Gemm for G {}
 
+/// Such checks stand in the very function that a kernel calls, as rustc names the line of that call alone.
+const fn check_shapes<G: Descriptor>(layouts: &[Layout]) {
+    let mut index = 0;
+    while index < layouts.len() {
+        require!(G::DESCRIPTION.check_shape(Role::ALL[index], &layouts[index]));
+        index += 1;
+    }
+}
+
 type StoredA<G> = <G as Descriptor>::StoredA;
 type StoredB<G> = <G as Descriptor>::StoredB;
 type LinesOfA<'a, G, A> =
@@ -102,14 +112,12 @@ type LinesOfB<'a, G, B> = Factor<
 
 #[inline]
 fn lines_of_a<G: Descriptor, A: Operand<G::StoredA>>(a: &A) -> LinesOfA<'_, G, A> {
-    const { require!(G::DESCRIPTION.check_shape(Role::A, &A::Layout::LAYOUT)) };
     let (tile, load, _) = a.parts();
     Factor { tile, load, compute: PhantomData }
 }
 
 #[inline]
 fn lines_of_b<G: Descriptor, B: Operand<G::StoredB>>(b: &B) -> LinesOfB<'_, G, B> {
-    const { require!(G::DESCRIPTION.check_shape(Role::B, &B::Layout::LAYOUT)) };
     let (tile, load, _) = b.parts();
     Factor { tile: tile.transposed(), load, compute: PhantomData }
 }
@@ -136,9 +144,7 @@ fn multiply<S: Schedule, A: Lines, B: Lines>(seat: Seat<S>, a: &A, b: &B, sum: &
     }
     if const { Wgmma::<S, A, B>::APPLIES } {
         Wgmma::multiply(seat, a, b, sum);
-    } else if const { !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD } {
-        multiply_from_registers::<S, A, B, true>(seat, a, b, sum);
-    } else if a.keeps_vectors() && b.keeps_vectors() {
+    } else if const { !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD } || (a.keeps_vectors() && b.keeps_vectors()) {
         multiply_from_registers::<S, A, B, true>(seat, a, b, sum);
     } else {
         multiply_from_registers::<S, A, B, false>(seat, a, b, sum);

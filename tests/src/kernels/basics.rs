@@ -198,10 +198,10 @@ pub fn copies<T: Element, L: TileLayout>(
 pub fn copy_groups(from: Global<f16>, to: GlobalMut<f32>, shared: SharedMemory) {
     let stages = [shared.tile::<f16, RowMajorTile<8, 16>>(), shared.tile()];
     let wide = shared.tile::<f32, ColMajorTile<8, 16>>();
-    for (index, stage) in stages.into_iter().enumerate() {
-        copy(from.tile(index, 0), stage);
-        copy_commit();
-    }
+    copy(from.tile(0, 0), stages[0]);
+    copy_commit();
+    copy(from.tile(1, 0), stages[1]);
+    copy_commit();
     copy_wait_prior::<1>();
     copy_with(stages[0], wide, convert);
     copy_wait();

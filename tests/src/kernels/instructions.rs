@@ -114,7 +114,8 @@ wgmma_forms!(wgmma_kernel);
 #[kernel(block = 32, shared = 4096)]
 pub fn ldmatrix(words: GlobalVector<u32>, rows: GlobalVector<u32>, out: GlobalMut<u32>, shared: SharedMemory) {
     let address = fill(&shared, words) + 16 * rows.get(thread::rank());
-    for (form, (count, transposed)) in [(2, false), (2, true), (4, false), (4, true)].into_iter().enumerate() {
+    for form in 0..4 {
+        let (count, transposed) = (2 << (form / 2), form % 2 == 1);
         // SAFETY: the test's rows lie inside the words.
         let registers = unsafe { arch::ldmatrix(address, count, transposed) };
         (0..4).for_each(|index| out.set(thread::rank(), 4 * form + index, registers[index]));

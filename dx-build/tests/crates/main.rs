@@ -1,5 +1,7 @@
 //! Builds and runs crates as a user writes them. They share one target folder, so dx is compiled once.
 
+mod mistakes;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -37,7 +39,7 @@ impl Crate {
     fn cargo(&self, command: &str) -> (bool, String) {
         let mut cargo = Command::new(env!("CARGO"));
         cargo
-            .arg(command)
+            .args(command.split(' '))
             .current_dir(&self.0)
             .env("CARGO_TARGET_DIR", self.0.with_file_name("target"))
             .env("CARGO_TERM_COLOR", "never");

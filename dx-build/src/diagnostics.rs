@@ -1,0 +1,44 @@
+//! What becomes of rustc's errors in the GPU build.
+//!
+//! If a build script fails, cargo checks nothing more and an editor marks no line. So errors that the host's compiler
+//! finds as well are left to it, and those from generic constants are handed to `#[kernel]`, which puts them in place.
+
+use crate::{Result, system};
+use serde_json::Value;
+use std::path::Path;
+
+/// Errors of types, traits, arguments and constants. A name that does not resolve may be missing on the GPU alone.
+const SAME_ON_HOST: &[&str] = &["E0061", "E0080", "E0107", "E0271", "E0277", "E0308", "E0382", "E0631"];
+
+/// Leaves the errors in `folder` for the macro, or fails with them. File names in them start at `workspace`.
+pub fn pass_on(json: &str, workspace: &Path, folder: &Path) -> Result<()> {
+    let parse = |line: &str| {
+        serde_json::from_str(line).unwrap_or_else(|_| serde_json::json!({ "rendered": format!("{line}\n") }))
+    };
+    let messages: Vec<Value> = json.lines().map(parse).collect();
+    let rendered: String = messages.iter().filter_map(|message| message["rendered"].as_str()).collect();
+    let rendered = format!("the kernels do not compile for the GPU:\n{}", rendered.trim_end());
+    let has_place = |message: &&Value| message["level"] == "error" && message["spans"][0].is_object();
+    let codes: Vec<_> =
+        messages.iter().filter(has_place).map(|error| error["code"]["code"].as_str().unwrap_or_default()).collect();
+    if codes.is_empty() || !codes.iter().all(|code| SAME_ON_HOST.contains(code)) {
+        return Err(rendered);
+    }
+
+    let (mut placed, mut sentence, mut seen) = (String::new(), "", Vec::new());
+    for message in &messages {
+        let (text, span) = (message["message"].as_str().unwrap_or_default(), &message["spans"][0]);
+        if message["level"] == "error" {
+            sentence = text.trim_start_matches("evaluation panicked: ");
+        } else if text.starts_with("the above error was encountered while instantiating") && !seen.contains(&sentence) {
+            seen.push(sentence);
+            let (file, line, column) =
+                (span["file_name"].as_str().unwrap_or_default(), &span["line_start"], &span["column_start"]);
+            // Also a warning, for a line that lies in no kernel.
+            println!("cargo::warning={file}:{line}:{column}: {sentence}");
+            placed += &format!("{line}\t{column}\t{sentence}\t{}\n", workspace.join(file).display());
+        }
+    }
+    system::write(&folder.join("placed.tsv"), &placed)?;
+    system::write(&folder.join("errors.txt"), &rendered)
+}

@@ -1,0 +1,73 @@
+//! What `cargo check` says to mistakes that users make. `DX_BLESS=1` rewrites the snapshot.
+
+use crate::{BUILD, Crate, checkout};
+use std::fmt::Write;
+
+const OPERATORS: &str = "Size<32, 32, 16>, Precision<f16, f16, f32>, Sm<80>";
+const OPTIONS: &str = "sm = 80, block = G::BLOCK_DIM";
+const TILES: &str = "let (a, b) = shared.suggested_tiles::<G>();";
+
+enum Place {
+    Operators,
+    Options,
+    Body,
+}
+
+use Place::*;
+
+const MISTAKES: &[(Place, &str)] = &[
+    (Operators, "Size<256, 256, 128>, Precision<f16, f16, f32>, Sm<75>"),
+    (Operators, "Size<8, 8, 8>, Alignment<12, 4, 4>, Sm<80>"),
+    (Operators, "Size<8, 8, 8>, Precision<f64>, Alignment<8, 4, 8>, Sm<80>"),
+    (Operators, "Size<8, 8, 12>, LeadingDimension<8, 12, 8>, Sm<80>"),
+    (Operators, "Size<8, 8, 8>, Sm<80>, Size<4, 4, 4>"),
+    (Operators, "Size<8, 8, 8>, MaxAlignment, Alignment<4, 4, 4>, Sm<80>"),
+    (Operators, "Precision<f16>, Sm<80>"),
+    (Operators, "Size<8, 8, 8>, Precision<f16>"),
+    (Operators, "Size<8, 8, 8>, Sm<70>"),
+    (Operators, "Size<8, 0, 8>, Sm<80>"),
+    (Operators, "Size<8, 8, 8>, BlockDim<64, 32>, Sm<80>"),
+    (Operators, "Size<8, 8, 8>, Precision<f16, f16, i32>, Sm<80>"),
+    (Options, "sm = 86, block = 128, shared = 100 << 10"),
+    (Options, "block = 2048"),
+    (Options, "sm = 80"),
+    (Body, "let _ = Blas::<(Size<256, 256, 8>, BlockDim<128>, Sm<80>)>::accumulator();"),
+    (Body, "let _ = shared.slice_shared_memory::<Blas<(Size<256, 256, 8>, Sm<80>)>>();"),
+    (Body, "G::execute_new(a, shared.tile::<f16, ColMajorTile<32, 32>>());"),
+    (Body, "G::execute_shared(1.0, a, b, 0.0, shared.tile::<f32, ColMajorTile<32, 16>>());"),
+    (Body, "copy(a, b);"),
+    (Body, "G::execute_new(a, shared.tile::<bf16, ColMajorTile<16, 32>>());"),
+    (Body, "copy(input, a);"),
+    (Body, "G::execute(a, b, &mut Blas::<(Size<8, 8, 8>, Sm<80>)>::accumulator());"),
+    (Body, "G::execute_new(a, b).store(input);"),
+];
+
+#[test]
+fn each_mistake_gets_one_sentence_on_the_users_line() {
+    let user = Crate::new("mistakes", "", &[("build.rs", BUILD), ("src/lib.rs", "pub mod kernels;")]);
+    let mut snapshot = String::new();
+    for (place, mistake) in MISTAKES {
+        let (operators, options, body) = match place {
+            Operators => (*mistake, OPTIONS, String::new()),
+            Options => (OPERATORS, *mistake, String::new()),
+            Body => (OPERATORS, OPTIONS, format!("{TILES}\n{mistake}")),
+        };
+        let kernel = format!("#[kernel({options})]\npub fn k(input: Global<f32>, shared: SharedMemory) {{\n{body}\n}}");
+        user.write(
+            "src/kernels.rs",
+            &format!("#![allow(unused)]\nuse dx::prelude::*;\ntype G = Blas<({operators})>;\n{kernel}\n"),
+        );
+        let output = user.expect("check --message-format=short", false, &[]);
+        let first = output.lines().find(|line| line.contains("error")).unwrap();
+        let lines = if matches!(place, Body) { [7, 7] } else { [4, 5] };
+        assert!(lines.iter().any(|line| first.starts_with(&format!("src/kernels.rs:{line}:"))), "{mistake}\n{output}");
+        writeln!(snapshot, "{mistake}\n    {first}").unwrap();
+    }
+    let file = checkout().join("dx-build/tests/crates/mistakes.txt");
+    if std::env::var_os("DX_BLESS").is_some() {
+        std::fs::write(&file, &snapshot).unwrap();
+    }
+    let expected = std::fs::read_to_string(file).unwrap();
+    assert_eq!(snapshot.lines().count(), expected.lines().count());
+    snapshot.lines().zip(expected.lines()).for_each(|(found, expected)| assert_eq!(found, expected));
+}
