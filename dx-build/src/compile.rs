@@ -133,13 +133,16 @@ impl Compiler<'_> {
             self.project.manifest_dir.join("src")
         );
         system::write(&folder.join("lib.rs"), &root)?;
-        let output = self
-            .command(sm)
-            .arg("--error-format=json")
-            .output()
-            .map_err(|error| format!("dx cannot run rustc: {error}"))?;
-        if !output.status.success() {
-            return Ok(Err(String::from_utf8_lossy(&output.stderr).into_owned()));
+        let run = |flags: &[&str]| {
+            self.command(sm)
+                .arg("--error-format=json")
+                .args(flags)
+                .output()
+                .map_err(|error| format!("dx cannot run rustc: {error}"))
+        };
+        if !run(&[])?.status.success() {
+            // rustc names the call that led to a failed constant only if it has not inlined that call.
+            return Ok(Err(String::from_utf8_lossy(&run(&["-Zinline-mir=no"])?.stderr).into_owned()));
         }
         let _ = fs::remove_file(folder.join("libdx_kernels.a"));
         let assembly = folder.join("dx_kernels.s");

@@ -19,9 +19,11 @@ pub fn pass_on(json: &str, workspace: &Path, folder: &Path) -> Result<()> {
     let rendered: String = messages.iter().filter_map(|message| message["rendered"].as_str()).collect();
     let rendered = format!("the kernels do not compile for the GPU:\n{}", rendered.trim_end());
     let has_place = |message: &&Value| message["level"] == "error" && message["spans"][0].is_object();
-    let codes: Vec<_> =
-        messages.iter().filter(has_place).map(|error| error["code"]["code"].as_str().unwrap_or_default()).collect();
-    if codes.is_empty() || !codes.iter().all(|code| SAME_ON_HOST.contains(code)) {
+    let is_same_on_host = |error: &Value| match error["code"]["code"].as_str() {
+        Some(code) => SAME_ON_HOST.contains(&code),
+        None => error["message"].as_str().is_some_and(|text| !text.starts_with("cannot find")),
+    };
+    if messages.iter().find(has_place).is_none() || !messages.iter().filter(has_place).all(is_same_on_host) {
         return Err(rendered);
     }
 

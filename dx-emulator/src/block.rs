@@ -19,6 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// What the threads of a block share.
 pub(crate) struct Block {
     /// In an `Rc` too, so that to borrow it apart from the block touches nothing that other cores use.
+    #[allow(clippy::redundant_allocation)]
     pub common: Rc<Arc<Common>>,
     /// Its number in the grid.
     pub rank: usize,

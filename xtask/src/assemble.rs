@@ -17,7 +17,8 @@ fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
     Ok(match (kernel, instance) {
         ("linear" | "two_stage" | "accumulating" | "returning" | "custom_layout", _) => best,
         ("in_shared_memory" | "at_compile_time" | "at_run_time" | "transform", _) => MMA,
-        ("decoupled" | "batched", _) | ("multiply", 4) => FMA_F32,
+        ("laid_out", 0 | 1) => MMA,
+        ("decoupled" | "batched" | "laid_out", _) | ("multiply", 4) => FMA_F32,
         ("multiply", 2 | 3) if sm == 75 => FMA_F32,
         ("gram", _) | ("multiply", 5) => {
             if sm == 75 {

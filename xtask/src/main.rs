@@ -2,6 +2,7 @@
 
 mod assemble;
 mod cargo;
+mod mutants;
 mod peer;
 mod setup;
 mod stage;
@@ -34,11 +35,11 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Fills a folder for a GPU machine that has no Rust: DIR/run test|sanitize|bench|demo
+    /// Fills a folder for a GPU machine that has no Rust: DIR/run test|sanitize|bench|demo|mutants
     Stage {
         /// A new or empty folder, or one that was staged before
         dir: PathBuf,
-        /// What to stage [default: all]
+        /// What to stage [default: all but mutants]
         parts: Vec<stage::Part>,
     },
 }

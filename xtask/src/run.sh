@@ -45,6 +45,15 @@ sanitize)
         done
     done
     ;;
+mutants)
+    unpack mutants
+    for mutant in "$work"/mutants/*; do
+        executor=$(DX_DEVICE=cpu "$mutant" 2>&1 | grep -c '^Error: kernel `' || true)
+        sanitizer=$(compute-sanitizer --tool racecheck "$mutant" 2>&1 | grep 'RACECHECK SUMMARY' || true)
+        echo "${mutant##*/}: $executor report from the executor; ${sanitizer#*SUMMARY: }"
+    done
+    exit
+    ;;
 bench)
     unpack bench
     # PyTorch brings a cuBLAS, where the system has none.
@@ -64,7 +73,7 @@ demo)
     exit
     ;;
 *)
-    echo "usage: $0 test [FILTER] | sanitize | bench [SUITE...] [--csv FILE] | demo [EXAMPLE] [-- ARGS]" >&2
+    echo "usage: $0 test [FILTER] | sanitize | mutants | bench [SUITE...] [--csv FILE] | demo [EXAMPLE] [-- ARGS]" >&2
     exit 2
     ;;
 esac

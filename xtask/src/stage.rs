@@ -1,6 +1,6 @@
 //! Packs tests, benchmarks and examples for a machine that has a GPU and no Rust.
 
-use crate::{cargo, examples, in_parallel, peer, say, setup};
+use crate::{cargo, examples, in_parallel, mutants, peer, say, setup};
 use anyhow::{Result, ensure};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -19,6 +19,7 @@ pub enum Part {
     Test,
     Bench,
     Demo,
+    Mutants,
 }
 
 /// Each file to pack, and its place in the folder.
@@ -43,6 +44,11 @@ fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
         for library in shell.read_dir(peer::build(shell)?)? {
             files.push((library.clone(), format!("bench/{}", library.file_name().unwrap_or_default().display())));
         }
+    }
+    if parts.contains(&Part::Mutants) {
+        files.extend(
+            mutants::build(shell, true)?.into_iter().map(|(name, program)| (program, format!("mutants/{name}"))),
+        );
     }
     Ok(files)
 }

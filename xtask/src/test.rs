@@ -1,6 +1,6 @@
 //! Everything that CI runs.
 
-use crate::{assemble, cargo, examples, say, setup};
+use crate::{assemble, cargo, examples, mutants, say, setup};
 use anyhow::Result;
 use dx_build::TARGET;
 use xshell::{Shell, cmd};
@@ -35,6 +35,7 @@ pub fn run(shell: &Shell) -> Result<()> {
             }
         }
     }
+    mutants::run(shell)?;
     assemble::run(&ptxas, &built.ptx)?;
     say(if has_gpu { "all passed" } else { "all passed; with no GPU here, the tests that need one were skipped" });
     Ok(())

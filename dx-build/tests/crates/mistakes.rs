@@ -45,7 +45,7 @@ const MISTAKES: &[(Place, &str)] = &[
 #[test]
 fn each_mistake_gets_one_sentence_on_the_users_line() {
     let user = Crate::new("mistakes", "", &[("build.rs", BUILD), ("src/lib.rs", "pub mod kernels;")]);
-    let mut snapshot = String::new();
+    let (mut snapshot, mut is_placed) = (String::new(), true);
     for (place, mistake) in MISTAKES {
         let (operators, options, body) = match place {
             Operators => (*mistake, OPTIONS, String::new()),
@@ -58,11 +58,12 @@ fn each_mistake_gets_one_sentence_on_the_users_line() {
             &format!("#![allow(unused)]\nuse dx::prelude::*;\ntype G = Blas<({operators})>;\n{kernel}\n"),
         );
         let output = user.expect("check --message-format=short", false, &[]);
-        let first = output.lines().find(|line| line.contains("error")).unwrap();
+        let first = output.lines().find(|line| line.contains("error") && !line.starts_with("warning")).unwrap();
         let lines = if matches!(place, Body) { [7, 7] } else { [4, 5] };
-        assert!(lines.iter().any(|line| first.starts_with(&format!("src/kernels.rs:{line}:"))), "{mistake}\n{output}");
+        is_placed &= lines.iter().any(|line| first.starts_with(&format!("src/kernels.rs:{line}:")));
         writeln!(snapshot, "{mistake}\n    {first}").unwrap();
     }
+    assert!(is_placed, "{snapshot}");
     let file = checkout().join("dx-build/tests/crates/mistakes.txt");
     if std::env::var_os("DX_BLESS").is_some() {
         std::fs::write(&file, &snapshot).unwrap();

@@ -1,0 +1,230 @@
+//! What the CPU executor reports. Kernels that go wrong stand beside their tests, which find their lines by comments.
+
+use anyhow::Result;
+use dx::__private::arch;
+use dx::prelude::*;
+use dx::{Fault, FaultKind};
+use dx_tests::kernels::instructions::Row;
+use dx_tests::{assert_says, fault, line_with};
+
+fn line(comment: &str) -> String {
+    line_with(file!(), include_str!("checks.rs"), &format!("// {comment}"))
+}
+
+fn zeros<T: Element>(rows: usize, cols: usize) -> Matrix<Buffer<T>> {
+    Matrix::new(Device::cpu().zeros(rows * cols).unwrap(), Layout::row_major(rows, cols)).unwrap()
+}
+
+type Product<const SM: u32> =
+    Blas<(Size<128, 128, 64>, Precision<f16, f16, f32>, Arrangement<RowMajor, RowMajor>, BlockDim<256>, Sm<SM>)>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    Nothing,
+    LastBarrier,
+    Wait,
+    FirstBarrier,
+    ProxyFence,
+}
+
+#[kernel(sm = [75, 80, 90], block = 256, shared = Product::<SM>::SUGGESTED_TILES_SIZE)]
+fn k_loop<const SM: u32>(a: Global<f16>, missing: u8, c: GlobalMut<f32>, shared: SharedMemory) {
+    let (tile_a, tile_b) = shared.suggested_tiles::<Product<SM>>(); // tiles
+    let (mut sum, lacks) = (Product::<SM>::accumulator(), |what: Missing| missing == what as u8);
+    for k in 0..2 {
+        copy(a.tile(0, k), tile_a); // fill A
+        copy(a.tile(k, 0), tile_b);
+        copy_commit();
+        if lacks(Missing::FirstBarrier) || lacks(Missing::ProxyFence) {
+            arch::wait_copies::<0>();
+        }
+        match () {
+            () if lacks(Missing::FirstBarrier) => {}
+            () if lacks(Missing::Wait) || lacks(Missing::ProxyFence) => sync_threads(),
+            () => copy_wait(),
+        }
+        Product::<SM>::execute(tile_a, tile_b, &mut sum); // multiply
+        if !lacks(Missing::LastBarrier) {
+            sync_threads();
+        }
+    }
+    sum.store(c);
+}
+
+fn run_k_loop(device: &Device, missing: Missing) -> Result<(), dx::Error> {
+    k_loop::launch(device, 1, (&zeros(128, 128), missing as u8, &mut zeros(128, 128)))
+}
+
+fn k_loop_fault(sm: u32, missing: Missing) -> Fault {
+    let fault = fault(run_k_loop(&Device::cpu().with_sm(sm).unwrap(), missing));
+    assert_says!(
+        fault,
+        "kernel `k_loop`, block (0, 0, 0): thread",
+        line("multiply"),
+        "element (",
+        format!("f16 tile sliced at {}", line("tiles"))
+    );
+    fault
+}
+
+#[test]
+fn a_tile_must_not_be_refilled_while_others_read_it() -> Result<()> {
+    for sm in [75, 80, 90] {
+        run_k_loop(&Device::cpu().with_sm(sm)?, Missing::Nothing)?;
+        let fault = k_loop_fault(sm, Missing::LastBarrier);
+        assert!(matches!(fault.kind, FaultKind::Race | FaultKind::MissingWait), "{fault}");
+    }
+    Ok(run_k_loop(&Device::cpu().without_checks(), Missing::LastBarrier)?)
+}
+
+#[test]
+fn a_copy_needs_its_wait_its_barrier_and_for_wgmma_its_fence() -> Result<()> {
+    for sm in [80, 90] {
+        let fault = k_loop_fault(sm, Missing::Wait);
+        assert_says!(fault, line("fill A"), "no wait for the copy");
+        assert_eq!(fault.kind, FaultKind::MissingWait);
+        k_loop_fault(sm, Missing::FirstBarrier);
+    }
+    assert_eq!(k_loop_fault(90, Missing::ProxyFence).kind, FaultKind::MissingFence);
+    Ok(run_k_loop(&Device::cpu().with_sm(80)?, Missing::ProxyFence)?)
+}
+
+/// The writer runs first on the CPU, so luck is on the kernel's side.
+#[kernel(block = 64, shared = 64)]
+fn hand_over(order: u8, reader: usize, shared: SharedMemory) {
+    let (tile, flag) = (shared.tile::<u8, ColMajorTile<4, 3>>(), shared.vector::<u32>(1).atomic(0)); // slices
+    if thread::rank() == 0 {
+        flag.store(0);
+    }
+    sync_threads();
+    if thread::rank() == 1 {
+        tile.set(2, 1, 7); // the write
+        if order == 2 {
+            fence_block();
+        }
+        flag.store(1);
+    }
+    if thread::rank() == 2 {
+        tile.set(3, 1, 8);
+    }
+    if order == 1 {
+        warp::sync_warp();
+    }
+    if thread::rank() == reader {
+        while flag.load() == 0 {}
+        fence_block();
+        assert_eq!(tile.get(2, if order == 3 { 2 } else { 1 }), 7); // the read
+    }
+}
+
+#[test]
+fn a_race_is_found_by_what_orders_it_and_not_by_luck() -> Result<()> {
+    let run = |order, reader| hand_over::launch(&Device::cpu(), 1, (order, reader));
+    let element = format!("element (2, 1) of the 4 x 3 u8 tile sliced at {}", line("slices"));
+    let sentence = format!(
+        "thread 40 at {} reads {element}, which thread 1 at {} writes, with no barrier",
+        line("the read"),
+        line("the write")
+    );
+    assert_says!(fault(run(0, 40)), sentence);
+    assert_says!(fault(run(1, 40)), sentence);
+    run(0, 1)?;
+    run(1, 31)?;
+    Ok(run(2, 40)?)
+}
+
+#[kernel(block = 32, shared = 16)]
+fn reads_after_scope(shared: SharedMemory) {
+    shared.scope(|lent| (thread::rank() == 0).then(|| lent.vector::<f32>(4).set(3, 1.0)));
+    shared.vector::<f16>(8).get(6); // stale
+}
+
+#[test]
+fn memory_that_nothing_wrote_is_not_read() {
+    let unwritten = fault(hand_over::launch(&Device::cpu(), 1, (3, 1)));
+    assert_eq!(unwritten.kind, FaultKind::Uninitialized);
+    assert_says!(unwritten, line("the read"), "element (2, 2)", "nothing has written");
+    assert_says!(
+        fault(reads_after_scope::launch(&Device::cpu(), 1, ())),
+        line("stale"),
+        "element 6 of the vector of 8 f16"
+    );
+}
+
+#[kernel(sm = 90, block = 128, shared = 4096)]
+fn raw(mistake: u8, shared: SharedMemory) {
+    let tile = shared.tile::<f16, RowMajorTile<128, 16>>();
+    (0..16).for_each(|col| tile.set(thread::rank(), col, f16::ONE));
+    copy_wait();
+    let layout = dx::__private::Canonical { transposed: false, width: 16, leading: 128, stride: 256 };
+    let (mut sum, operand) = ([0; 4], arch::MatrixDescriptor::new(arch::shared_base(), layout));
+    let site = arch::enter(); // start
+    // SAFETY: the descriptor covers half of the tile.
+    unsafe { arch::wgmma::<Row<0, f16>>(8, &mut sum, operand, operand, false) };
+    arch::wgmma_commit();
+    sync_threads();
+    // SAFETY: the executor checks the address.
+    let read = |offset| drop(unsafe { arch::get::<f32>(arch::Address::Shared(arch::shared_base() + offset)) });
+    match mistake {
+        0 => arch::pin(&mut sum, false),
+        1 => tile.set(thread::rank(), 0, f16::ZERO), // too soon
+        2 => read(4096),
+        _ => read(6),
+    }
+    drop(site);
+}
+
+#[test]
+fn raw_instructions_are_checked_too() {
+    let run = |mistake| fault(raw::launch(&Device::cpu(), 1, (mistake,)));
+    assert_says!(run(0), format!("uses the result of the wgmma at {}, with no wait", line("start")));
+    assert_says!(
+        run(1),
+        line("too soon"),
+        format!("threads 0-127 at {} multiply, with no wait for the wgmma", line("start"))
+    );
+    assert_eq!([2, 3].map(|mistake| run(mistake).kind), [FaultKind::OutOfBounds, FaultKind::Misaligned]);
+}
+
+#[kernel(block = 64)]
+fn diverges(in_warp: bool) {
+    if thread::rank() < 16 {
+        sync_threads(); // one arm
+    } else if in_warp {
+        warp::shuffle(1.0, 0); // part of a warp
+    } else {
+        sync_threads(); // other arm
+    }
+}
+
+#[test]
+fn all_threads_must_meet_in_one_place() {
+    let [apart, partial] = [false, true].map(|in_warp| fault(diverges::launch(&Device::cpu(), 1, (in_warp,))));
+    assert_eq!([apart.kind, partial.kind], [FaultKind::Divergence; 2]);
+    assert_says!(apart, line("one arm"), line("other arm"));
+    assert_says!(partial, format!("threads 16-31 waiting for the shuffle at {}", line("part of a warp")));
+}
+
+/// The blocks take turns at one element. Bits 0 and 1 of `fences` stand for those after and before the turn.
+#[kernel(block = 1)]
+fn turns(fences: u8, out: GlobalMut<u32>, turn: GlobalVectorMut<u32>) {
+    let fence = |bit: u8| if fences & bit != 0 { fence_device() } else { fence_block() };
+    while turn.atomic(0).load() != block::idx_x() as u32 {}
+    fence(2);
+    out.set(1, 2, block::idx_x() as u32); // the turn
+    fence(1);
+    turn.atomic(0).fetch_add(1);
+}
+
+#[test]
+fn blocks_that_write_one_element_need_an_atomic_and_two_fences() -> Result<()> {
+    let run = |fences| turns::launch(&Device::cpu(), 5, (fences, &mut zeros(3, 4), &mut Device::cpu().zeros(1)?));
+    for fences in 0..3 {
+        let sides = format!(
+            "at {0} writes element (1, 2) of `out`, which thread 0 of block (0, 0, 0) at {0} writes",
+            line("the turn")
+        );
+        assert_says!(fault(run(fences)), "block (1, 0, 0)", sides);
+    }
+    Ok(run(3)?)
+}
