@@ -144,6 +144,12 @@ impl Wavefront {
     const fn of_lanes(mask: u32, pitch: usize, line_step: usize) -> Self {
         let lanes = min(WARP_SIZE, BANK_BYTES / min(pitch, MAX_VECTOR_BYTES)) as u32;
         let along = 1 << (mask & (lanes - 1)).count_ones();
-        Self { run: if along == lanes as usize { BANK_BYTES } else { min(along * pitch, BANK_BYTES) }, line_step }
+        let run = match () {
+            () if along == lanes as usize => BANK_BYTES,
+            // Such lanes take one vector each and leave gaps, which the next line must fill.
+            () if pitch > MAX_VECTOR_BYTES => MAX_VECTOR_BYTES,
+            () => min(along * pitch, BANK_BYTES),
+        };
+        Self { run, line_step }
     }
 }

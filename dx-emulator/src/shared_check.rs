@@ -196,8 +196,8 @@ impl Chunk {
 /// Names some bytes of shared memory for reports. `describe` names the element at an offset from their start.
 pub fn name_slice(bytes: Range<usize>, describe: impl Fn(usize) -> String + 'static) {
     with_block(|block| {
-        let (is_first_of_warp, site) = (block.current % 32 == 0, block.thread().site);
-        if let Some(check) = block.shared_check.as_mut().filter(|_| is_first_of_warp) {
+        let site = block.thread().site;
+        if let Some(check) = &mut block.shared_check {
             check.slices.retain(|slice| slice.bytes != bytes);
             check.slices.push(Slice { bytes, site, describe: Box::new(describe) });
         }

@@ -164,7 +164,7 @@ fn raw(mistake: u8, shared: SharedMemory) {
     arch::wgmma_commit();
     sync_threads();
     // SAFETY: the executor checks the address.
-    let read = |offset| drop(unsafe { arch::get::<f32>(arch::Address::Shared(arch::shared_base() + offset)) });
+    let read = |offset| _ = unsafe { arch::get::<f32>(arch::Address::Shared(arch::shared_base() + offset)) };
     match mistake {
         0 => arch::pin(&mut sum, false),
         1 => tile.set(thread::rank(), 0, f16::ZERO), // too soon

@@ -27,7 +27,7 @@ fn copies_narrow_and_stop_at_edges() -> Result<()> {
             let (tile, rows, cols) = (<$L>::LAYOUT, rng.usize(..70), rng.usize(..70));
             let [row, col, from_start, to_start] = [(); 4].map(|()| rng.usize(..3) << rng.u8(..5));
             let (values, from_layout, to_layout) = (random::<$T>(rows, cols, 1), random_layout(&mut rng, rows, cols), random_layout(&mut rng, rows, cols));
-            let from = Matrix::starting_at(device.upload(&lay_out::<$T>(&[values.clone()], from_start, from_layout))?, from_start, from_layout)?;
+            let from = Matrix::starting_at(device.upload(&lay_out::<$T>(std::slice::from_ref(&values), from_start, from_layout))?, from_start, from_layout)?;
             let mut to = Matrix::starting_at(device.upload(&vec![poison::<$T>(); to_start + to_layout.cosize()])?, to_start, to_layout)?;
             let mut seen = poisoned::<$T>(&device, tile)?;
             copies::<$T, $L>::launch(&device, 1, (&from, [row, col], &mut seen, &mut to))?;
