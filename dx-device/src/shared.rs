@@ -9,8 +9,8 @@ use dx_layout::{Layout, Order, SubTile, Swizzle, TileLayout, Transposed};
 
 /// A matrix in shared memory with the layout `L`, from a [`SharedMemory`](crate::SharedMemory).
 pub struct Shared<'k, T, L> {
-    /// The slice's start, in bytes from that of shared memory.
-    offset: u32,
+    /// The slice's start. As an offset, the base would be fetched again in each round of a loop.
+    address: u32,
     /// A sub-tile's start in the slice, in elements, before the swizzle.
     origin: u32,
     /// Counts only if the layout leaves it to run time.
@@ -25,7 +25,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     #[inline]
     pub(crate) fn new(offset: u32, ld: u32) -> Self {
         arch::name_tile::<T, L>(offset, ld);
-        Self { offset, origin: 0, ld, marker: PhantomData }
+        Self { address: arch::shared_base() + offset, origin: 0, ld, marker: PhantomData }
     }
 
     /// The number of rows.
@@ -43,13 +43,13 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     /// Where its slice starts, in bytes from the start of shared memory.
     #[inline]
     pub fn offset(self) -> usize {
-        self.offset as usize
+        (self.address - arch::shared_base()) as usize
     }
 
     /// The same elements, with rows and columns exchanged.
     #[inline]
     pub fn transposed(self) -> Shared<'k, T, Transposed<L>> {
-        Shared { offset: self.offset, origin: self.origin, ld: self.ld, marker: PhantomData }
+        Shared { address: self.address, origin: self.origin, ld: self.ld, marker: PhantomData }
     }
 
     /// The `ROWS` x `COLS` tile in the `row`th row and `col`th column of such tiles.
@@ -71,7 +71,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
             fail!("tile ({}, {}) is outside a matrix of {} x {} tiles", row, col, down, across);
         }
         let origin = self.origin + self.unswizzled([(row * ROWS) as u32, (col * COLS) as u32]);
-        Shared { offset: self.offset, origin, ld: self.ld, marker: PhantomData }
+        Shared { address: self.address, origin, ld: self.ld, marker: PhantomData }
     }
 
     /// Reads an element.
@@ -134,7 +134,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         } else {
             layout.split_offset(self.origin, thread, fixed)
         };
-        (arch::shared_base() + self.offset + own * size_of::<T>() as u32, known * size_of::<T>() as u32)
+        (self.address + own * size_of::<T>() as u32, known * size_of::<T>() as u32)
     }
 
     #[inline]

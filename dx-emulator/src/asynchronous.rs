@@ -54,7 +54,8 @@ pub fn copy_async(to: u32, from: u64, bytes: usize, present: usize) {
             }
         }
         block.count_access(Op::CopyIn, bytes, (to.into(), bytes));
-        block.count_access(Op::CopyOut, bytes, (from, present));
+        // A sector is fetched once for each 128 bytes of shared memory that it reaches into.
+        block.count_access(Op::CopyOut, bytes, (from | u64::from(to / 128) << 48, present));
         block.thread().copies.start((range, value));
         Ok(())
     });

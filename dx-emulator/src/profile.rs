@@ -12,7 +12,8 @@ pub struct Counts {
     pub shared_wavefronts: u64,
     /// Those of them that were needed only because lanes met in a bank.
     pub bank_conflicts: u64,
-    /// The 32-byte sectors of global memory that instructions touched, each once for each instruction.
+    /// The 32-byte sectors of global memory that instructions touched, each once for each instruction. A copy
+    /// that splits one between two 128-byte lines of shared memory moves it twice.
     pub sectors_moved: u64,
     /// The bytes of those sectors that were asked for.
     pub global_bytes_used: u64,

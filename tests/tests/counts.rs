@@ -77,7 +77,9 @@ fn suggested_layouts_have_no_bank_conflicts() -> Result<()> {
         let Counts { bank_conflicts, shared_wavefronts, sectors_moved, instructions, .. } = profile.total();
         let multiplies = ["fma", "mma.sync", "wgmma"][instruction.unit as usize];
         assert!(
-            shared_wavefronts > 0 && instructions[multiplies] > 0 && sectors_moved == profile.total().sectors_used(),
+            shared_wavefronts > 0
+                && instructions[multiplies] > 0
+                && 4 * sectors_moved <= 5 * profile.total().sectors_used(),
             "{name}\n{profile}"
         );
         if bank_conflicts > 0 {
