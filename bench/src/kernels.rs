@@ -28,7 +28,7 @@ macro_rules! tile_cases {
             90, "f32", "f32": <Tile<f32, f32, 64, 64, 32, 64, Across>, 1>;
             90, "f64", "f64": <Tile<f64, f64, 64, 64, 32, 128>, 4>, <Tile<f64, f64, 64, 64, 32, 64>, 1>;
             90, "c32", "c32": <Tile<C32, C32, 32, 32, 32, 64, Across>, 1>;
-            90, "c64", "c64": <Tile<C64, C64, 32, 32, 32, 128>, 1>, <Tile<C64, C64, 32, 32, 32, 64>, 1>, <Tile<C64, C64, 32, 32, 32, 128, Across>, 1>;
+            90, "c64", "c64": <Tile<C64, C64, 32, 32, 32, 128>, 1>;
             80, "f16", "f16_f32": <Tile<f16, f32, 64, 64, 64, 64, Sm<80>>, 1>, <Tile<f16, f32, 64, 64, 64, 128, Sm<80>>, 1>;
             80, "f16", "f16_f32": <Tile<f16, f32, 128, 128, 64, 128, Sm<80>>, 1>, <Tile<f16, f32, 128, 128, 64, 256, Sm<80>>, 1>;
             80, "bf16", "bf16_f32": <Tile<bf16, f32, 128, 128, 64, 128, Sm<80>>, 1>, <Tile<bf16, f32, 128, 128, 64, 256, Sm<80>>, 1>;
@@ -97,16 +97,24 @@ macro_rules! batched_cases {
 }
 pub(crate) use batched_cases;
 
-/// Lines of an odd length are not worth padding: they have few conflicts, and are copied as one.
-struct Staging<G>(core::marker::PhantomData<G>);
+/// The suggested layout, unless the plain one has lines of an odd length: those have few conflicts, and are copied as one.
+struct Best<Plain, Suggested>(core::marker::PhantomData<(Plain, Suggested)>);
 
-impl<G: Gemm> TileLayout for Staging<G> {
-    const LAYOUT: Layout = if G::LEADING_DIMENSION[2] % 2 == 1 { PlainC::<G>::LAYOUT } else { SuggestedC::<G>::LAYOUT };
+impl<Plain: TileLayout, Suggested: TileLayout> TileLayout for Best<Plain, Suggested> {
+    const LAYOUT: Layout = match Plain::LAYOUT.strides() {
+        Some([down, across]) if down * across % 2 == 1 => Plain::LAYOUT,
+        _ => Suggested::LAYOUT,
+    };
 }
+
+type TileA<G> = Best<PlainA<G>, SuggestedA<G>>;
+type TileB<G> = Best<PlainB<G>, SuggestedB<G>>;
+type Staging<G> = Best<PlainC<G>, SuggestedC<G>>;
 
 const fn batched_size<G: Gemm>(staged: bool) -> usize {
     let of_c = make_shared_storage_calc().add_layout(16, size_of::<G::StoredC>(), Staging::<G>::LAYOUT).get();
-    if staged && of_c > G::SUGGESTED_TILES_SIZE { of_c } else { G::SUGGESTED_TILES_SIZE }
+    let of_ab = get_shared_storage_size_ab_with_layouts::<G, TileA<G>, TileB<G>>();
+    if staged && of_c > of_ab { of_c } else { of_ab }
 }
 
 /// By whoever computes one product of `G`.
@@ -134,7 +142,7 @@ macro_rules! batched_kernel {
                 return;
             }
             let multiply = |shared: SharedMemory| {
-                let (tile_a, tile_b) = shared.suggested_tiles::<G>();
+                let (tile_a, tile_b) = shared.slice_shared_memory_ab_with_layouts::<G, TileA<G>, TileB<G>>();
                 copy_for::<G, _>(a.at(problem), tile_a);
                 copy_for::<G, _>(b.at(problem), tile_b);
                 wait_for::<G>();

@@ -197,6 +197,9 @@ impl<S: Schedule> Mma<S> {
     /// Adds one step to the 16 x 8 block of C whose four values start at `slot`. Complex numbers take four products.
     #[inline]
     fn accumulate<A: Lines, B: Lines>(sum: &mut Registers, slot: u32, a: [Fragment; 2], b: Fragment, length: u32) {
+        if const { Self::IS_DOUBLE && A::Compute::TYPE.complex && B::Compute::TYPE.complex } {
+            return Self::accumulate_complex_doubles(sum, slot, a, b, length);
+        }
         let parts = const { <S::G as Descriptor>::C::TYPE.parts() as u32 };
         for a_part in 0..const { A::Compute::TYPE.parts() } {
             for b_part in 0..const { B::Compute::TYPE.parts() } {
@@ -219,6 +222,25 @@ impl<S: Schedule> Mma<S> {
                 for value in 0..4 {
                     sum.set::<Part<S::G>>((slot + value) * parts + part, block.get(value));
                 }
+            }
+        }
+    }
+
+    /// The two parts of a row of A stand in for two rows. They are loaded side by side, as the instruction wants its
+    /// rows, which saves most moves between registers.
+    #[inline]
+    fn accumulate_complex_doubles(sum: &mut Registers, slot: u32, a: [Fragment; 2], b: Fragment, length: u32) {
+        for row in 0..2 {
+            let ([[re0, im0], [re1, im1]], mut block) = (a[row as usize], Bag::<8>::ZERO);
+            let place = |value: u32| (slot + 2 * row + value % 2) * 2 + value / 2;
+            for value in 0..4 {
+                block.set::<u64>(value, sum.get(place(value)));
+            }
+            Self::issue(&mut block, [re0, im0, re1, im1], [b[0][0], b[1][0]], length);
+            let times_i = [Self::negated_if(true, im0), re0, Self::negated_if(true, im1), re1];
+            Self::issue(&mut block, times_i, [b[0][1], b[1][1]], length);
+            for value in 0..4 {
+                sum.set::<u64>(place(value), block.get(value));
             }
         }
     }
