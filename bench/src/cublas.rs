@@ -27,7 +27,7 @@ macro_rules! call {
 }
 
 pub struct Cublas {
-    library: Library,
+    api: Library,
     handle: Handle,
     workspace: Buffer<u8>,
     stream: Handle,
@@ -58,12 +58,12 @@ impl Cublas {
             open(13).or_else(|_| open(12)).context("there is no cuBLASLt: set DX_CUBLAS_DIR to its folder")?;
         let (workspace, mut handle) = (device.zeros(WORKSPACE_BYTES)?, null_mut());
         call!(library, cublasLtCreate(&mut handle => &mut Handle));
-        Ok(Self { library, handle, workspace, stream: device.raw_stream().context("cuBLAS needs a GPU")? })
+        Ok(Self { api: library, handle, workspace, stream: device.raw_stream().context("cuBLAS needs a GPU")? })
     }
 
     pub fn version(&self) -> Result<usize> {
         // SAFETY: the type is that of cublasLt.h.
-        Ok(unsafe { self.library.get::<unsafe extern "C" fn() -> usize>("cublasLtGetVersion")?() })
+        Ok(unsafe { self.api.get::<unsafe extern "C" fn() -> usize>("cublasLtGetVersion")?() })
     }
 
     /// With an f32 sum. To cuBLAS, which is column-major, this is `c' = b' a'`.
@@ -71,10 +71,10 @@ impl Cublas {
         const COMPUTE_32F: c_int = 68;
         const TRANSPOSE_FIRST: c_int = 3;
         let (mut operation, mut layouts) = (null_mut(), [null_mut(); 3]);
-        call!(self.library, cublasLtMatmulDescCreate(&mut operation => &mut Handle, COMPUTE_32F => c_int, data_type(Scalar::F32)? => c_int));
-        call!(self.library, cublasLtMatmulDescSetAttribute(operation => Handle, TRANSPOSE_FIRST => c_int, &1 => &c_int, 4 => usize));
+        call!(self.api, cublasLtMatmulDescCreate(&mut operation => &mut Handle, COMPUTE_32F => c_int, data_type(Scalar::F32)? => c_int));
+        call!(self.api, cublasLtMatmulDescSetAttribute(operation => Handle, TRANSPOSE_FIRST => c_int, &1 => &c_int, 4 => usize));
         for (layout, (scalar, rows, cols)) in layouts.iter_mut().zip([(input, k, n), (input, k, m), (output, n, m)]) {
-            call!(self.library, cublasLtMatrixLayoutCreate(layout => &mut Handle, data_type(scalar)? => c_int, rows => usize, cols => usize, rows => usize));
+            call!(self.api, cublasLtMatrixLayoutCreate(layout => &mut Handle, data_type(scalar)? => c_int, rows => usize, cols => usize, rows => usize));
         }
         Ok(Matmul { cublas: self, operation, layouts })
     }
@@ -84,7 +84,7 @@ impl Matmul<'_> {
     /// What cuBLASLt's heuristic offers, its favourite first.
     pub fn algorithms(&self) -> Result<Vec<Algorithm>> {
         const MAX_WORKSPACE: c_int = 1;
-        let (Cublas { library, handle, .. }, [b, a, c]) = (self.cublas, self.layouts);
+        let (Cublas { api: library, handle, .. }, [b, a, c]) = (self.cublas, self.layouts);
         let (mut preference, mut found, mut count) = (null_mut(), [Algorithm::default(); CANDIDATES], 0);
         call!(library, cublasLtMatmulPreferenceCreate(&mut preference => &mut Handle));
         call!(library, cublasLtMatmulPreferenceSetAttribute(preference => Handle, MAX_WORKSPACE => c_int, &WORKSPACE_BYTES => &usize, 8 => usize));
@@ -98,7 +98,7 @@ impl Matmul<'_> {
     /// # Safety
     /// The addresses must hold the three matrices.
     pub unsafe fn enqueue(&self, algorithm: &Algorithm, [a, b, c]: [u64; 3]) -> Result<()> {
-        let (Cublas { library, handle, workspace, stream }, [of_b, of_a, of_c]) = (self.cublas, self.layouts);
+        let (Cublas { api: library, handle, workspace, stream }, [of_b, of_a, of_c]) = (self.cublas, self.layouts);
         call!(library, cublasLtMatmul(
             *handle => Handle, self.operation => Handle, &1.0 => &f32, b => u64, of_b => Handle, a => u64, of_a => Handle,
             &0.0 => &f32, c => u64, of_c => Handle, c => u64, of_c => Handle, algorithm => &Algorithm,
