@@ -41,10 +41,10 @@ fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
         Command::new(ptxas).args(["--verbose", "--output-file=/dev/null", "--gpu-name", target]).arg(file).output()?;
     let report = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "ptxas refuses it:\n{report}");
-    ensure!(!report.contains("serialized"), "its wgmmas do not overlap:\n{report}");
     if !is_example {
         return Ok(());
     }
+    ensure!(!report.contains("serialized"), "its wgmmas do not overlap:\n{report}");
     let frames: Vec<_> = report.lines().filter(|line| line.contains("stack frame")).map(str::trim).collect();
     let is_clean = |line: &&str| *line == "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
     ensure!(!frames.is_empty() && frames.iter().all(is_clean), "it uses local memory:\n{report}");

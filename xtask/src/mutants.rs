@@ -72,6 +72,9 @@ pub fn run(shell: &Shell) -> Result<()> {
         let is_caught = said.contains("Error: kernel `") && said.contains("src/kernels.rs:");
         ensure!(is_caught, "the executor does not report that the line {name} is missing:\n{said}");
     }
-    println!("mutants: all {} barriers and waits of the examples are missed when they are taken out", mutants.len());
+    println!(
+        "mutants: the executor reports each of the examples' {} barriers and waits when it is taken out",
+        mutants.len()
+    );
     Ok(())
 }
