@@ -5,6 +5,7 @@ use crate::counting::Op;
 use crate::shared_check::Use;
 use crate::thread::{checked, suspend, with_block};
 use crate::{Fault, FaultKind, Region};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -25,6 +26,8 @@ pub enum Address {
 #[derive(Default)]
 pub(crate) struct RecentReads {
     reads: [Option<(Address, u128)>; 4],
+    /// Atomics are remembered for longer, as one loop may wait for many flags.
+    atomics: HashSet<(Address, u128)>,
     repeats: u32,
 }
 
@@ -169,11 +172,19 @@ impl Block {
     }
 
     /// Whether the thread should let others run, as it keeps reading the same value.
-    fn note_read(&mut self, address: Address, value: u128) -> bool {
+    fn note_read(&mut self, address: Address, value: u128, is_atomic: bool) -> bool {
         const REPEATS_PER_TURN: u32 = 64;
+        const MAX_REMEMBERED: usize = 1 << 20;
         let thread = &mut self.threads[self.current];
         let recent = &mut thread.recent_reads;
-        if !recent.reads.contains(&Some((address, value))) {
+        if recent.atomics.len() > MAX_REMEMBERED {
+            recent.atomics.clear();
+        }
+        if if is_atomic {
+            recent.atomics.insert((address, value))
+        } else {
+            !recent.reads.contains(&Some((address, value)))
+        } {
             recent.reads.rotate_right(1);
             (recent.reads[0], recent.repeats, self.got_further) = (Some((address, value)), 0, true);
             return false;
@@ -215,7 +226,7 @@ pub fn store(address: Address, bytes: usize, value: u128) {
 
 /// Says that the thread read `value` in code that may loop until it changes.
 pub fn poll(address: Address, value: u128) {
-    if with_block(|block| block.note_read(address, value)) {
+    if with_block(|block| block.note_read(address, value, false)) {
         suspend();
     }
 }
@@ -227,8 +238,8 @@ pub fn atomic(address: Address, bytes: usize, is_store: bool, update: &dyn Fn(u6
         block.count(address, bytes, [Op::AtomicShared, Op::AtomicGlobal]);
         block.atomic(address, bytes, is_store, update)
     });
-    if update(old).is_none_or(|new| new == old) {
-        poll(address, old.into());
+    if update(old).is_none_or(|new| new == old) && with_block(|block| block.note_read(address, old.into(), true)) {
+        suspend();
     }
     old
 }

@@ -228,3 +228,19 @@ fn blocks_that_write_one_element_need_an_atomic_and_two_fences() -> Result<()> {
     }
     Ok(run(3)?)
 }
+
+#[kernel(block = 64)]
+fn gathers(setters: usize, flags: GlobalVectorMut<u32>) {
+    match thread::rank() {
+        0 => while (0..20).map(|index| flags.atomic(index).load()).sum::<u32>() < 20 {},
+        rank if rank <= setters => flags.atomic(rank - 1).store(1),
+        _ => {}
+    }
+}
+
+#[test]
+fn a_wait_for_many_flags_ends_or_is_reported() -> Result<()> {
+    let run = |setters| gathers::launch(&Device::cpu(), 1, (setters, &mut Device::cpu().zeros(20)?));
+    assert_eq!(fault(run(19)).kind, FaultKind::Deadlock);
+    Ok(run(20)?)
+}
