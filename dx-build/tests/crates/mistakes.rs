@@ -58,7 +58,7 @@ fn each_mistake_gets_one_sentence_on_the_users_line() {
             &format!("#![allow(unused)]\nuse dx::prelude::*;\ntype G = Blas<({operators})>;\n{kernel}\n"),
         );
         let output = user.expect("check --message-format=short", false, &[]);
-        let first = output.lines().find(|line| line.contains("error") && !line.starts_with("warning")).unwrap();
+        let first = output.lines().find(|line| line.contains(": error") || line.starts_with("error")).unwrap();
         let lines = if matches!(place, Body) { [7, 7] } else { [4, 5] };
         is_placed &= lines.iter().any(|line| first.starts_with(&format!("src/kernels.rs:{line}:")));
         writeln!(snapshot, "{mistake}\n    {first}").unwrap();
