@@ -1,7 +1,7 @@
 //! cuBLASLt, loaded at run time.
 
 use anyhow::{Context, Result, bail, ensure};
-use dx::{Buffer, Device, Scalar};
+use dx::{Buffer, Complex, Device, ElementType, Order, Scalar};
 use libloading::Library;
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
@@ -33,19 +33,54 @@ pub struct Cublas {
     stream: Handle,
 }
 
-/// `c = a b`, with A and C row-major and B column-major, all packed.
+/// `c = a b` on packed matrices, of which C is row-major.
+#[derive(Clone, Copy)]
+pub struct Problem {
+    pub size: [usize; 3],
+    /// Of A and B.
+    pub orders: [Order; 2],
+    pub input: ElementType,
+    pub output: ElementType,
+    pub fast_accumulation: bool,
+    pub epilogue: Epilogue,
+}
+
+#[derive(Clone, Copy)]
+pub enum Epilogue {
+    None,
+}
+
+type Run = unsafe extern "C" fn(Handle, Handle, &Scale, u64, Handle, u64, Handle, &Scale, u64, Handle, u64, Handle, &Algorithm, u64, usize, Handle) -> c_int;
+
+/// Alpha or beta, of any type.
+#[repr(C, align(16))]
+union Scale {
+    single: Complex<f32>,
+    double: Complex<f64>,
+    integer: i32,
+}
+
 pub struct Matmul<'a> {
     cublas: &'a Cublas,
     operation: Handle,
     layouts: [Handle; 3],
+    one: Scale,
+    /// Looked up once, as small products would feel that.
+    run: Run,
 }
 
-fn data_type(scalar: Scalar) -> Result<c_int> {
-    Ok(match scalar {
-        Scalar::F32 => 0,
-        Scalar::F16 => 2,
-        Scalar::BF16 => 14,
-        other => bail!("the benchmark has no cuBLAS type for {}", other.name()),
+fn data_type(element: ElementType) -> Result<c_int> {
+    Ok(match (element.scalar, element.complex) {
+        (Scalar::F32 | Scalar::TF32, false) => 0,
+        (Scalar::F64, false) => 1,
+        (Scalar::F16, false) => 2,
+        (Scalar::I8, _) => 3,
+        (Scalar::F32, true) => 4,
+        (Scalar::F64, true) => 5,
+        (Scalar::I32, _) => 10,
+        (Scalar::BF16, _) => 14,
+        (Scalar::E4M3, _) => 28,
+        _ => bail!("the benchmark has no cuBLAS type for {element}"),
     })
 }
 
@@ -66,17 +101,42 @@ impl Cublas {
         Ok(unsafe { self.api.get::<unsafe extern "C" fn() -> usize>("cublasLtGetVersion")?() })
     }
 
-    /// With an f32 sum. To cuBLAS, which is column-major, this is `c' = b' a'`.
-    pub fn matmul(&self, [m, n, k]: [usize; 3], input: Scalar, output: Scalar) -> Result<Matmul<'_>> {
-        const COMPUTE_32F: c_int = 68;
-        const TRANSPOSE_FIRST: c_int = 3;
+    fn set<T>(&self, operation: Handle, attribute: c_int, value: T) -> Result<()> {
+        call!(self.api, cublasLtMatmulDescSetAttribute(operation => Handle, attribute => c_int, &value => &T, size_of::<T>() => usize));
+        Ok(())
+    }
+
+    /// To cuBLAS, which is column-major, this is `c' = b' a'`.
+    pub fn matmul(&self, problem: &Problem) -> Result<Matmul<'_>> {
+        const TRANSPOSE: [c_int; 2] = [3, 4];
+        const FAST_ACCUMULATION: c_int = 25;
+        let Problem { size: [m, n, k], orders: [of_a, of_b], input, output, .. } = *problem;
+        let (compute, scale, one) = match input.scalar {
+            Scalar::F64 => (70, input, Scale { double: 1.0.into() }),
+            Scalar::I8 => (72, output, Scale { integer: 1 }),
+            Scalar::TF32 => (77, output, Scale { single: 1.0.into() }),
+            Scalar::F32 => (68, input, Scale { single: 1.0.into() }),
+            _ => (68, ElementType::real(Scalar::F32), Scale { single: 1.0.into() }),
+        };
         let (mut operation, mut layouts) = (null_mut(), [null_mut(); 3]);
-        call!(self.api, cublasLtMatmulDescCreate(&mut operation => &mut Handle, COMPUTE_32F => c_int, data_type(Scalar::F32)? => c_int));
-        call!(self.api, cublasLtMatmulDescSetAttribute(operation => Handle, TRANSPOSE_FIRST => c_int, &1 => &c_int, 4 => usize));
-        for (layout, (scalar, rows, cols)) in layouts.iter_mut().zip([(input, k, n), (input, k, m), (output, n, m)]) {
-            call!(self.api, cublasLtMatrixLayoutCreate(layout => &mut Handle, data_type(scalar)? => c_int, rows => usize, cols => usize, rows => usize));
+        call!(self.api, cublasLtMatmulDescCreate(&mut operation => &mut Handle, compute => c_int, data_type(scale)? => c_int));
+        let stored = [(input, n, k, of_b), (input, k, m, of_a), (output, n, m, Order::RowMajor)];
+        for (index, (element, rows, cols, order)) in stored.into_iter().enumerate() {
+            let (rows, cols) = if order == Order::RowMajor { (rows, cols) } else { (cols, rows) };
+            call!(self.api, cublasLtMatrixLayoutCreate(&mut layouts[index] => &mut Handle, data_type(element)? => c_int, rows => usize, cols => usize, rows => usize));
+            if order == Order::ColMajor {
+                self.set(operation, TRANSPOSE[index], 1_i32)?;
+            }
         }
-        Ok(Matmul { cublas: self, operation, layouts })
+        if problem.fast_accumulation {
+            self.set(operation, FAST_ACCUMULATION, 1_i8)?;
+        }
+        match problem.epilogue {
+            Epilogue::None => {}
+        }
+        // SAFETY: the type is that of cublasLt.h, and the library outlives the pointer.
+        let run = unsafe { *self.api.get::<Run>("cublasLtMatmul")? };
+        Ok(Matmul { cublas: self, operation, layouts, one, run })
     }
 }
 
@@ -98,12 +158,11 @@ impl Matmul<'_> {
     /// # Safety
     /// The addresses must hold the three matrices.
     pub unsafe fn enqueue(&self, algorithm: &Algorithm, [a, b, c]: [u64; 3]) -> Result<()> {
-        let (Cublas { api: library, handle, workspace, stream }, [of_b, of_a, of_c]) = (self.cublas, self.layouts);
-        call!(library, cublasLtMatmul(
-            *handle => Handle, self.operation => Handle, &1.0 => &f32, b => u64, of_b => Handle, a => u64, of_a => Handle,
-            &0.0 => &f32, c => u64, of_c => Handle, c => u64, of_c => Handle, algorithm => &Algorithm,
-            workspace.raw_address() => u64, WORKSPACE_BYTES => usize, *stream => Handle
-        ));
+        let (Cublas { handle, workspace, stream, .. }, [of_b, of_a, of_c]) = (self.cublas, self.layouts);
+        let (zero, space) = (Scale { double: 0.0.into() }, workspace.raw_address());
+        // SAFETY: the caller's.
+        let status = unsafe { (self.run)(*handle, self.operation, &self.one, b, of_b, a, of_a, &zero, c, of_c, c, of_c, algorithm, space, WORKSPACE_BYTES, *stream) };
+        ensure!(status == 0, "cublasLtMatmul failed with status {status}");
         Ok(())
     }
 }

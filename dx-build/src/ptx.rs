@@ -10,6 +10,10 @@ const MARK: &str = "// dx: ";
 const REGISTERS: &str = "// dx: registers ";
 const TOO_NEW: &str = "// dx: the description is newer than the kernel";
 
+const MORE_REGISTERS: &str = "setmaxnreg.inc.sync.aligned.u32 ";
+/// One more parameter, which rustc could only pass by way of a copy that the copy engine cannot read.
+const TENSOR_MAPS: &str = "dx_tensor_maps";
+const TENSOR_MAPS_BYTES: usize = 8 * 128;
 /// What the driver supplies.
 const BUILT_IN: &[&str] = &["vprintf"];
 
@@ -28,6 +32,12 @@ fn name_of(item: &str) -> &str {
     let is_name =
         |word: &&str| !word.starts_with(|c: char| c == '.' || c.is_ascii_digit()) && !word.starts_with("func_retval");
     words(item).find(is_name).unwrap_or_default()
+}
+
+/// A kernel that names a tensor map has other parameters.
+fn with_tensor_maps(signature: &str) -> String {
+    let open = signature.trim_end().trim_end_matches(')').trim_end();
+    format!("{open},\n\t.param .align 64 .b8 {TENSOR_MAPS}[{TENSOR_MAPS_BYTES}]\n)")
 }
 
 pub fn uses_local_memory(ptx: &str) -> bool {
@@ -98,9 +108,20 @@ impl Module {
                     "kernel `{kernel}` is built for sm = {sm}, but uses a description with a newer Sm: give both one value"
                 ));
             }
-            let needed = item.lines().filter_map(|line| line.split_once(REGISTERS)?.1.trim().parse().ok()).max();
+            let most = |prefix| {
+                item.lines()
+                    .filter_map(|line| line.split_once(prefix)?.1.trim_end_matches([' ', ';']).parse().ok())
+                    .max()
+            };
+            let needed = most(REGISTERS);
             // Each warp draws on one of four files of 16384 registers.
-            let limit = (512 / ((x * y * z).div_ceil(32) * blocks_per_sm).div_ceil(4) / 8 * 8).min(255);
+            let at_launch = (512 / ((x * y * z).div_ceil(32) * blocks_per_sm).div_ceil(4) / 8 * 8).min(255);
+            if most(MORE_REGISTERS).is_some() && blocks_per_sm > 1 {
+                return Err(format!(
+                    "kernel `{kernel}` gives its consumers a whole multiprocessor's registers: remove blocks_per_sm"
+                ));
+            }
+            let limit = most(MORE_REGISTERS).unwrap_or(at_launch);
             if let Some(needed) = needed.filter(|needed: &u32| *needed > limit) {
                 return Err(format!(
                     "kernel `{kernel}` has a product that needs {needed} registers a thread, but with {} threads and \
@@ -116,6 +137,8 @@ impl Module {
             }
             match item.split_once("\n{").filter(|_| name_of(item) == symbol) {
                 Some((signature, body)) => {
+                    let signature =
+                        if body.contains(TENSOR_MAPS) { with_tensor_maps(signature) } else { signature.into() };
                     text += &format!("{signature}\n.reqntid {x}, {y}, {z}\n.minnctapersm {blocks_per_sm}\n{{{body}")
                 }
                 None => text += item,

@@ -1,7 +1,7 @@
 //! What `#[kernel]` says of a kernel, in the form that the host and the GPU build share.
 #![allow(missing_docs)]
 
-use crate::{Architecture, Descriptor, Dim3};
+use crate::{Architecture, Described, Descriptor, Dim3, PipelinePlan};
 use dx_layout::{refusal, require};
 
 #[derive(Clone, Copy, Debug)]
@@ -10,11 +10,23 @@ pub struct Bounds {
     pub block: Dim3,
     pub shared: usize,
     pub blocks_per_sm: usize,
+    pub pipeline: Option<&'static PipelinePlan>,
 }
 
+/// Each option has a check of its own, so that an error points at it.
 impl Bounds {
     #[track_caller]
-    pub const fn new(sm: u32, block: Dim3, shared: usize, blocks_per_sm: usize) -> Self {
+    pub const fn checked_sm(sm: u32) -> u32 {
+        require!(Architecture::of(sm)).sm
+    }
+
+    #[track_caller]
+    pub const fn checked_block(block: Dim3) -> Dim3 {
+        require!(block.as_block(1))
+    }
+
+    #[track_caller]
+    pub const fn checked_shared(shared: usize, sm: u32) -> usize {
         let limit = require!(Architecture::of(sm)).shared_bytes;
         if shared > limit {
             refusal!(
@@ -26,10 +38,15 @@ impl Bounds {
             )
             .panic();
         }
+        shared
+    }
+
+    #[track_caller]
+    pub const fn checked_blocks_per_sm(blocks_per_sm: usize) -> usize {
         if blocks_per_sm == 0 || blocks_per_sm > 32 {
             refusal!(Invalid, "blocks_per_sm = {} is not valid: use 1 to 32", blocks_per_sm).panic();
         }
-        Self { sm, block: require!(block.as_block(1)), shared, blocks_per_sm }
+        blocks_per_sm
     }
 
     /// What the builder reads back from the PTX.
@@ -41,8 +58,24 @@ impl Bounds {
 
 /// Refuses a description at the user's line, before one of its constants does so at a line of dx.
 #[track_caller]
-pub const fn check_description<G: Descriptor>() {
+pub const fn check_description<G: Described>() {
     require!(G::UNCHECKED.plan());
+}
+
+/// The same for a pipeline, in a kernel for `sm`.
+#[track_caller]
+pub const fn plan_pipeline<G: Descriptor>(sm: u32) -> PipelinePlan {
+    let plan = require!(G::UNCHECKED.plan());
+    if plan.architecture.sm != sm {
+        refusal!(
+            Invalid,
+            "the pipeline has Sm<{}>, but the kernel has sm = {}: give both one value",
+            plan.architecture.sm as usize,
+            sm as usize
+        )
+        .panic();
+    }
+    require!(plan.pipeline())
 }
 
 /// `Into<Dim3>` for constants.

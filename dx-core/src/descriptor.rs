@@ -28,7 +28,7 @@ macro_rules! for_each_role {
 /// The constants of a [`Blas`]. Reading one that a description cannot give is a compile error that says why.
 /// Arrays hold the values of A, B and C.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a description: write `Blas<(Size<M, N, K>, Sm<..>, ..)>`")]
-pub trait Descriptor: Sealed + Sized + 'static {
+pub trait Descriptor: Described + Sealed + Sized + 'static {
     /// The type in which A is multiplied.
     type A: Element;
     /// The type in which B is multiplied.
@@ -42,8 +42,6 @@ pub trait Descriptor: Sealed + Sized + 'static {
     /// The type of C in shared memory.
     type StoredC: Element;
 
-    #[doc(hidden)]
-    const UNCHECKED: Description;
     /// The description as a value.
     const DESCRIPTION: Description = *require!(Self::UNCHECKED.each_once());
     /// Every choice that follows from it.
@@ -92,6 +90,17 @@ pub trait Descriptor: Sealed + Sized + 'static {
     const INSTRUCTION: Instruction = Self::PLAN.instruction();
 }
 
+/// What has a description for `#[kernel]` to check.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a description: write `Blas<(Size<M, N, K>, Sm<..>, ..)>`")]
+pub trait Described {
+    const UNCHECKED: Description;
+}
+
+impl<O: Operator> Described for Blas<O> {
+    const UNCHECKED: Description = O::DESCRIPTION;
+}
+
 type Compute<O> = <O as Operator>::Compute<(f32, f32, f32)>;
 type Stored<O> = <O as Operator>::Stored<Compute<O>>;
 
@@ -104,6 +113,4 @@ impl<O: Operator> Descriptor for Blas<O> {
     type StoredA = <Stored<O> as Types>::A;
     type StoredB = <Stored<O> as Types>::B;
     type StoredC = <Stored<O> as Types>::C;
-
-    const UNCHECKED: Description = O::DESCRIPTION;
 }

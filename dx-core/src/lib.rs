@@ -13,15 +13,17 @@ mod instruction;
 mod operators;
 mod parameter;
 mod plan;
+mod roles;
+mod schedule;
 mod shared;
 mod suggest;
 mod tiling;
 
 pub use arch::{Architecture, Dim3, WARP_SIZE};
 #[doc(hidden)]
-pub use bounds::{BlockArgument, Bounds, ParameterAt, Returns, check_description};
+pub use bounds::{BlockArgument, Bounds, ParameterAt, Returns, check_description, plan_pipeline};
 pub use description::{Description, Role};
-pub use descriptor::{Blas, Descriptor};
+pub use descriptor::{Blas, Described, Descriptor};
 pub use element::{Complex, Element, ElementType, Scalar, bf16, e4m3, e5m2, f16, tf32};
 pub use instruction::{Instruction, Opcode, Unit};
 pub use operators::{
@@ -30,6 +32,10 @@ pub use operators::{
 };
 pub use parameter::Parameter;
 pub use plan::Plan;
+pub use roles::{
+    MIN_DEPTH, PRODUCER_THREADS, PipelinePlan, RolePlan, SCRATCH_FLAG_BYTES, STAGE_BARRIER_BYTES, STAGING_BYTES,
+};
+pub use schedule::{MAX_COUNT, Schedule, TileIndex, Work, Workload};
 pub use shared::*;
 pub use tiling::{Split, Tiling};
 

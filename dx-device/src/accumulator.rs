@@ -2,7 +2,7 @@
 
 use crate::bag::{Registers, Vector};
 use crate::gemm::seat::{Schedule, Seat, Whole};
-use crate::number::{is_zero, pack, scale_and_add};
+use crate::number::{is_zero, pack, plus_product, scale_and_add};
 use crate::window::Window;
 use crate::{Tile, TileMut, arch, convert};
 use core::marker::PhantomData;
@@ -107,19 +107,38 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         result
     }
 
+    /// [`Self::axpby`] with the elements of `tile`, which take no registers. If `beta` is zero, they are not read.
+    #[track_caller]
+    #[inline]
+    #[must_use]
+    pub fn axpby_from<From: Tile>(&self, alpha: T, beta: T, tile: From) -> Self {
+        const { check_shape::<G, From::Window>() };
+        let (_site, mut result) = (arch::enter(), self.axpby(alpha, T::ZERO, self));
+        if !is_zero(beta) {
+            result.merge(tile.window(Self::SHAPE), |scaled, old| plus_product(scaled, beta, old));
+        }
+        result
+    }
+
     /// Reads every element from `tile`, converting it.
     #[track_caller]
     #[inline]
     pub fn load<From: Tile>(&mut self, tile: From) {
         const { check_shape::<G, From::Window>() };
-        let (_site, window) = (arch::enter(), tile.window(Self::SHAPE));
+        let _site = arch::enter();
         self.clear();
+        self.merge(tile.window(Self::SHAPE), |_, value| value);
+    }
+
+    /// Replaces each element by `combine(itself, the window's)`.
+    #[inline]
+    fn merge<W: Window>(&mut self, window: W, combine: impl Fn(T, T) -> T) {
         Seat::<Whole<G>>::of_thread().for_each_run(&window, |run, first| {
             // SAFETY: `for_each_run` asked the window.
             let values = unsafe { window.read(run) };
             for index in 0..run.length {
                 let slot = slot_in_run(&Whole::<G>::TILING, first, run.axis, index);
-                self.registers.set::<T>(slot, convert::<From::Element, T>(values.get(index)));
+                self.registers.set(slot, combine(self.registers.get(slot), convert::<W::Element, T>(values.get(index))));
             }
         });
     }

@@ -49,7 +49,7 @@ impl<T: AtomicElement> Atomic<'_, T> {
     #[track_caller]
     #[inline(always)]
     pub fn store(self, value: T) {
-        self.swap(value);
+        self.apply(AtomicOp::Store, value);
     }
 
     /// Replaces it.

@@ -13,9 +13,9 @@ pub type GlobalBatchMut<'k, T, F = Strided> = BatchView<'k, T, F, true>;
 /// Matrices of one shape, evenly spaced. Kernels name it [`GlobalBatch`] or [`GlobalBatchMut`].
 #[repr(C)]
 pub struct BatchView<'k, T, F, const MUT: bool> {
-    first: GlobalView<'k, T, F, MUT>,
-    len: usize,
-    stride: usize,
+    pub(crate) first: GlobalView<'k, T, F, MUT>,
+    pub(crate) len: usize,
+    pub(crate) stride: usize,
 }
 
 crate::copyable!(['k, T, F, const MUT: bool] BatchView<'k, T, F, MUT>);

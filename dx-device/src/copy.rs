@@ -2,7 +2,7 @@
 
 use crate::arch::{self, Address};
 use crate::bag::Vector;
-use crate::transform::{Closure, Same, Transform, Unchanged};
+use crate::transform::{Closure, Identity, Same, Transform, Unchanged};
 use crate::window::{At, Run, Window, longest_run, oriented};
 use crate::{Tile, TileMut};
 use core::marker::PhantomData;
@@ -91,6 +91,22 @@ where
 {
     let (_site, shape) = (arch::enter(), Transfer::<From::Window, To::Window, F>::SHAPE);
     Transfer { team, from: from.window(shape), to: to.window(shape), transform }.run();
+}
+
+/// From global to shared memory, with little code, for a producer that has few registers.
+#[inline]
+pub(crate) fn in_few_registers<From: Tile, To: TileMut<Element = From::Element>>(team: Team, from: From, to: To) {
+    let shape = Transfer::<From::Window, To::Window, Identity>::SHAPE;
+    Transfer { team, from: from.window(shape), to: to.window(shape), transform: Identity }.run_in_few_registers();
+}
+
+/// Between tiles in the same order, with the least code.
+#[inline]
+pub(crate) fn by_elements<From: Tile, To: TileMut<Element = From::Element>>(team: Team, from: From, to: To) {
+    let (shape, axis) =
+        (Transfer::<From::Window, To::Window, Identity>::SHAPE, Transfer::<From::Window, To::Window, Identity>::AXIS);
+    let transfer = Transfer { team, from: from.window(shape), to: to.window(shape), transform: Identity };
+    transfer.sweep(Sweep { axis, length: 1, as_vector: [true; 2], whole: false });
 }
 
 /// The side whose layout leads.
@@ -189,6 +205,27 @@ impl<From: Window, To: Window, F: Transform<From::Element, Output = To::Element>
                 return self.sweep(Sweep { axis, length, as_vector, whole: true });
             }
             self.sweep(Sweep { axis, length: 1, as_vector: [true; 2], whole: false });
+        }
+    }
+
+    #[inline]
+    fn run_in_few_registers(&self) {
+        let (axis, order, size) = (Self::AXIS, self.from.order(), size_of::<From::Element>());
+        let vectors = |whole| Sweep { axis, length: Self::LONGEST, as_vector: [true; 2], whole };
+        if self.from.allows(axis, Self::LONGEST) && order == self.to.order() {
+            // Before sm_90 this is the fast way, and the producer keeps its registers.
+            let [rows, cols] = self.from.extent();
+            if arch::target_sm() < 90 && rows == Self::SHAPE[0] && cols == Self::SHAPE[1] {
+                return self.sweep(vectors(true));
+            }
+            self.sweep(vectors(false));
+        } else if size < 4 {
+            // Such elements are too small for an asynchronous copy, so several loads go out at once.
+            self.sweep(Sweep { axis, length: Self::LONGEST.min(8), as_vector: [false, true], whole: false });
+        } else if order == self.to.order() {
+            self.sweep(Sweep { length: 1, ..vectors(false) });
+        } else {
+            self.sweep(Sweep { axis: 1 - axis, length: 1, ..vectors(false) });
         }
     }
 

@@ -150,11 +150,17 @@ pub(crate) trait Working: Element {
     /// `a b + self`.
     fn plus_product(self, a: Self, b: Self) -> Self;
     fn times(self, other: Self) -> Self;
+    fn plus(self, other: Self) -> Self;
 }
 
 macro_rules! working {
     ($($float:ident $fma:ident $integer:ident;)*) => {$(
         impl Working for $float {
+            #[inline]
+            fn plus(self, other: Self) -> Self {
+                self + other
+            }
+
             #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
                 arch::$fma(a, b, self)
@@ -167,6 +173,11 @@ macro_rules! working {
         }
 
         impl Working for Complex<$float> {
+            #[inline]
+            fn plus(self, other: Self) -> Self {
+                Self::new(self.re + other.re, self.im + other.im)
+            }
+
             #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
                 let re = self.re.plus_product(a.re, b.re).plus_product(-a.im, b.im);
@@ -181,6 +192,11 @@ macro_rules! working {
         }
 
         impl Working for $integer {
+            #[inline]
+            fn plus(self, other: Self) -> Self {
+                self.wrapping_add(other)
+            }
+
             #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
                 self.wrapping_add(a.wrapping_mul(b))
@@ -223,6 +239,17 @@ pub(crate) fn scale_and_add<T: Element>(alpha: T, x: T, beta: T, y: Option<T>) -
         let scaled = cast::<T, W>(alpha).times(cast(x));
         cast(y.map_or(scaled, |y| scaled.plus_product(cast(beta), cast(y))))
     })
+}
+
+/// `sum + x y`.
+#[inline]
+pub(crate) fn plus_product<T: Element>(sum: T, x: T, y: T) -> T {
+    with_working_type!(T::TYPE.working_with(T::TYPE), W => cast(cast::<T, W>(sum).plus_product(cast(x), cast(y))))
+}
+
+#[inline]
+pub(crate) fn add<T: Element>(x: T, y: T) -> T {
+    with_working_type!(T::TYPE.working_with(T::TYPE), W => cast(cast::<T, W>(x).plus(cast(y))))
 }
 
 #[inline]

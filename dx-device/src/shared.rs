@@ -28,6 +28,12 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         Self { address: arch::shared_base() + offset, origin: 0, ld, marker: PhantomData }
     }
 
+    /// For a slice that the caller has named.
+    #[inline]
+    pub(crate) fn at_address(address: u32) -> Self {
+        Self { address, origin: 0, ld: 0, marker: PhantomData }
+    }
+
     /// The number of rows.
     #[inline]
     pub fn rows(self) -> usize {

@@ -42,6 +42,14 @@ impl<'k> SharedMemory<'k> {
         Self { end: Cell::new(0), limit: Cell::new(arch::shared_size()), marker: PhantomData }
     }
 
+    /// The memory before a pipeline's.
+    #[doc(hidden)]
+    #[inline]
+    pub fn up_to(self, end: u32) -> Self {
+        self.limit.set(self.limit.get().min(end));
+        self
+    }
+
     /// A and B with the suggested layouts, in `G::SUGGESTED_TILES_SIZE` bytes.
     #[track_caller]
     #[inline]
@@ -330,7 +338,7 @@ impl<R: Slices, const COUNT: usize> Slices for [R; COUNT] {
 macro_rules! tuples {
     () => {};
     ($First:ident $($Rest:ident)*) => {
-        impl<$First: Slices, $($Rest: Slices),*> Sealed for ($First, $($Rest),*) {}
+        impl<$First: Sealed, $($Rest: Sealed),*> Sealed for ($First, $($Rest),*) {}
 
         impl<$First: Slices, $($Rest: Slices),*> Slices for ($First, $($Rest),*) {
             type Output<'k> = ($First::Output<'k>, $($Rest::Output<'k>),*);

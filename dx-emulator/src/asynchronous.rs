@@ -1,10 +1,12 @@
 //! Work that goes on after its instruction: copies to shared memory, and wgmma.
 
+use crate::block::Block;
+use crate::clock::{Counter, Times};
 use crate::counting::Op;
 use crate::fault::line;
 use crate::shared_check::Use;
 use crate::thread::{checked, with_block};
-use crate::{Address, FaultKind, Site};
+use crate::{FaultKind, Site};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -21,12 +23,16 @@ impl<T> Default for InFlight<T> {
 }
 
 impl<T> InFlight<T> {
-    fn start(&mut self, work: T) {
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    pub fn start(&mut self, work: T) {
         self.pending.push_back((self.committed + 1, work));
     }
 
     /// Hands over all groups but the `newest`, and moves `done` up to the last of them.
-    fn finish(&mut self, newest: usize, done: &mut u32) -> impl Iterator<Item = T> {
+    pub fn finish(&mut self, newest: usize, done: &mut u32) -> impl Iterator<Item = T> {
         *done = self.committed.saturating_sub(newest as u32).max(*done);
         let count = self.pending.partition_point(|(group, _)| group <= done);
         self.pending.drain(..count).map(|(_, work)| work)
@@ -43,16 +49,9 @@ pub(crate) type Product = (Range<usize>, Option<Site>);
 /// They land as late as they may: when the thread waits for them.
 pub fn copy_async(to: u32, from: u64, bytes: usize, present: usize) {
     checked(|block| {
-        let (range, mut value) = (block.shared_range(to, bytes)?, 0);
-        block.check_shared(&range, Use::Copy)?;
-        if present == bytes {
-            value = block.load(Address::Global(from), bytes)?;
-        } else if present > 0 {
-            block.check_alignment("global", from, bytes)?;
-            for byte in 0..present {
-                value |= block.load(Address::Global(from + byte as u64), 1)? << (8 * byte);
-            }
-        }
+        let (range, stamp) = (block.shared_range(to, bytes)?, block.stamp(Counter::Copies));
+        block.check_shared(&range, Use::Copy, stamp)?;
+        let value = block.load_present(from, bytes, present, stamp)?;
         block.count_access(Op::CopyIn, bytes, (to.into(), bytes));
         // A sector is fetched once for each 128 bytes of shared memory that it reaches into.
         block.count_access(Op::CopyOut, bytes, (from | u64::from(to / 128) << 48, present));
@@ -68,13 +67,31 @@ pub fn commit_copies() {
 
 /// Lands the thread's committed groups of copies, but for the last `newest`.
 pub fn wait_copies(newest: usize) {
-    with_block(|block| {
-        let thread = &mut block.threads[block.current];
-        for (range, value) in thread.copies.finish(newest, &mut thread.clock.now.copies) {
-            block.shared[range.clone()].copy_from_slice(&value.to_le_bytes()[..range.len()]);
-            block.got_further = true;
-        }
+    with_block(|block| block.clock().now.copies = block.land_copies(newest));
+}
+
+/// Keeps an mbarrier's phase from ending before all the thread's copies so far have landed.
+pub fn tie_copies_to_mbarrier(address: u32) {
+    checked(|block| {
+        let key = block.mbarrier(block.member(), address)?;
+        block.thread().copies.committed += 1;
+        let copies = block.land_copies(0);
+        block.pass_to_mbarrier(key, Times { copies, ..Times::default() });
+        Ok(())
     });
+}
+
+impl Block {
+    /// Returns the number of the last group that has landed.
+    fn land_copies(&mut self, newest: usize) -> u32 {
+        let thread = &mut self.threads[self.current];
+        let mut done = thread.clock.now.copies;
+        for (range, value) in thread.copies.finish(newest, &mut done) {
+            self.shared[range.clone()].copy_from_slice(&value.to_le_bytes()[..range.len()]);
+            self.got_further = true;
+        }
+        done
+    }
 }
 
 fn addresses(registers: &[u32]) -> Range<usize> {

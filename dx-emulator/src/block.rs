@@ -1,9 +1,11 @@
-//! One block: its state, and the scheduler of its threads.
+//! One block, or one cluster of blocks: its state, and the scheduler of its threads.
 
 use crate::clock::{Clock, Knowledge, Times};
 use crate::counting::Counter;
 use crate::fault::{line, name_threads};
 use crate::grid::{Common, Grid};
+use crate::history::Walk;
+use crate::mbarrier::{self, Mbarrier};
 use crate::shared_check::SharedCheck;
 use crate::sync::Meetings;
 use crate::thread::{self, State, Thread};
@@ -16,13 +18,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// What the threads of a block share.
+/// What the threads of a block share. The blocks of a cluster are one of these, with their threads and their shared
+/// memory one after the other.
 pub(crate) struct Block {
     /// In an `Rc` too, so that to borrow it apart from the block touches nothing that other cores use.
     #[allow(clippy::redundant_allocation)]
     pub common: Rc<Arc<Common>>,
-    /// Its number in the grid.
+    /// The cluster's number in the grid.
     pub rank: usize,
+    /// The threads of one block.
+    pub size: usize,
+    /// From the start of one block's shared memory to the next.
+    pub shared_stride: usize,
+    /// By their offset in `shared`.
+    pub mbarriers: HashMap<usize, Mbarrier>,
     pub threads: Vec<Thread>,
     /// The rank of the thread that runs.
     pub current: usize,
@@ -30,10 +39,10 @@ pub(crate) struct Block {
     pub shared: Vec<u8>,
     pub shared_check: Option<SharedCheck>,
     pub counter: Option<Counter>,
-    /// What each atomic carries from thread to thread of this block.
-    pub carried: HashMap<Address, Knowledge>,
-    /// What some news says of each other block.
-    pub known_blocks: HashMap<usize, HashMap<usize, Knowledge>>,
+    /// What each atomic carries from thread to thread of each block.
+    pub carried: HashMap<(usize, Address), Knowledge>,
+    /// What some news says of other clusters.
+    pub walks: HashMap<usize, Walk>,
     pub meetings: Meetings,
     /// Whether a thread wrote something or read something new since the scheduler last looked.
     pub got_further: bool,
@@ -47,19 +56,62 @@ impl Block {
         &mut self.threads[self.current]
     }
 
+    /// Which block of the cluster the running thread is in.
+    pub fn member(&self) -> usize {
+        self.current / self.size
+    }
+
+    /// The block of a cluster's thread, and its rank in that.
+    pub fn locate(&self, cluster: usize, thread: usize) -> ([usize; 3], usize) {
+        let launch = &self.common.launch;
+        (launch.block_index(cluster * launch.cluster + thread / self.size), thread % self.size)
+    }
+
+    pub fn has_returned(&self, member: usize) -> bool {
+        self.threads[member * self.size..][..self.size].iter().rev().all(|thread| matches!(thread.state, State::Exited))
+    }
+
     pub fn fault(&self, kind: FaultKind, message: String) -> Fault {
-        Fault::new(kind, self.common.launch.kernel, Some(self.common.launch.block_index(self.rank)), message)
+        Fault::new(kind, self.common.launch.kernel, Some(self.locate(self.rank, self.current).0), message)
     }
 
     /// A fault of the running thread: `what` continues "thread 3 at file:line".
     pub fn thread_fault(&self, kind: FaultKind, what: &str) -> Fault {
-        self.fault(kind, format!("thread {} at {} {what}", self.current, line(self.threads[self.current].site)))
+        self.fault(
+            kind,
+            format!("thread {} at {} {what}", self.current % self.size, line(self.threads[self.current].site)),
+        )
     }
 
-    /// Says of every thread where it is.
+    /// The running thread ends.
+    pub fn retire(&mut self) -> Result<(), Fault> {
+        if self.common.launch.checks && !self.thread().stores.is_empty() {
+            return Err(
+                self.thread_fault(FaultKind::MissingWait, "ends while its bulk store still reads shared memory")
+            );
+        }
+        (self.thread().state, self.got_further) = (State::Exited, true);
+        Ok(())
+    }
+
+    /// No thread can run, and some have not returned.
+    fn standstill(&mut self) -> Fault {
+        let waits_for = |what: fn(&str) -> bool| {
+            self.threads.iter().position(|thread| matches!(thread.state, State::Waiting(name) if what(name)))
+        };
+        let at_meeting = waits_for(|name| name != mbarrier::NAME);
+        self.current = at_meeting.or(waits_for(|_| true)).unwrap_or(0);
+        let (kind, cause) = match at_meeting {
+            Some(_) => (FaultKind::Divergence, ", as only some threads reach a place where all must meet"),
+            None => (FaultKind::Deadlock, ""),
+        };
+        self.fault(kind, format!("deadlock{cause}: {}", self.whereabouts()))
+    }
+
+    /// Says where each thread of the running thread's block is.
     fn whereabouts(&self) -> String {
         let mut groups = BTreeMap::<String, Vec<usize>>::new();
-        for (rank, thread) in self.threads.iter().enumerate() {
+        for (rank, thread) in self.threads[self.member() * self.size..][..self.size].iter().enumerate() {
             let place = match thread.state {
                 State::Exited => "returned".into(),
                 State::Waiting(what) => format!("waiting for the {what} at {}", line(thread.site)),
@@ -91,20 +143,24 @@ pub(crate) struct Resident<'a> {
 
 impl<'a> Resident<'a> {
     pub fn new(grid: &'a Grid<'a>, rank: usize) -> Self {
-        let (launch, count) = (&grid.common.launch, grid.common.launch.block.iter().product());
+        let (launch, size) = (&grid.common.launch, grid.common.launch.block.iter().product::<usize>());
+        let (count, shared_stride) = (launch.cluster * size, launch.shared_bytes.next_multiple_of(16));
         let nothing: Knowledge = vec![Times::default(); count].into();
         let block = Block {
             common: Rc::new(grid.common.clone()),
             rank,
+            size,
+            shared_stride,
+            mbarriers: HashMap::new(),
             threads: (0..count).map(|_| Thread::new(Clock::new(nothing.clone()))).collect(),
             current: 0,
             ready: (0..count).collect(),
             // All bits set is a NaN in every float type, so unwritten memory shows even without the checks.
-            shared: vec![0xff; launch.shared_bytes],
-            shared_check: launch.checks.then(|| SharedCheck::new(launch.shared_bytes)),
+            shared: vec![0xff; launch.cluster * shared_stride],
+            shared_check: launch.checks.then(|| SharedCheck::new(launch.cluster * shared_stride)),
             counter: launch.counts.then(|| Counter::new(count)),
             carried: HashMap::new(),
-            known_blocks: HashMap::new(),
+            walks: HashMap::new(),
             meetings: Meetings::new(count),
             got_further: true,
             polls: 0,
@@ -138,11 +194,7 @@ impl<'a> Resident<'a> {
                     }
                     return Ok(Progress::Finished);
                 }
-                let message = format!(
-                    "deadlock, as only some threads reach a place where all must meet: {}",
-                    block.whereabouts()
-                );
-                return Err(block.fault(FaultKind::Divergence, message));
+                return Err(block.standstill());
             };
             block.current = rank;
             drop(block);
@@ -151,8 +203,12 @@ impl<'a> Resident<'a> {
             let mut block = self.block.borrow_mut();
             match outcome {
                 Ok(CoroutineResult::Yield(())) => {}
-                Ok(CoroutineResult::Return(())) => (block.thread().state, block.got_further) = (State::Exited, true),
-                Err(_) => return Err(block.fault(FaultKind::Panic, format!("thread {rank} {}", thread::last_panic()))),
+                Ok(CoroutineResult::Return(())) => block.retire()?,
+                Err(_) => {
+                    return Err(
+                        block.fault(FaultKind::Panic, format!("thread {} {}", rank % block.size, thread::last_panic()))
+                    );
+                }
             }
             if let Some(fault) = block.fault.take() {
                 return Err(fault);

@@ -4,8 +4,8 @@
 //! threads learn at barriers, and through an atomic with a fence on each side.
 
 use crate::block::Block;
+use crate::history::{History, News};
 use crate::thread::with_block;
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -18,6 +18,8 @@ pub(crate) struct Times {
     pub copies: u32,
     /// The groups of wgmmas that it has waited for.
     pub tensor: u32,
+    /// The groups of bulk stores that it has waited for.
+    pub stores: u32,
     /// `own` and `copies` at its last proxy fence.
     pub fenced: [u32; 2],
 }
@@ -29,22 +31,69 @@ impl Times {
             own: self.own.max(other.own),
             copies: self.copies.max(other.copies),
             tensor: self.tensor.max(other.tensor),
+            stores: self.stores.max(other.stores),
             fenced,
         }
     }
 }
 
-/// The times of all threads of a block. Those who leave a barrier together share one.
+/// The times of all threads of a cluster, and then of as many of its mbarriers as are known. Those who leave a barrier
+/// together share one.
 pub(crate) type Knowledge = Arc<[Times]>;
 
-fn learn(knowledge: &mut Knowledge, more: &Knowledge) {
+fn at_least(knowledge: &mut Knowledge, len: usize) -> &mut [Times] {
+    if knowledge.len() < len {
+        *knowledge = (0..len).map(|index| knowledge.get(index).copied().unwrap_or_default()).collect();
+    }
+    Arc::make_mut(knowledge)
+}
+
+pub(crate) fn learn(knowledge: &mut Knowledge, more: &Knowledge) {
     if !Arc::ptr_eq(knowledge, more) {
-        Arc::make_mut(knowledge).iter_mut().zip(more.iter()).for_each(|(times, more)| *times = times.max(*more));
+        at_least(knowledge, more.len()).iter_mut().zip(more.iter()).for_each(|(times, more)| *times = times.max(*more));
     }
 }
 
-/// What is known of other blocks: an index into the [`History`].
-pub(crate) type News = Option<usize>;
+pub(crate) fn set_times(knowledge: &mut Knowledge, index: usize, times: Times) {
+    let known = &mut at_least(knowledge, index + 1)[index];
+    *known = known.max(times);
+}
+
+/// Which count says that an access is over.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Counter {
+    Own,
+    Copies,
+    Tensor,
+    Stores,
+    /// Those of the mbarrier with this place in a [`Knowledge`].
+    Phases(u16),
+}
+
+/// Who made an access, and when it is over.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub thread: u16,
+    pub counter: Counter,
+    pub time: u32,
+}
+
+impl Stamp {
+    pub fn is_before(self, times: &Times) -> bool {
+        self.time
+            <= match self.counter {
+                Counter::Own | Counter::Phases(_) => times.own,
+                Counter::Copies => times.copies,
+                Counter::Tensor => times.tensor,
+                Counter::Stores => times.stores,
+            }
+    }
+
+    pub fn is_in(self, knowledge: &[Times]) -> bool {
+        let index = if let Counter::Phases(index) = self.counter { index } else { self.thread };
+        knowledge.get(usize::from(index)).is_some_and(|times| self.is_before(times))
+    }
+}
 
 pub(crate) struct Clock {
     pub now: Times,
@@ -73,53 +122,28 @@ impl Clock {
     }
 }
 
-enum Event {
-    Release { block: usize, knowledge: Knowledge, earlier: News },
-    Both(usize, usize),
-}
-
-/// What blocks have passed to one another. It is a graph, so that passing on takes no longer as more is known.
-#[derive(Default)]
-pub(crate) struct History {
-    events: Vec<Event>,
-    unions: HashMap<(usize, usize), usize>,
-    /// What each global atomic carries.
-    carried: HashMap<u64, News>,
-}
-
-impl History {
-    fn add(&mut self, event: Event) -> usize {
-        self.events.push(event);
-        self.events.len() - 1
-    }
-
-    fn union(&mut self, left: News, right: News) -> News {
-        let Some(pair) = left.zip(right).filter(|(left, right)| left != right) else { return left.or(right) };
-        let union = self.unions.get(&pair).copied().unwrap_or_else(|| self.add(Event::Both(pair.0, pair.1)));
-        self.unions.insert(pair, union);
-        Some(union)
-    }
-
-    /// What `news` says of each block.
-    pub fn by_block(&self, news: usize) -> HashMap<usize, Knowledge> {
-        let (mut blocks, mut seen, mut pending) = (HashMap::new(), HashSet::new(), vec![news]);
-        while let Some(index) = pending.pop() {
-            match &self.events[index] {
-                _ if !seen.insert(index) => {}
-                Event::Both(left, right) => pending.extend([left, right]),
-                Event::Release { block, knowledge, earlier } => {
-                    learn(blocks.entry(*block).or_insert_with(|| knowledge.clone()), knowledge);
-                    pending.extend(earlier);
-                }
-            }
-        }
-        blocks
-    }
-}
-
 impl Block {
     pub fn clock(&mut self) -> &mut Clock {
         &mut self.thread().clock
+    }
+
+    /// For an access that the running thread starts now.
+    pub fn stamp(&self, counter: Counter) -> Stamp {
+        let thread = &self.threads[self.current];
+        let time = match counter {
+            Counter::Copies => thread.copies.committed + 1,
+            Counter::Tensor => thread.tensor.committed + 1,
+            Counter::Stores => thread.stores.committed + 1,
+            Counter::Own | Counter::Phases(_) => thread.clock.now.own,
+        };
+        Stamp { thread: self.current as u16, counter, time }
+    }
+
+    /// Whether the running thread knows that an access of its own cluster is over.
+    pub fn knows(&self, stamp: Stamp) -> bool {
+        let clock = &self.threads[self.current].clock;
+        let is_own = usize::from(stamp.thread) == self.current && !matches!(stamp.counter, Counter::Phases(_));
+        (is_own && stamp.is_before(&clock.now)) || stamp.is_in(&clock.knows)
     }
 
     /// All `members` learn what any of them knows.
@@ -131,12 +155,10 @@ impl Block {
                 last = clock.knows.clone();
                 learn(&mut knows, &last);
             }
-            if clock.news.is_some() && clock.news != news {
-                news = self.common.history().union(news, clock.news);
-            }
+            news = self.common.union(news, clock.news);
         }
         let times = Arc::make_mut(&mut knows);
-        members.clone().for_each(|rank| times[rank] = self.threads[rank].clock.now);
+        members.clone().for_each(|rank| times[rank] = times[rank].max(self.threads[rank].clock.now));
         for clock in self.threads[members].iter_mut().map(|thread| &mut thread.clock) {
             (clock.knows, clock.news, clock.now.own) = (knows.clone(), news, clock.now.own + 1);
         }
@@ -144,19 +166,20 @@ impl Block {
 
     /// The running thread does an atomic operation. `history` is there if that is in global memory.
     pub fn pass_through(&mut self, address: crate::Address, writes: bool, history: Option<&mut History>) {
+        let key = (self.member(), address);
         let clock = &mut self.threads[self.current].clock;
-        if let Some(carried) = self.carried.get(&address) {
+        if let Some(carried) = self.carried.get(&key) {
             learn(clock.acquired.get_or_insert_with(|| carried.clone()), carried);
         }
         if let Some(released) = clock.released.as_ref().filter(|_| writes) {
-            learn(self.carried.entry(address).or_insert_with(|| released.clone()), released);
+            learn(self.carried.entry(key).or_insert_with(|| released.clone()), released);
         }
         let (Some(history), crate::Address::Global(address)) = (history, address) else { return };
         let carried = history.carried.get(&address).copied().flatten();
         clock.acquired_from_device = history.union(clock.acquired_from_device, carried);
         if let Some((knowledge, earlier)) = clock.released_to_device.clone().filter(|_| writes) {
-            let release = history.add(Event::Release { block: self.rank, knowledge, earlier });
-            let union = history.union(carried, Some(release));
+            let release = history.release(self.rank, knowledge, earlier);
+            let union = history.union(carried, release);
             history.carried.insert(address, union);
         }
     }
@@ -181,16 +204,16 @@ pub fn fence(scope: Scope) {
             learn(&mut clock.knows, &acquired);
         }
         let mut released = clock.knows.clone();
-        Arc::make_mut(&mut released)[rank] = clock.now;
+        set_times(&mut released, rank, clock.now);
         if scope == Scope::Device {
-            clock.news = common.history().union(clock.news, clock.acquired_from_device.take());
+            clock.news = common.union(clock.news, clock.acquired_from_device.take());
             clock.released_to_device = Some((released.clone(), clock.news));
         }
         (clock.released, clock.now.own) = (Some(released), clock.now.own + 1);
     });
 }
 
-/// Lets wgmma read what the thread has written to shared memory so far.
+/// Lets wgmma and the copy engine read what the thread has written to shared memory so far.
 pub fn fence_proxy() {
     with_block(|block| {
         let now = &mut block.clock().now;

@@ -5,7 +5,7 @@
 
 use crate::block::Block;
 use crate::thread::with_block;
-use crate::{Counts, Profile, Site};
+use crate::{Counts, Piece, Profile, Site};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
@@ -17,6 +17,7 @@ pub(crate) enum Op {
     LoadShared,
     StoreShared,
     LoadMatrix,
+    StoreMatrix,
     AtomicShared,
     /// The shared side of an asynchronous copy.
     CopyIn,
@@ -33,6 +34,7 @@ impl Op {
             "ld.shared",
             "st.shared",
             "ldmatrix",
+            "stmatrix",
             "atom.shared",
             "cp.async",
             "",
@@ -119,6 +121,15 @@ impl Block {
         }
         requests[joined[lane]][lane] = access;
         joined[lane] += 1;
+    }
+
+    pub fn count_bulk(&mut self, pieces: &[Piece]) {
+        let Some(counter) = &mut self.counter else { return };
+        let (counts, present) =
+            (counter.profile.at(self.threads[self.current].site), pieces.iter().filter(|piece| piece.present > 0));
+        counts.add_instructions("cp.async.bulk", 1);
+        counts.global_bytes_used += present.clone().map(|piece| piece.present as u64).sum::<u64>();
+        counts.sectors_moved += present.map(|piece| piece.global / SECTOR_BYTES).collect::<BTreeSet<_>>().len() as u64;
     }
 
     /// `members` have all executed the instruction `name`.

@@ -1,6 +1,8 @@
-//! Finds races in global memory, from each element's last write and last read.
+//! Finds races in global memory. Of each kind of access, an element remembers the latest, and one more that nothing
+//! orders before that.
 
 use crate::block::Block;
+use crate::clock::{Counter, Stamp};
 use crate::fault::line;
 use crate::{Fault, FaultKind, Region, Site};
 use std::collections::HashMap;
@@ -10,18 +12,40 @@ use std::sync::{Mutex, PoisonError};
 const PAGE_BYTES: u64 = 256;
 const SHARDS: usize = 64;
 
-#[derive(Clone, Copy, Default)]
-struct Access {
-    block: usize,
-    site: Option<Site>,
-    /// Zero if there was none.
-    time: u32,
-    thread: u16,
-    is_atomic: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Touch {
+    Write,
+    Read,
+    AtomicWrite,
+    AtomicRead,
 }
 
-/// The last reads and the last writes. Each is empty until there is one.
-type Page = [Vec<Access>; 2];
+impl Touch {
+    const ALL: [Self; 4] = [Self::Write, Self::Read, Self::AtomicWrite, Self::AtomicRead];
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::AtomicWrite)
+    }
+
+    fn conflicts_with(self, other: Self) -> bool {
+        let is_plain = |touch| matches!(touch, Self::Write | Self::Read);
+        (self.writes() || other.writes()) && (is_plain(self) || is_plain(other))
+    }
+
+    fn verb(self) -> &'static str {
+        ["writes", "reads", "atomically updates", "atomically reads"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Access {
+    cluster: usize,
+    site: Option<Site>,
+    stamp: Stamp,
+}
+
+/// Two lists for each [`Touch`]. Each is empty until it is needed.
+type Page = [[Vec<Option<Access>>; 2]; 4];
 
 pub(crate) struct GlobalCheck([Mutex<HashMap<u64, Page>>; SHARDS]);
 
@@ -48,67 +72,72 @@ impl Region {
 
 impl Block {
     fn knows_of(&mut self, earlier: &Access) -> bool {
-        let (clock, thread) = (&self.threads[self.current].clock, earlier.thread as usize);
-        if earlier.block == self.rank {
-            return thread == self.current || clock.knows[thread].own >= earlier.time;
+        if earlier.cluster == self.rank {
+            return self.knows(earlier.stamp);
         }
-        let Some(news) = clock.news else { return false };
-        let by_block = self.known_blocks.entry(news).or_insert_with(|| self.common.history().by_block(news));
-        by_block.get(&earlier.block).is_some_and(|knowledge| knowledge[thread].own >= earlier.time)
+        let Some(news) = self.threads[self.current].clock.news else { return false };
+        let walk = self.walks.entry(news).or_default();
+        walk.has_found(earlier.cluster, earlier.stamp)
+            || self.common.history().tells(news, walk, earlier.cluster, earlier.stamp)
     }
 
-    /// Checks and records an access to a writable region.
+    fn global_race(&self, element: &str, touch: Touch, earlier: &Access, was: Touch) -> Fault {
+        let (block, thread) = self.locate(earlier.cluster, earlier.stamp.thread.into());
+        let is_near = block == self.locate(self.rank, self.current).0;
+        let (kind, missing) = match earlier.stamp.counter {
+            Counter::Stores => (FaultKind::MissingWait, "a store that may last until the kernel ends"),
+            Counter::Copies | Counter::Phases(_) if is_near => {
+                (FaultKind::MissingWait, "no wait for that copy and barrier between")
+            }
+            _ if is_near => (FaultKind::Race, "no barrier between"),
+            _ => (
+                FaultKind::Race,
+                "no atomic and `fence_device()` on each side to order them (for whole blocks: barrier, fence, atomic; \
+                 then atomic, fence, barrier)",
+            ),
+        };
+        let [x, y, z] = block;
+        let whose = if is_near { String::new() } else { format!(" of block ({x}, {y}, {z})") };
+        let (verb, site, did) = (touch.verb(), line(earlier.site), was.verb());
+        self.thread_fault(
+            kind,
+            &format!("{verb} {element}, which thread {thread}{whose} at {site} {did}, with {missing}"),
+        )
+    }
+
+    /// Checks and records an access to aligned bytes of a region.
     pub fn check_global_race(
         &mut self,
         region: usize,
-        address: u64,
-        bytes: usize,
-        writes: bool,
-        is_atomic: bool,
+        (address, bytes): (u64, usize),
+        touch: Touch,
+        stamp: Stamp,
     ) -> Result<(), Fault> {
         let common = self.common.clone();
-        let (region, thread) = (&common.launch.regions[region], &self.threads[self.current]);
+        let region = &common.launch.regions[region];
         if !common.launch.checks || !region.writable {
             return Ok(());
         }
-        let access = Access {
-            block: self.rank,
-            site: thread.site,
-            time: thread.clock.now.own,
-            thread: self.current as u16,
-            is_atomic,
-        };
+        let access = Access { cluster: self.rank, site: self.threads[self.current].site, stamp };
         let (page, size) = (address / PAGE_BYTES, region.element_bytes);
         let mut shard = common.global_check.0[page as usize % SHARDS].lock().unwrap_or_else(PoisonError::into_inner);
         let lists = shard.entry(page).or_default();
-        lists[usize::from(writes)].resize(PAGE_BYTES as usize / size, Access::default());
         for at in (address..address + bytes as u64).step_by(size) {
             let index = (at % PAGE_BYTES) as usize / size;
-            for was_write in [true, false].into_iter().take(1 + usize::from(writes)) {
-                let Some(earlier) = lists[usize::from(was_write)].get(index).filter(|earlier| earlier.time > 0) else {
-                    continue;
-                };
-                if (earlier.is_atomic && is_atomic) || self.knows_of(earlier) {
-                    continue;
+            for was in Touch::ALL.into_iter().filter(|was| was.conflicts_with(touch)) {
+                let mut earlier = lists[was as usize].iter().filter_map(|list| *list.get(index)?);
+                if let Some(earlier) = earlier.find(|earlier| !self.knows_of(earlier)) {
+                    return Err(self.global_race(&region.element(at), touch, &earlier, was));
                 }
-                let (verb, [x, y, z]) =
-                    (|writes| if writes { "writes" } else { "reads" }, common.launch.block_index(earlier.block));
-                let (whose, missing) = match earlier.block == self.rank {
-                    true => (String::new(), "no barrier between"),
-                    false => (
-                        format!(" of block ({x}, {y}, {z})"),
-                        "no atomic and `fence_device()` on each side to order them",
-                    ),
-                };
-                let (element, other, site) = (region.element(at), earlier.thread, line(earlier.site));
-                let what = format!(
-                    "{} {element}, which thread {other}{whose} at {site} {}, with {missing}",
-                    verb(writes),
-                    verb(was_write)
-                );
-                return Err(self.thread_fault(FaultKind::Race, &what));
             }
-            lists[usize::from(writes)][index] = access;
+            let mut put = |list: usize, access| {
+                let list = &mut lists[touch as usize][list];
+                list.resize(PAGE_BYTES as usize / size, None);
+                list[index].replace(access)
+            };
+            if let Some(unordered) = put(0, access).filter(|last| !self.knows_of(last)) {
+                put(1, unordered);
+            }
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! Deals the blocks of a grid to the machine's cores.
 
 use crate::block::{Progress, Resident};
-use crate::clock::History;
 use crate::global_check::GlobalCheck;
-use crate::{Fault, Profile, thread};
+use crate::history::{History, News};
+use crate::{Fault, Profile, TensorMap, thread};
 use corosensei::stack::DefaultStack;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -43,6 +43,10 @@ pub struct Launch {
     pub grid: [usize; 3],
     /// In threads.
     pub block: [usize; 3],
+    /// How many neighbours along x run together. If several, a block is whole warpgroups.
+    pub cluster: usize,
+    /// What bulk copies name by number.
+    pub tensor_maps: Vec<TensorMap>,
     /// The shared memory of each block.
     pub shared_bytes: usize,
     /// The architecture whose instructions are allowed.
@@ -56,6 +60,10 @@ pub struct Launch {
 }
 
 impl Launch {
+    fn clusters(&self) -> usize {
+        self.grid.iter().product::<usize>() / self.cluster
+    }
+
     pub(crate) fn block_index(&self, rank: usize) -> [usize; 3] {
         let [x, y, _] = self.grid;
         [rank % x, rank / x % y, rank / x / y]
@@ -70,6 +78,14 @@ pub(crate) struct Common {
 }
 
 impl Common {
+    pub fn union(&self, left: News, right: News) -> News {
+        if left.is_none() || right.is_none() || left == right {
+            left.or(right)
+        } else {
+            self.history().union(left, right)
+        }
+    }
+
     pub fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -103,9 +119,9 @@ pub unsafe fn run(launch: Launch, body: &(dyn Fn() + Sync)) -> Result<Profile, F
     let mut stacks = STACKS.lock().unwrap_or_else(PoisonError::into_inner);
     thread::capture_panics();
 
-    let places = MAX_RESIDENT_THREADS / launch.block.iter().product::<usize>();
+    let places = MAX_RESIDENT_THREADS / (launch.cluster * launch.block.iter().product::<usize>());
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers = cores.min(places).min(launch.grid.iter().product()).max(1);
+    let workers = cores.min(places).min(launch.clusters()).max(1);
     let grid = Grid {
         common: Arc::new(Common { launch, global_check: GlobalCheck::default(), history: Mutex::default() }),
         profile: Mutex::default(),
@@ -145,8 +161,8 @@ impl Grid<'_> {
 
     fn start_block(&self) -> Option<Resident<'_>> {
         self.free_places.fetch_update(SeqCst, SeqCst, |free| free.checked_sub(1)).ok()?;
-        let [x, y, z] = self.common.launch.grid;
-        let rank = self.next_block.fetch_update(SeqCst, SeqCst, |next| (next < x * y * z).then_some(next + 1)).ok()?;
+        let clusters = self.common.launch.clusters();
+        let rank = self.next_block.fetch_update(SeqCst, SeqCst, |next| (next < clusters).then_some(next + 1)).ok()?;
         Some(Resident::new(self, rank))
     }
 
@@ -190,7 +206,8 @@ impl Grid<'_> {
                 if now == epoch && self.busy.load(SeqCst) == 0 { futile_polls + polls.unwrap_or(0) } else { 0 };
             epoch = now;
             if futile_polls > DEADLOCK_POLLS {
-                let unstarted = self.common.launch.grid.iter().product::<usize>() - self.next_block.load(SeqCst);
+                let unstarted =
+                    (self.common.launch.clusters() - self.next_block.load(SeqCst)) * self.common.launch.cluster;
                 self.stop(parked[0].endless_wait(unstarted));
             }
             std::thread::yield_now();

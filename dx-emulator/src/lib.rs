@@ -4,11 +4,14 @@
 
 mod asynchronous;
 mod block;
+mod bulk;
 mod clock;
 mod counting;
 mod fault;
 mod global_check;
 mod grid;
+mod history;
+mod mbarrier;
 mod memory;
 mod profile;
 mod shared_check;
@@ -16,15 +19,17 @@ mod sync;
 mod thread;
 
 pub use asynchronous::{
-    commit_copies, commit_products, copy_async, load_for_product, start_product, use_registers, wait_copies,
-    wait_products,
+    commit_copies, commit_products, copy_async, load_for_product, start_product, tie_copies_to_mbarrier, use_registers,
+    wait_copies, wait_products,
 };
+pub use bulk::{Piece, TensorMap, commit_stores, load_bulk, store_bulk, wait_stores};
 pub use clock::{Scope, fence, fence_proxy};
 pub use counting::count_instructions;
 pub use fault::{Fault, FaultKind};
 pub use grid::{Launch, MAX_RESIDENT_THREADS, Region, run};
-pub use memory::{Address, SHARED_BASE, atomic, load, load_matrix_row, poll, store};
+pub use mbarrier::{arrive_at_mbarrier, init_mbarrier, wait_for_mbarrier};
+pub use memory::{Address, SHARED_BASE, atomic, load, load_matrix_row, poll, store, store_matrix_row};
 pub use profile::{Counts, Profile};
 pub use shared_check::{name_slice, release_shared};
 pub use sync::{Group, barrier, collective};
-pub use thread::{Site, SiteGuard, block_index, enter, launch_shape, refuse, thread_index};
+pub use thread::{Site, SiteGuard, block_index, enter, exit, launch_shape, refuse, thread_index};

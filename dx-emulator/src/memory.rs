@@ -1,7 +1,9 @@
 //! Shared and global memory, with every access checked.
 
 use crate::block::Block;
+use crate::clock::{Counter, Stamp};
 use crate::counting::Op;
+use crate::global_check::Touch;
 use crate::shared_check::Use;
 use crate::thread::{checked, suspend, with_block};
 use crate::{Fault, FaultKind, Region};
@@ -57,27 +59,39 @@ impl Block {
     }
 
     pub fn shared_range(&self, address: u32, bytes: usize) -> Result<Range<usize>, Fault> {
+        self.shared_range_in(self.member(), address, bytes)
+    }
+
+    /// The same in any block of the cluster.
+    pub fn shared_range_in(&self, member: usize, address: u32, bytes: usize) -> Result<Range<usize>, Fault> {
         self.check_alignment("shared", address.into(), bytes)?;
-        let (start, size) = (address.wrapping_sub(SHARED_BASE) as usize, self.shared.len());
+        let (start, size) = (address.wrapping_sub(SHARED_BASE) as usize, self.common.launch.shared_bytes);
         if start + bytes > size {
             let what = format!("accesses {bytes} bytes at offset {} of {size} bytes of shared memory", start as i32);
             return Err(self.thread_fault(FaultKind::OutOfBounds, &what));
         }
+        if member != self.member() && (member >= self.common.launch.cluster || self.has_returned(member)) {
+            let what = format!("reaches into block {member} of its cluster, which has ended or does not exist");
+            return Err(self.thread_fault(FaultKind::OutOfBounds, &what));
+        }
+        let start = member * self.shared_stride + start;
         Ok(start..start + bytes)
     }
 
-    fn check_global(&mut self, address: u64, bytes: usize, writes: bool, is_atomic: bool) -> Result<(), Fault> {
+    /// The number of the region that holds an access.
+    fn region(&self, address: u64, bytes: usize, writes: bool) -> Result<usize, Fault> {
         self.check_alignment("global", address, bytes)?;
         let end = address.saturating_add(bytes as u64);
         let holds = |region: &Region| region.addresses.start <= address && end <= region.addresses.end;
-        if let Some(region) =
-            self.common.launch.regions.iter().position(|region| holds(region) && (region.writable || !writes))
-        {
-            return self.check_global_race(region, address, bytes, writes, is_atomic);
-        }
-        let (verb, kind) = if writes { ("writes", "writable ") } else { ("reads", "") };
-        let what = format!("{verb} {bytes} bytes at {address:#x}, outside every {kind}argument");
-        Err(self.thread_fault(FaultKind::OutOfBounds, &what))
+        self.common.launch.regions.iter().position(|region| holds(region) && (region.writable || !writes)).ok_or_else(
+            || {
+                let (verb, kind) = if writes { ("writes", "writable ") } else { ("reads", "") };
+                self.thread_fault(
+                    FaultKind::OutOfBounds,
+                    &format!("{verb} {bytes} bytes at {address:#x}, outside every {kind}argument"),
+                )
+            },
+        )
     }
 
     fn shared_value(&self, range: Range<usize>) -> u128 {
@@ -95,35 +109,43 @@ impl Block {
 
     pub fn load_shared(&mut self, address: u32, bytes: usize, kind: Use) -> Result<u128, Fault> {
         let range = self.shared_range(address, bytes)?;
-        self.check_shared(&range, kind).map(|()| self.shared_value(range))
+        let counter = match kind {
+            Use::Tensor => Counter::Tensor,
+            Use::BulkRead => Counter::Stores,
+            _ => Counter::Own,
+        };
+        self.check_shared(&range, kind, self.stamp(counter)).map(|()| self.shared_value(range))
     }
 
-    pub fn load(&mut self, address: Address, bytes: usize) -> Result<u128, Fault> {
-        match address {
-            Address::Shared(address) => self.load_shared(address, bytes, Use::Read),
-            Address::Global(address) => {
-                self.check_global(address, bytes, false, false)?;
-                let half = |at: u64| by_width!(bytes, at, |cell| u128::from(cell.load(Relaxed)));
-                Ok(if bytes == 16 { half(address) | half(address + 8) << 64 } else { half(address) })
-            }
+    fn store_shared(&mut self, address: u32, bytes: usize, value: u128) -> Result<(), Fault> {
+        let range = self.shared_range(address, bytes)?;
+        self.check_shared(&range, Use::Write, self.stamp(Counter::Own)).map(|()| self.set_shared(range, value))
+    }
+
+    fn load_global(&mut self, address: u64, bytes: usize, stamp: Stamp) -> Result<u128, Fault> {
+        self.check_global_race(self.region(address, bytes, false)?, (address, bytes), Touch::Read, stamp)?;
+        let half = |at: u64| by_width!(bytes, at, |cell| u128::from(cell.load(Relaxed)));
+        Ok(if bytes == 16 { half(address) | half(address + 8) << 64 } else { half(address) })
+    }
+
+    /// The first `present` of `bytes` bytes of global memory, and then zeros.
+    pub fn load_present(&mut self, address: u64, bytes: usize, present: usize, stamp: Stamp) -> Result<u128, Fault> {
+        if present == bytes {
+            return self.load_global(address, bytes, stamp);
         }
+        if present > 0 {
+            self.check_alignment("global", address, bytes)?;
+        }
+        (0..present)
+            .try_fold(0, |value, byte| Ok(value | self.load_global(address + byte as u64, 1, stamp)? << (8 * byte)))
     }
 
-    fn store(&mut self, address: Address, bytes: usize, value: u128) -> Result<(), Fault> {
-        match address {
-            Address::Shared(address) => {
-                let range = self.shared_range(address, bytes)?;
-                self.check_shared(&range, Use::Write)?;
-                self.set_shared(range, value);
-            }
-            Address::Global(address) => {
-                self.check_global(address, bytes, true, false)?;
-                self.got_further = true;
-                by_width!(bytes, address, |cell| cell.store(value as _, Relaxed));
-                if bytes == 16 {
-                    by_width!(bytes, address + 8, |cell| cell.store((value >> 64) as _, Relaxed));
-                }
-            }
+    pub fn store_global(&mut self, address: u64, bytes: usize, value: u128, stamp: Stamp) -> Result<(), Fault> {
+        self.check_global_race(self.region(address, bytes, true)?, (address, bytes), Touch::Write, stamp)?;
+        self.got_further = true;
+        by_width!(bytes, address, |cell| cell.store(value as _, Relaxed));
+        if bytes == 16 {
+            by_width!(bytes, address + 8, |cell| cell.store((value >> 64) as _, Relaxed));
         }
         Ok(())
     }
@@ -136,22 +158,32 @@ impl Block {
         is_store: bool,
         update: &dyn Fn(u64) -> Option<u64>,
     ) -> Result<u64, Fault> {
+        let stamp = self.stamp(Counter::Own);
         match address {
             Address::Shared(at) => {
                 let range = self.shared_range(at, bytes)?;
-                if !is_store {
-                    self.require_written(&range)?;
-                }
                 let old = self.shared_value(range.clone()) as u64;
-                self.check_shared(&range, Use::Atomic)?;
+                if !is_store {
+                    self.check_shared(&range, Use::AtomicRead, stamp)?;
+                }
+                if let Some(new) = update(old) {
+                    self.check_shared(&range, Use::AtomicWrite, stamp)?;
+                    self.set_shared(range, new.into());
+                }
                 self.pass_through(address, update(old).is_some(), None);
-                self.set_shared(range, update(old).unwrap_or(old).into());
                 Ok(old)
             }
             Address::Global(at) => {
-                self.check_global(at, bytes, true, true)?;
+                let (region, common) = (self.region(at, bytes, true)?, self.common.clone());
+                // Recorded first, as another block may act on the new value at once.
+                let writes = update(by_width!(bytes, at, |cell| cell.load(SeqCst).into())).is_some();
+                self.check_global_race(
+                    region,
+                    (at, bytes),
+                    if writes { Touch::AtomicWrite } else { Touch::AtomicRead },
+                    stamp,
+                )?;
                 // The lock makes one step of the value and of what it carries.
-                let common = self.common.clone();
                 let mut history = common.history();
                 let old = by_width!(bytes, at, |cell| {
                     let result = cell.fetch_update(SeqCst, SeqCst, |old| update(old.into()).map(|new| new as _));
@@ -204,7 +236,10 @@ impl Block {
 pub fn load(address: Address, bytes: usize) -> u128 {
     checked(|block| {
         block.count(address, bytes, [Op::LoadShared, Op::LoadGlobal]);
-        block.load(address, bytes)
+        match address {
+            Address::Shared(at) => block.load_shared(at, bytes, Use::Read),
+            Address::Global(at) => block.load_global(at, bytes, block.stamp(Counter::Own)),
+        }
     })
 }
 
@@ -216,11 +251,22 @@ pub fn load_matrix_row(address: u32) -> u128 {
     })
 }
 
+/// Writes the 16 bytes that a lane names for `stmatrix`.
+pub fn store_matrix_row(address: u32, value: u128) {
+    checked(|block| {
+        block.count_access(Op::StoreMatrix, 16, (address.into(), 16));
+        block.store_shared(address, 16, value)
+    });
+}
+
 /// Writes the low 1, 2, 4, 8 or 16 bytes of `value`.
 pub fn store(address: Address, bytes: usize, value: u128) {
     checked(|block| {
         block.count(address, bytes, [Op::StoreShared, Op::StoreGlobal]);
-        block.store(address, bytes, value)
+        match address {
+            Address::Shared(at) => block.store_shared(at, bytes, value),
+            Address::Global(at) => block.store_global(at, bytes, value, block.stamp(Counter::Own)),
+        }
     });
 }
 

@@ -1,6 +1,7 @@
 //! Finds races, missing waits and reads of nothing in shared memory.
 
 use crate::block::Block;
+use crate::clock::{Counter, Stamp};
 use crate::fault::line;
 use crate::thread::with_block;
 use crate::{Fault, FaultKind, Group, Site, collective};
@@ -12,22 +13,47 @@ const CHUNK: usize = 16;
 pub(crate) enum Use {
     Read,
     Write,
-    Atomic,
+    AtomicRead,
+    AtomicWrite,
     /// A write by an asynchronous copy.
     Copy,
     /// A read by a warpgroup's wgmma.
     Tensor,
+    /// A write by the copy engine.
+    BulkWrite,
+    /// A read by the copy engine.
+    BulkRead,
+}
+
+impl Use {
+    fn is_read(self) -> bool {
+        matches!(self, Self::Read | Self::AtomicRead | Self::Tensor | Self::BulkRead)
+    }
+
+    fn is_atomic(self) -> bool {
+        matches!(self, Self::AtomicRead | Self::AtomicWrite)
+    }
+
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "reads",
+            Self::Write => "writes",
+            Self::AtomicRead => "atomically reads",
+            Self::AtomicWrite => "atomically updates",
+            Self::Copy | Self::BulkWrite => "copies to",
+            Self::Tensor => "multiply",
+            Self::BulkRead => "copies out",
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Access {
-    /// For wgmma, the first of the warpgroup.
-    thread: u16,
+    /// For wgmma, of the first thread of the warpgroup.
+    stamp: Stamp,
     /// A bit for each byte of the chunk.
     bytes: u16,
     kind: Use,
-    /// The thread's own time, or the number of the group that the copy or the wgmma is in.
-    time: u32,
     site: Option<Site>,
 }
 
@@ -64,86 +90,77 @@ impl SharedCheck {
     }
 }
 
-impl Access {
-    fn who(&self) -> String {
-        match self.kind {
-            Use::Tensor => format!("threads {}-{} at {}", self.thread, self.thread + 127, line(self.site)),
-            _ => format!("thread {} at {}", self.thread, line(self.site)),
+impl Block {
+    fn who(&self, access: &Access) -> String {
+        let ((block, thread), site) = (self.locate(self.rank, access.stamp.thread.into()), line(access.site));
+        let is_near = usize::from(access.stamp.thread) / self.size == self.member();
+        let whose =
+            if is_near { String::new() } else { format!(" of block ({}, {}, {})", block[0], block[1], block[2]) };
+        match access.kind {
+            Use::Tensor => format!("threads {thread}-{}{whose} at {site} multiply", thread + 127),
+            kind => format!("thread {thread}{whose} at {site} {}", kind.verb()),
         }
     }
 
-    fn verb(&self) -> &'static str {
-        ["reads", "writes", "atomically updates", "copies to", "multiply"][self.kind as usize]
-    }
-}
-
-impl Block {
     /// What is missing, if `earlier` does not happen before the running thread's `later`.
     fn disorder(&self, earlier: &Access, later: Use) -> Option<(FaultKind, &'static str)> {
-        let (clock, thread, time) = (&self.threads[self.current].clock, earlier.thread as usize, earlier.time);
+        let (clock, stamp) = (&self.threads[self.current].clock, earlier.stamp);
+        let thread = usize::from(stamp.thread);
         // wgmma reads for all its threads, so what one of them did itself is no better known than the rest.
-        let known = if thread == self.current && later != Use::Tensor { clock.now } else { clock.knows[thread] };
-        let is_ordered = match earlier.kind {
-            Use::Copy => known.copies >= time,
-            Use::Tensor => (thread..thread + 128).step_by(32).all(|first| {
-                let is_own = first / 32 == self.current / 32 && clock.now.tensor >= time;
-                is_own || clock.knows[first..first + 32].iter().any(|times| times.tensor >= time)
+        let known = if thread == self.current && later != Use::Tensor { &clock.now } else { &clock.knows[thread] };
+        let is_ordered = match stamp.counter {
+            Counter::Phases(_) => stamp.is_in(&clock.knows),
+            Counter::Tensor => (thread..thread + 128).step_by(32).all(|first| {
+                let is_own = first / 32 == self.current / 32 && stamp.is_before(&clock.now);
+                is_own || clock.knows[first..first + 32].iter().any(|times| stamp.is_before(times))
             }),
-            _ => known.own >= time,
+            _ => stamp.is_before(known) || stamp.is_in(&clock.knows),
         };
-        let is_fenced = || known.fenced[usize::from(earlier.kind == Use::Copy)] >= time;
-        let theirs = self.threads[thread].clock.now;
+        let needs_fence = matches!(later, Use::Tensor | Use::BulkRead) && earlier.kind != Use::BulkWrite;
+        let is_fenced = || known.fenced[usize::from(earlier.kind == Use::Copy)] >= stamp.time;
+        let is_in_flight = || !stamp.is_before(&self.threads[thread].clock.now);
         match earlier.kind {
-            _ if is_ordered && (later != Use::Tensor || is_fenced()) => None,
+            _ if is_ordered && (!needs_fence || is_fenced()) => None,
             _ if is_ordered => {
                 Some((FaultKind::MissingFence, "no proxy fence between: use `copy_wait()` in place of the barrier"))
             }
-            Use::Copy if theirs.copies < time => {
+            Use::Copy if is_in_flight() => {
                 Some((FaultKind::MissingWait, "no wait for the copy between: add `copy_wait()`"))
             }
             Use::Copy => Some((FaultKind::Race, "no wait and barrier between: add `copy_wait()`")),
-            Use::Tensor if theirs.tensor < time => Some((FaultKind::MissingWait, "no wait for the wgmma between")),
+            Use::BulkWrite => Some((FaultKind::MissingWait, "no wait for its mbarrier between")),
+            Use::BulkRead if is_in_flight() => Some((FaultKind::MissingWait, "no wait for the bulk store between")),
+            Use::Tensor if is_in_flight() => Some((FaultKind::MissingWait, "no wait for the wgmma between")),
             _ if later == Use::Tensor => Some((FaultKind::Race, "no barrier between: add `copy_wait()`")),
             _ => Some((FaultKind::Race, "no barrier between: add `sync_threads()`")),
         }
     }
 
     /// Checks and records an access to aligned bytes of one chunk.
-    pub fn check_shared(&mut self, range: &Range<usize>, kind: Use) -> Result<(), Fault> {
+    pub fn check_shared(&mut self, range: &Range<usize>, kind: Use, mut stamp: Stamp) -> Result<(), Fault> {
         let Some(check) = &self.shared_check else { return Ok(()) };
-        let (thread, index) = (&self.threads[self.current], range.start / CHUNK);
-        let (first, time) = match kind {
-            Use::Copy => (self.current, thread.copies.committed + 1),
-            Use::Tensor => (self.current / 128 * 128, thread.tensor.committed + 1),
-            _ => (self.current, thread.clock.now.own),
-        };
-        let bytes = (u16::MAX >> (CHUNK - range.len())) << (range.start % CHUNK);
-        let access = Access { thread: first as u16, bytes, kind, time, site: thread.site };
-        let element = |bytes: u16| check.element(index * CHUNK + bytes.trailing_zeros() as usize);
+        if kind == Use::Tensor {
+            stamp.thread -= stamp.thread % 128;
+        }
+        let (index, bytes) = (range.start / CHUNK, (u16::MAX >> (CHUNK - range.len())) << (range.start % CHUNK));
+        let access = Access { stamp, bytes, kind, site: self.threads[self.current].site };
+        let element =
+            |bytes: u16| check.element((index * CHUNK + bytes.trailing_zeros() as usize) % self.shared_stride);
 
-        let (Chunk { writes, reads }, is_read) = (&check.chunks[index], matches!(kind, Use::Read | Use::Tensor));
-        for earlier in writes.iter().chain(if is_read { &[][..] } else { reads }) {
+        let Chunk { writes, reads } = &check.chunks[index];
+        for earlier in writes.iter().chain(if kind.is_read() { &[][..] } else { reads }) {
             let overlap = earlier.bytes & bytes;
             if overlap != 0
-                && (earlier.kind, kind) != (Use::Atomic, Use::Atomic)
+                && !(earlier.kind.is_atomic() && kind.is_atomic())
                 && let Some((cause, missing)) = self.disorder(earlier, kind)
             {
-                let (later, earlier) = ((access.who(), access.verb()), (earlier.who(), earlier.verb()));
-                let message = format!(
-                    "{} {} {}, which {} {}, with {missing}",
-                    later.0,
-                    later.1,
-                    element(overlap),
-                    earlier.0,
-                    earlier.1
-                );
-                return Err(self.fault(cause, message));
+                let (later, earlier) = (self.who(&access), self.who(earlier));
+                return Err(self.fault(cause, format!("{later} {}, which {earlier}, with {missing}", element(overlap))));
             }
         }
         let unwritten = writes.iter().fold(bytes, |unwritten, write| unwritten & !write.bytes);
-        if is_read && unwritten != 0 {
-            let message =
-                format!("{} {} {}, which nothing has written", access.who(), access.verb(), element(unwritten));
+        if kind.is_read() && unwritten != 0 {
+            let message = format!("{} {}, which nothing has written", self.who(&access), element(unwritten));
             return Err(self.fault(FaultKind::Uninitialized, message));
         }
         if let Some(check) = &mut self.shared_check {
@@ -151,36 +168,23 @@ impl Block {
         }
         Ok(())
     }
-
-    /// Refuses an atomic update of what nothing has written.
-    pub fn require_written(&self, range: &Range<usize>) -> Result<(), Fault> {
-        let Some(check) = &self.shared_check else { return Ok(()) };
-        let written = check.chunks[range.start / CHUNK].writes.iter().fold(0, |written, write| written | write.bytes);
-        match range.clone().find(|offset| written >> (offset % CHUNK) & 1 == 0) {
-            Some(offset) => Err(self.thread_fault(
-                FaultKind::Uninitialized,
-                &format!("reads {}, which nothing has written", check.element(offset)),
-            )),
-            None => Ok(()),
-        }
-    }
 }
 
 impl Chunk {
     fn record(&mut self, access: Access) {
-        let key = |access: &Access| (access.thread, access.bytes, access.kind);
+        let key = |access: &Access| (access.stamp.thread, access.bytes, access.kind);
         match access.kind {
-            Use::Read | Use::Tensor => {
+            Use::Read | Use::AtomicRead | Use::Tensor | Use::BulkRead => {
                 // Before the list grows, each reader's latest read stands in for its earlier ones.
                 if self.reads.len() >= 16 && self.reads.len() == self.reads.capacity() {
-                    self.reads.sort_unstable_by_key(|read| (key(read), std::cmp::Reverse(read.time)));
+                    self.reads.sort_unstable_by_key(|read| (key(read), std::cmp::Reverse(read.stamp.time)));
                     self.reads.dedup_by_key(|read| key(read));
                     self.reads.reserve(self.reads.len());
                 }
                 return self.reads.push(access);
             }
-            Use::Atomic => self.writes.retain(|write| key(write) != key(&access)),
-            Use::Write | Use::Copy => {
+            Use::AtomicWrite => self.writes.retain(|write| key(write) != key(&access)),
+            Use::Write | Use::Copy | Use::BulkWrite => {
                 for list in [&mut self.writes, &mut self.reads] {
                     list.retain_mut(|earlier| {
                         earlier.bytes &= !access.bytes;
@@ -208,7 +212,11 @@ pub fn name_slice(bytes: Range<usize>, describe: impl Fn(usize) -> String + 'sta
 pub fn release_shared(start: usize) {
     collective(Group::Block, "end of a scope", &mut (), |_| {
         with_block(|block| {
-            let chunks = block.shared_check.iter_mut().flat_map(|check| check.chunks.iter_mut().enumerate());
+            let (member, len) = (block.member(), block.shared_stride / CHUNK);
+            let chunks = block
+                .shared_check
+                .iter_mut()
+                .flat_map(|check| check.chunks[member * len..][..len].iter_mut().enumerate());
             for (index, chunk) in chunks.skip(start / CHUNK) {
                 let kept = (1 << start.saturating_sub(index * CHUNK)) - 1;
                 chunk.writes.iter_mut().for_each(|write| write.bytes &= kept);

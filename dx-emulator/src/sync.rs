@@ -14,15 +14,37 @@ pub enum Group {
     Warp,
     /// 128 threads.
     Warpgroup,
-    /// All threads.
+    /// All threads of the block.
     Block,
+    /// That many of the block's threads, from the first on.
+    First(usize),
+    /// All threads of the cluster.
+    Cluster,
 }
 
 impl Group {
-    fn around(self, rank: usize, threads: usize) -> Range<usize> {
-        let width = [32, 128, threads][self as usize];
-        let first = rank / width * width;
-        first..threads.min(first + width)
+    /// Each kind has meetings of its own.
+    fn kind(self) -> usize {
+        match self {
+            Self::Warp => 0,
+            Self::Warpgroup => 1,
+            Self::Block => 2,
+            Self::First(_) => 3,
+            Self::Cluster => 4,
+        }
+    }
+
+    fn around(self, block: &Block) -> Range<usize> {
+        let start = block.member() * block.size;
+        let width = match self {
+            Self::Warp => 32,
+            Self::Warpgroup => 128,
+            Self::Block => block.size,
+            Self::First(count) => count,
+            Self::Cluster => return 0..block.threads.len(),
+        };
+        let first = start + (block.current - start) / width * width;
+        first..(start + block.size).min(first + width)
     }
 }
 
@@ -37,14 +59,14 @@ struct Opener {
 
 pub(crate) struct Meetings {
     /// For each group, by its first warp: who opened the meeting, and how many have come.
-    open: Vec<[Option<(Opener, usize)>; 3]>,
+    open: Vec<[Option<(Opener, usize)>; 5]>,
     /// Each waiting thread's operands, which lie on its stack.
     operands: Vec<*mut ()>,
 }
 
 impl Meetings {
     pub fn new(threads: usize) -> Self {
-        Self { open: vec![[None; 3]; threads.div_ceil(32)], operands: vec![std::ptr::null_mut(); threads] }
+        Self { open: vec![[None; 5]; threads.div_ceil(32)], operands: vec![std::ptr::null_mut(); threads] }
     }
 }
 
@@ -58,16 +80,17 @@ impl Block {
         mine: *mut (),
     ) -> Result<Option<Vec<*mut ()>>, Fault> {
         let (rank, site) = (self.current, self.thread().site);
-        let members = group.around(rank, self.threads.len());
+        let members = group.around(self);
         self.meetings.operands[rank] = mine;
-        let meeting = &mut self.meetings.open[members.start / 32][group as usize];
+        let meeting = &mut self.meetings.open[members.start / 32][group.kind()];
         let (opener, arrived) = meeting.get_or_insert((Opener { rank, name, site, operands }, 0));
         *arrived += 1;
         if (opener.name, opener.operands) != (name, operands) || !same_line(opener.site, site) {
             let (other, at) = (*opener, line(opener.site));
             let what = format!(
                 "is at this {name}, but thread {} is at the {} at {at}: all must take one path",
-                other.rank, other.name
+                other.rank % self.size,
+                other.name
             );
             return Err(self.thread_fault(FaultKind::Divergence, &what));
         }
@@ -76,10 +99,10 @@ impl Block {
             return Ok(None);
         }
         *meeting = None;
-        // The first is counted by its rows, and the second is no instruction.
+        // The first two are counted by their rows, and the last is no instruction.
         self.count_collective(
             members.clone(),
-            Some(name).filter(|name| !["ldmatrix", "end of a scope"].contains(name)),
+            Some(name).filter(|name| !["ldmatrix", "stmatrix", "end of a scope"].contains(name)),
         );
         for other in members.clone().filter(|&other| other != rank) {
             self.threads[other].state = State::Ready;
@@ -106,7 +129,5 @@ pub fn collective<T: 'static>(group: Group, name: &'static str, mine: &mut T, ex
 /// Waits for the whole group, and orders its accesses to memory.
 pub fn barrier(group: Group) {
     let name = if group == Group::Warp { "warp barrier" } else { "barrier" };
-    collective(group, name, &mut (), |_| {
-        with_block(|block| block.meet(group.around(block.current, block.threads.len())))
-    });
+    collective(group, name, &mut (), |_| with_block(|block| block.meet(group.around(block))));
 }

@@ -29,13 +29,14 @@ pub(crate) struct Thread {
     pub recent_reads: RecentReads,
     pub copies: InFlight<asynchronous::Copy>,
     pub tensor: InFlight<asynchronous::Product>,
+    pub stores: InFlight<()>,
     pub clock: Clock,
     yielder: *const Yielder<(), ()>,
 }
 
 impl Thread {
     pub fn new(clock: Clock) -> Self {
-        let (recent_reads, copies, tensor) = Default::default();
+        let (recent_reads, copies, tensor, stores) = Default::default();
         Self {
             state: State::Ready,
             site: None,
@@ -43,6 +44,7 @@ impl Thread {
             recent_reads,
             copies,
             tensor,
+            stores,
             clock,
             yielder: ptr::null(),
         }
@@ -121,14 +123,21 @@ pub(crate) fn last_panic() -> String {
 /// The running thread's index in its block.
 pub fn thread_index() -> [usize; 3] {
     with_block(|block| {
-        let ([x, y, _], rank) = (block.common.launch.block, block.current);
+        let ([x, y, _], rank) = (block.common.launch.block, block.current % block.size);
         [rank % x, rank / x % y, rank / x / y]
     })
 }
 
 /// The running block's index in the grid.
 pub fn block_index() -> [usize; 3] {
-    with_block(|block| block.common.launch.block_index(block.rank))
+    with_block(|block| block.locate(block.rank, block.current).0)
+}
+
+/// Ends the running thread. Nothing on its stack is dropped.
+pub fn exit() -> ! {
+    checked(Block::retire);
+    suspend();
+    unreachable!("a thread that ended is never resumed")
 }
 
 /// Reads from the running launch.

@@ -39,15 +39,17 @@ pub use dx_core::{
     get_shared_storage_size_with_ld, suggest_layout_smem_a, suggest_layout_smem_b, suggest_layout_smem_c, tf32,
 };
 pub use dx_device::{
-    Accumulator, Aligned, Atomic, AtomicElement, BatchView, Fixed, Form, Gemm, Global, GlobalBatch, GlobalBatchMut,
-    GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, GlobalView, Operand, Shared, SharedMemory, SharedVector,
-    Slice, Slices, Strided, Tile, TileMut, Transformed, VectorView, block, convert, copy, copy_commit, copy_wait,
-    copy_wait_prior, copy_with, fence_block, fence_device, grid, math, println, sync_threads, thread, warp,
+    Accumulator, Aligned, Atomic, AtomicElement, BatchView, Consumers, Filled, Fixed, Form, Gemm, Global, GlobalBatch,
+    GlobalBatchMut, GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, GlobalView, Operand, Output, OutputTile,
+    PipelineTile, Reader, Ring, Rings, Roles, Shared, SharedMemory, SharedVector, Slice, Slices, Slot, Source,
+    SourceTile, Stage, StageOf, Strided, Tile, TileMut, TilePipeline, Transformed, VectorView, Writer, block, convert,
+    copy, copy_commit, copy_wait, copy_wait_prior, copy_with, fence_block, fence_device, grid, math, println,
+    sync_threads, thread, warp,
 };
 #[cfg(not(target_os = "cuda"))]
 pub use dx_host::{
-    Argument, Arguments, Batch, Buffer, Counts, Device, Error, Fault, FaultKind, Kernel, Launcher, Matrix, Memory,
-    MemoryMut, Profile,
+    Argument, Arguments, Batch, Buffer, Counts, Device, Error, Fault, FaultKind, Kernel, Launcher, Matrices,
+    MatricesMut, Matrix, Memory, MemoryMut, Pipeline, Profile, Transport,
 };
 pub use dx_layout::{
     Axis, ColMajorTile, Layout, Order, Refusal, RefusalKind, RowMajorTile, RuntimeLd, SharedStorageCalc, SubTile,
@@ -59,14 +61,14 @@ pub use dx_macros::Parameter;
 ///
 /// | option | meaning | default |
 /// | --- | --- | --- |
-/// | `block` | the threads of a block: a number, a tuple or a [`Dim3`] | needed |
+/// | `block` | the threads of a block: a number, a tuple or a [`Dim3`] | needed, unless a [`TilePipeline`] gives it |
 /// | `shared` | bytes of shared memory; [`Launcher::dynamic_shared`] adds more | 0 |
 /// | `sm` | an architecture, or a list. A generic `const SM: u32` gets each in turn | 75 |
 /// | `blocks_per_sm` | how many blocks should fit a multiprocessor, which limits their registers | 1 |
 /// | `instances` | the other generic arguments to build: `[<f16, 64>, <f32, 32>]` | needed if there are any |
 ///
 /// Options may use the function's generics, and parameters all of them but `SM`. A parameter is a view, a
-/// [`trait@Parameter`] or the one [`SharedMemory`]; there may be 16.
+/// [`trait@Parameter`], the one [`SharedMemory`] or the one [`TilePipeline`], which may use `SM`; there may be 16.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -91,28 +93,28 @@ pub mod prelude {
     pub use crate::{
         Accumulator, Aligned, Alignment, Arrangement, Axis, Blas, BlockDim, ColMajor, ColMajorTile, Complex,
         Descriptor, Element, FastAccumulation, Fixed, Gemm, Global, GlobalBatch, GlobalBatchMut, GlobalMut,
-        GlobalVector, GlobalVectorMut, Layout, LeadingDimension, MaxAlignment, Order, Parameter, PlainA, PlainB,
-        PlainC, Precision, Role, RowMajor, RowMajorTile, Shared, SharedMemory, SharedVector, Size, Slice, Sm, Storage,
-        SuggestedA, SuggestedB, SuggestedC, Swizzle, TileLayout, Warp, bf16, block, convert, copy, copy_commit,
-        copy_wait, copy_wait_prior, copy_with, e4m3, e5m2, f16, fence_block, fence_device, get_layout_gmem_a,
-        get_layout_gmem_b, get_layout_gmem_c, get_layout_smem_a, get_layout_smem_b, get_layout_smem_c,
-        get_shared_storage_size, get_shared_storage_size_ab, get_shared_storage_size_ab_with_layouts,
-        get_shared_storage_size_ab_with_ld, get_shared_storage_size_with_layouts, get_shared_storage_size_with_ld,
-        grid, kernel, make_shared_storage_calc, math, suggest_layout_smem_a, suggest_layout_smem_b,
-        suggest_layout_smem_c, sync_threads, tf32, thread, warp,
+        GlobalVector, GlobalVectorMut, Layout, LeadingDimension, MaxAlignment, Order, Output, Parameter, PlainA,
+        PlainB, PlainC, Precision, Ring, Role, Roles, RowMajor, RowMajorTile, Shared, SharedMemory, SharedVector, Size,
+        Slice, Slot, Sm, Source, StageOf, Storage, SuggestedA, SuggestedB, SuggestedC, Swizzle, TileLayout,
+        TilePipeline, Warp, bf16, block, convert, copy, copy_commit, copy_wait, copy_wait_prior, copy_with, e4m3, e5m2,
+        f16, fence_block, fence_device, get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c, get_layout_smem_a,
+        get_layout_smem_b, get_layout_smem_c, get_shared_storage_size, get_shared_storage_size_ab,
+        get_shared_storage_size_ab_with_layouts, get_shared_storage_size_ab_with_ld,
+        get_shared_storage_size_with_layouts, get_shared_storage_size_with_ld, grid, kernel, make_shared_storage_calc,
+        math, suggest_layout_smem_a, suggest_layout_smem_b, suggest_layout_smem_c, sync_threads, tf32, thread, warp,
     };
     // The methods stay in scope where a description of the user's own is called `Gemm`.
     pub use crate::Gemm as _;
     #[cfg(not(target_os = "cuda"))]
-    pub use crate::{Batch, Buffer, Device, Matrix};
+    pub use crate::{Batch, Buffer, Device, Matrix, Pipeline};
 }
 
 /// What the macros, the builder and the conformance tests use. It is no part of the interface.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::__on_host as on_host;
-    pub use dx_core::{BlockArgument, Bounds, Opcode, ParameterAt, Returns, check_description};
-    pub use dx_device::{arch, kernel_crate};
+    pub use dx_core::{BlockArgument, Bounds, Opcode, ParameterAt, Returns, check_description, plan_pipeline};
+    pub use dx_device::{PipelineParameter, arch, kernel_crate};
     #[cfg(not(target_os = "cuda"))]
     pub use dx_host::Instance;
     pub use dx_layout::Canonical;

@@ -1,6 +1,7 @@
 //! What can go wrong on the host.
 
 use crate::Fault;
+use crate::tensor_map::MAX_TENSOR_MAPS;
 use std::fmt;
 
 /// Each names its cause and the values. `Debug` prints the same sentence, so that `main` can return it.
@@ -60,6 +61,36 @@ pub enum Error {
     /// An argument lies on another device.
     #[error("`{parameter}` of kernel `{kernel}` lies on {found}, but the launch is on {expected}")]
     WrongDevice { kernel: &'static str, parameter: &'static str, found: String, expected: String },
+    /// The shapes of a product do not match. Each is a number of matrices, rows and columns.
+    #[error("A is {} and B is {}, which do not make a C of {}", shape(a), shape(b), shape(c))]
+    Shapes { a: [usize; 3], b: [usize; 3], c: [usize; 3] },
+
+    /// A pipeline is planned for a kernel that has none.
+    #[error("kernel `{kernel}` has no `TilePipeline` among its parameters: add one")]
+    NoPipeline { kernel: &'static str },
+
+    /// A pipeline's stages do not fit.
+    #[error(
+        "{depth} stages and the {own_bytes} bytes of kernel `{kernel}` need {bytes} bytes of shared memory, but the device's limit is {limit}"
+    )]
+    PipelineTooDeep { kernel: &'static str, depth: usize, own_bytes: usize, bytes: usize, limit: usize },
+
+    /// A pipeline counts in 31 bits.
+    #[error("the product has {tiles} tiles and {steps} steps of K: the limit for each is 2147483647")]
+    TooManyTiles { tiles: usize, steps: usize },
+
+    /// A pipeline is launched otherwise than it was planned.
+    #[error(
+        "kernel `{kernel}` must be launched by the launcher that its pipeline was made from, with the pipeline's grid of {blocks} blocks"
+    )]
+    WrongPipeline { kernel: &'static str, blocks: usize },
+
+    /// A kernel has more sources and outputs than there are tensor maps.
+    #[error(
+        "kernel `{kernel}` has {count} sources, outputs and operands of a pipeline: the limit is {MAX_TENSOR_MAPS}"
+    )]
+    TooManyTensorMaps { kernel: &'static str, count: usize },
+
     /// The device has no room for a buffer.
     #[error("{device} has no room for {len} elements of {element_size} bytes")]
     OutOfMemory { device: String, len: usize, element_size: usize },
@@ -72,6 +103,10 @@ pub enum Error {
     /// A call of the CUDA driver failed.
     #[error("{call} failed with {code}{details}")]
     Driver { call: &'static str, code: String, details: String },
+}
+
+fn shape(&[len, rows, cols]: &[usize; 3]) -> String {
+    if len == 1 { format!("{rows} x {cols}") } else { format!("{len} times {rows} x {cols}") }
 }
 
 impl fmt::Debug for Error {

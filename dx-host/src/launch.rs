@@ -1,9 +1,11 @@
 //! Picks a kernel's instance for a device, and starts it.
 
-use crate::arguments::Binder;
-use crate::gpu::Function;
+use crate::binder::Binder;
+use crate::gpu::{Function, Shape};
+use crate::tensor_map::MAX_TENSOR_MAPS;
 use crate::{Arguments, Device, Error, Profile, Result};
-use dx_core::{Bounds, Dim3};
+use dx_core::{Bounds, Dim3, MIN_DEPTH};
+use std::ffi::c_void;
 
 /// One build of a kernel.
 #[doc(hidden)]
@@ -32,10 +34,46 @@ pub unsafe trait Kernel: 'static {
 
 /// A kernel's instance on a device, from the kernel's `on`.
 pub struct Launcher<K: Kernel> {
-    device: Device,
-    instance: &'static Instance<K::Parameters>,
+    pub(crate) loaded: Loaded,
+    run: fn(K::Parameters),
+}
+
+/// A [`Launcher`] without its types.
+pub(crate) struct Loaded {
+    pub device: Device,
+    pub name: &'static str,
+    pub bounds: &'static Bounds,
     function: Option<Function>,
     dynamic_shared: usize,
+}
+
+impl Loaded {
+    /// All but a pipeline's.
+    pub fn own_shared(&self) -> usize {
+        self.bounds.shared.saturating_add(self.dynamic_shared)
+    }
+
+    fn shared_bytes(&self) -> Result<usize> {
+        let (static_bytes, dynamic_bytes, limit) =
+            (self.bounds.shared, self.dynamic_shared, self.device.shared_limit());
+        Some(self.own_shared()).filter(|&bytes| bytes <= limit).ok_or(Error::SharedMemory {
+            kernel: self.name,
+            static_bytes,
+            dynamic_bytes,
+            limit,
+        })
+    }
+
+    /// How many clusters run at once, with one block on a multiprocessor.
+    pub fn resident_clusters(&self, size: usize, shared: usize) -> Result<usize> {
+        let most = self.device.sm_count() / size;
+        match self.device.gpu.zip(self.function) {
+            Some((gpu, function)) if size > 1 => {
+                Ok(gpu.resident_clusters(function, self.bounds.block, shared, size)?.min(most).max(1))
+            }
+            _ => Ok(most),
+        }
+    }
 }
 
 /// Lets the CPU executor's workers share the parameters.
@@ -53,36 +91,45 @@ impl<K: Kernel> Launcher<K> {
         // wgmma exists on sm_90 alone. All older PTX runs on every newer GPU.
         let runs = |sm: u32| sm == device.sm() || sm < device.sm().min(90);
         let candidates = K::INSTANCES.iter().filter(|instance| runs(instance.bounds.sm));
-        let best =
-            candidates.max_by_key(|instance| (instance.bounds.shared <= device.shared_limit(), instance.bounds.sm));
+        let least_shared = |bounds: &Bounds| {
+            bounds.pipeline.map_or(bounds.shared, |plan| plan.storage(bounds.shared, MIN_DEPTH).get())
+        };
+        let best = candidates
+            .max_by_key(|instance| (least_shared(&instance.bounds) <= device.shared_limit(), instance.bounds.sm));
         let instance = best.ok_or_else(|| Error::NoInstance {
             kernel: K::NAME,
             built_for: K::INSTANCES.iter().map(|instance| instance.bounds.sm).collect(),
             sm: device.sm(),
         })?;
-        let mut launcher = Self { device: device.clone(), instance, function: None, dynamic_shared: 0 };
-        launcher.shared_bytes()?;
+        let mut loaded = Loaded {
+            device: device.clone(),
+            name: K::NAME,
+            bounds: &instance.bounds,
+            function: None,
+            dynamic_shared: 0,
+        };
+        loaded.shared_bytes()?;
         if let Some(gpu) = device.gpu {
             let ptx = instance.ptx.ok_or(Error::NotBuilt { kernel: K::NAME })?;
-            launcher.function = Some(gpu.function(K::NAME, instance.symbol, ptx)?);
+            loaded.function = Some(gpu.function(K::NAME, instance.symbol, ptx)?);
         }
-        Ok(launcher)
+        Ok(Self { loaded, run: instance.run })
     }
 
     /// Gives each block `bytes` of shared memory on top of the kernel's own `shared`.
     #[must_use]
     pub fn dynamic_shared(self, bytes: usize) -> Self {
-        Self { dynamic_shared: bytes, ..self }
+        Self { loaded: Loaded { dynamic_shared: bytes, ..self.loaded }, ..self }
     }
 
     /// The architecture that the instance is built for.
     pub fn sm(&self) -> u32 {
-        self.instance.bounds.sm
+        self.loaded.bounds.sm
     }
 
     /// The threads of a block.
     pub fn block(&self) -> Dim3 {
-        self.instance.bounds.block
+        self.loaded.bounds.block
     }
 
     /// How many blocks one multiprocessor runs at once. The CPU executor says 1.
@@ -90,16 +137,9 @@ impl<K: Kernel> Launcher<K> {
     /// # Errors
     /// If the shared memory is too much.
     pub fn blocks_per_sm(&self) -> Result<usize> {
-        let shared = self.shared_bytes()?;
-        let on_gpu = self.device.gpu.zip(self.function);
+        let shared = self.loaded.shared_bytes()?;
+        let on_gpu = self.loaded.device.gpu.zip(self.loaded.function);
         on_gpu.map_or(Ok(1), |(gpu, function)| gpu.blocks_per_sm(function, self.block().count(), shared))
-    }
-
-    fn shared_bytes(&self) -> Result<usize> {
-        let (static_bytes, dynamic_bytes, limit) =
-            (self.instance.bounds.shared, self.dynamic_shared, self.device.shared_limit());
-        let bytes = static_bytes.checked_add(dynamic_bytes).filter(|&bytes| bytes <= limit);
-        bytes.ok_or(Error::SharedMemory { kernel: K::NAME, static_bytes, dynamic_bytes, limit })
     }
 
     /// Runs a grid of blocks, and waits for it. An empty grid does nothing.
@@ -108,7 +148,7 @@ impl<K: Kernel> Launcher<K> {
     /// If the grid, the shared memory or an argument does not suit the kernel, or the kernel faults.
     pub fn launch(&self, grid: impl Into<Dim3>, arguments: impl Arguments<K::Parameters>) -> Result<()> {
         self.enqueue(grid, arguments)?;
-        self.device.synchronize()
+        self.loaded.device.synchronize()
     }
 
     /// [`Self::launch`] without the wait. On a GPU, a fault comes back from a later call on the device.
@@ -124,10 +164,10 @@ impl<K: Kernel> Launcher<K> {
     /// # Errors
     /// Those of [`Self::launch`], or if the device is a GPU.
     pub fn profile(&self, grid: impl Into<Dim3>, arguments: impl Arguments<K::Parameters>) -> Result<Profile> {
-        if self.device.is_gpu() {
+        if self.loaded.device.is_gpu() {
             return Err(Error::Setting {
                 name: "the device of a profile",
-                value: self.device.to_string(),
+                value: self.loaded.device.to_string(),
                 expected: "Device::cpu()",
             });
         }
@@ -135,33 +175,55 @@ impl<K: Kernel> Launcher<K> {
     }
 
     fn start<A: Arguments<K::Parameters>>(&self, grid: Dim3, arguments: A, counts: bool) -> Result<Profile> {
-        let (Dim3 { x, y, z }, block, shared_bytes) = (grid, self.block(), self.shared_bytes()?);
-        let mut binder =
-            Binder { device: &self.device, kernel: K::NAME, names: K::PARAMETER_NAMES, regions: Vec::new() };
-        let mut parameters = arguments.bind(&mut binder)?;
-        if grid.count() == 0 {
-            return Ok(Profile::default());
-        }
-        if x > i32::MAX as usize || y.max(z) > u16::MAX.into() {
-            return Err(Error::Grid { x, y, z });
-        }
-        if let Some((gpu, function)) = self.device.gpu.zip(self.function) {
-            // SAFETY: the parameters have the kernel's types. Whatever next uses a buffer comes later in the stream.
-            unsafe { gpu.launch(function, [grid, block], shared_bytes, A::pointers(&mut parameters).as_mut()) }?;
-            return Ok(Profile::default());
-        }
-        let launch = dx_emulator::Launch {
-            kernel: K::NAME,
-            grid: [x, y, z],
-            block: [block.x, block.y, block.z],
-            shared_bytes,
-            sm: self.sm(),
-            regions: binder.regions,
-            checks: self.device.checks,
-            counts,
+        let mut binder = Binder {
+            kernel: &self.loaded,
+            names: K::PARAMETER_NAMES,
+            grid,
+            cluster: 1,
+            shared_bytes: self.loaded.shared_bytes()?,
+            regions: Vec::new(),
+            tensor_maps: Vec::new(),
+            mappable: 0,
+            scratch: None,
         };
-        let (run, parameters) = (self.instance.run, &ForAllThreads(parameters));
-        // SAFETY: the regions are those of the arguments, which stay borrowed until this returns.
-        Ok(unsafe { dx_emulator::run(launch, &move || run({ parameters }.0)) }?)
+        let mut parameters = arguments.bind(&mut binder)?;
+        let (run, for_all) = (self.run, &ForAllThreads(parameters));
+        // SAFETY: both are made of the kernel's parameters, whose arguments stay borrowed until this returns.
+        unsafe { start(binder, A::pointers(&mut parameters), &move || run({ for_all }.0), counts) }
     }
+}
+
+/// `pointers` are for a GPU, and `body` is for the CPU.
+unsafe fn start(binder: Binder, pointers: Vec<*mut c_void>, body: &(dyn Fn() + Sync), counts: bool) -> Result<Profile> {
+    let Binder { kernel, grid: grid @ Dim3 { x, y, z }, cluster, shared_bytes, mappable, .. } = binder;
+    let Bounds { sm, block, pipeline, .. } = *kernel.bounds;
+    if mappable > MAX_TENSOR_MAPS {
+        return Err(Error::TooManyTensorMaps { kernel: kernel.name, count: mappable });
+    }
+    if grid.count() == 0 {
+        return Ok(Profile::default());
+    }
+    if x > i32::MAX as usize || y.max(z) > u16::MAX.into() {
+        return Err(Error::Grid { x, y, z });
+    }
+    if let Some((gpu, function)) = kernel.device.gpu.zip(kernel.function) {
+        let shape = Shape { grid, block, cluster, shared_bytes, starts_early: sm >= 90 && pipeline.is_some() };
+        // SAFETY: the caller's. Whatever next uses a buffer comes later in the stream.
+        unsafe { gpu.launch(function, &shape, pointers, &binder.tensor_maps) }?;
+        return Ok(Profile::default());
+    }
+    let launch = dx_emulator::Launch {
+        kernel: kernel.name,
+        grid: [x, y, z],
+        block: [block.x, block.y, block.z],
+        cluster,
+        tensor_maps: binder.tensor_maps,
+        shared_bytes,
+        sm,
+        regions: binder.regions,
+        checks: kernel.device.checks,
+        counts,
+    };
+    // SAFETY: the caller's, and the scratch memory lives as long as the binder.
+    Ok(unsafe { dx_emulator::run(launch, body) }?)
 }

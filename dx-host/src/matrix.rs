@@ -1,15 +1,17 @@
 //! Matrices, and batches of them, laid over device memory.
 
 use crate::buffer::require_len;
-use crate::{Error, Memory, Result};
+use crate::tensor_map::Placement;
+use crate::{Buffer, Device, Error, Memory, MemoryMut, Result};
+use dx_core::Element;
 use dx_layout::Layout;
 
 /// A layout over a [`Buffer`](crate::Buffer) that it owns or borrows. A kernel gets it as `Global` or `GlobalMut`.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<M> {
     memory: M,
-    pub(crate) start: usize,
-    pub(crate) strides: [usize; 2],
+    start: usize,
+    strides: [usize; 2],
     layout: Layout,
 }
 
@@ -47,6 +49,32 @@ impl<M: Memory> Matrix<M> {
         self.layout
     }
 
+    /// The same matrix, on a borrow of the memory.
+    pub fn view(&self) -> Matrix<&M> {
+        Matrix { memory: &self.memory, start: self.start, strides: self.strides, layout: self.layout }
+    }
+
+    /// The same matrix, on a mutable borrow of the memory.
+    pub fn view_mut(&mut self) -> Matrix<&mut M> {
+        Matrix { memory: &mut self.memory, start: self.start, strides: self.strides, layout: self.layout }
+    }
+
+    /// The same elements, with rows and columns exchanged.
+    #[must_use]
+    pub fn transposed(self) -> Self {
+        Self { strides: [self.strides[1], self.strides[0]], layout: self.layout.transposed(), ..self }
+    }
+
+    /// The device that it lies on.
+    pub fn device(&self) -> &Device {
+        self.memory.span().device
+    }
+
+    /// The address of its first element, for other libraries.
+    pub fn raw_address(&self) -> u64 {
+        self.memory.span().address + (self.start * size_of::<M::Element>()) as u64
+    }
+
     /// The memory under it.
     pub fn memory(&self) -> &M {
         &self.memory
@@ -58,12 +86,22 @@ impl<M: Memory> Matrix<M> {
     }
 }
 
+impl<T: Element> Matrix<Buffer<T>> {
+    /// [`Buffer::write`] on the memory under it.
+    ///
+    /// # Errors
+    /// Those of that.
+    pub fn write(&mut self, start: usize, values: &[T]) -> Result<()> {
+        self.memory.write(start, values)
+    }
+}
+
 /// Evenly spaced matrices of one layout. A kernel gets them as `GlobalBatch` or `GlobalBatchMut`.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<M> {
-    pub(crate) first: Matrix<M>,
+    first: Matrix<M>,
     len: usize,
-    pub(crate) stride: usize,
+    stride: usize,
 }
 
 impl<M: Memory> Batch<M> {
@@ -85,7 +123,7 @@ impl<M: Memory> Batch<M> {
         require_len(batch.memory().span().len, batch.cosize()).map(|()| batch)
     }
 
-    pub(crate) fn cosize(&self) -> u128 {
+    fn cosize(&self) -> u128 {
         self.len.checked_sub(1).map_or(0, |last| last as u128 * self.stride as u128 + self.layout().cosize() as u128)
     }
 
@@ -114,3 +152,48 @@ impl<M: Memory> Batch<M> {
         self.first.memory
     }
 }
+
+/// Matrices on a device, with no type.
+#[derive(Clone, Copy)]
+pub struct Located<'a> {
+    pub(crate) device: &'a Device,
+    pub(crate) placement: Placement,
+}
+
+/// A [`Matrix`] or a [`Batch`].
+pub trait Matrices {
+    /// What they hold.
+    type Element: Element;
+
+    /// No other crate can name the result, which seals the trait.
+    #[doc(hidden)]
+    fn locate(&self) -> Located<'_>;
+}
+
+/// [`Matrices`] that kernels may write.
+pub trait MatricesMut: Matrices {}
+
+impl<M: Memory> Matrices for Matrix<M> {
+    type Element = M::Element;
+
+    fn locate(&self) -> Located<'_> {
+        let (address, element_bytes, shape) = (self.raw_address(), size_of::<M::Element>(), [self.rows(), self.cols()]);
+        Located {
+            device: self.device(),
+            placement: Placement { address, element_bytes, shape, strides: self.strides, len: 1, between: 0 },
+        }
+    }
+}
+
+impl<M: Memory> Matrices for Batch<M> {
+    type Element = M::Element;
+
+    fn locate(&self) -> Located<'_> {
+        let mut located = self.first.locate();
+        (located.placement.len, located.placement.between) = (self.len, if self.len > 1 { self.stride } else { 0 });
+        located
+    }
+}
+
+impl<M: MemoryMut> MatricesMut for Matrix<M> {}
+impl<M: MemoryMut> MatricesMut for Batch<M> {}

@@ -10,6 +10,7 @@ mod layout;
 mod refusal;
 mod storage;
 mod swizzle;
+mod tensor_box;
 mod typed;
 
 pub use axis::Axis;
@@ -18,6 +19,7 @@ pub use layout::{Layout, MAX_ALIGNMENT, MAX_VECTOR_BYTES, Order};
 pub use refusal::{Refusal, RefusalKind, Value};
 pub use storage::{SharedStorageCalc, make_shared_storage_calc, place};
 pub use swizzle::Swizzle;
+pub use tensor_box::TensorBox;
 pub use typed::{ColMajorTile, RowMajorTile, RuntimeLd, SubTile, TileLayout, Transposed};
 
 /// `Ord::min` is not `const`.

@@ -33,7 +33,7 @@ fn find_token(tokens: TokenStream, line: usize, column: usize) -> Option<Span> {
 impl Kernel {
     pub fn description_checks(&self) -> TokenStream {
         let mut descriptions = Descriptions(Vec::new());
-        descriptions.visit_expr(&self.options.block);
+        self.options.block.iter().for_each(|block| descriptions.visit_expr(block));
         descriptions.visit_expr(&self.options.shared);
         descriptions.0.dedup_by_key(|(path, _)| path.to_string());
         let check = |(path, span)| quote_spanned!(Span::call_site().located_at(span)=> const { ::dx::__private::check_description::<#path>() };);

@@ -17,10 +17,15 @@ impl Kernel {
     }
 
     fn call(&self, function: &TokenStream, bounds: &TokenStream) -> TokenStream {
-        let mut variables = self.variables().into_iter();
+        let (variables, pipeline) = (self.variables(), self.pipeline().map(|(index, _)| index));
+        let limit = pipeline.map(|index| &variables[index]).map(|raw| quote!(.up_to(#raw.offset)));
+        let mut passed = variables.iter().enumerate().map(|(index, variable)| match pipeline == Some(index) {
+            true => quote!(unsafe { ::dx::TilePipeline::enter(#variable) }),
+            false => quote!(#variable),
+        });
         let arguments = self.function.sig.inputs.iter().map(|argument| match is_shared_memory(argument) {
-            true => quote!(unsafe { ::dx::SharedMemory::of_block(const { #bounds.shared }) }),
-            false => variables.next().map(|variable| quote!(#variable)).unwrap_or_default(),
+            true => quote!(unsafe { ::dx::SharedMemory::of_block(const { #bounds.shared }) #limit }),
+            false => passed.next().unwrap_or_default(),
         });
         quote!(#function(#(#arguments),*))
     }

@@ -1,6 +1,7 @@
 //! `#[kernel]`: the function, a type of the same name, and what the host and the GPU build have in common.
 
 use crate::options::Options;
+use crate::pipeline;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -53,6 +54,25 @@ fn check(function: &ItemFn, options: &Options, generics: &Generics) -> Result<()
     if let Some(second) = signature.inputs.iter().filter(|argument| is_shared_memory(argument)).nth(1) {
         return refuse(second, "a kernel has one `SharedMemory`: take all slices from it");
     }
+    let mut pipelines = signature
+        .inputs
+        .iter()
+        .filter(|argument| matches!(argument, FnArg::Typed(typed) if pipeline::description(&typed.ty).is_some()));
+    match (&options.block, pipelines.next(), pipelines.next()) {
+        (_, _, Some(second)) => {
+            return refuse(
+                second,
+                "a kernel has one `TilePipeline`: for a sum of two products, use `TilePipeline<G, 2>`",
+            );
+        }
+        (Some(block), Some(_), _) => return refuse(block, "the `TilePipeline` gives the block size: remove `block`"),
+        (None, None, _) => {
+            let message =
+                "the kernel has no block size: add `block = 128`, or `block = G::BLOCK_DIM` for a description `G`";
+            return Err(Error::new(Span::call_site(), message));
+        }
+        _ => {}
+    }
     let count = signature.inputs.iter().filter(|argument| !is_shared_memory(argument)).count();
     if count > MAX_PARAMETERS {
         let message =
@@ -103,9 +123,33 @@ impl Kernel {
         &self.function.sig.ident
     }
 
-    /// Errors point at the kernel's name, while names resolve as in the rest of the expansion.
-    fn place(&self) -> Span {
-        Span::call_site().located_at(self.name().span())
+    /// The parameter's number and the description of the pipeline, if there is one.
+    pub fn pipeline(&self) -> Option<(usize, &Type)> {
+        self.parameters.iter().enumerate().find_map(|(index, (_, ty))| Some((index, pipeline::description(ty)?)))
+    }
+
+    /// The body of a function that gives the `Bounds`. Each check is a constant that stands on its own option.
+    fn bounds(&self) -> TokenStream {
+        let Options { sm, block, shared, blocks_per_sm, .. } = &self.options;
+        let at = |option: &dyn Spanned| Span::call_site().located_at(option.span());
+        let sm = quote_spanned!(at(&sm[0])=> const { ::dx::__private::Bounds::checked_sm(__DX_SM) });
+        let (block, pipeline) = match self.pipeline() {
+            Some((_, ty)) => {
+                let plan = quote_spanned!(at(ty)=> const { &::dx::__private::plan_pipeline::<#ty>(__DX_SM) });
+                (quote!(#plan.roles.block), quote!(::core::option::Option::Some(#plan)))
+            }
+            None => (
+                quote_spanned!(at(block)=> const { ::dx::__private::Bounds::checked_block(::dx::__private::BlockArgument(#block).dim()) }),
+                quote!(::core::option::Option::None),
+            ),
+        };
+        let shared = quote_spanned!(at(shared)=> const { ::dx::__private::Bounds::checked_shared(#shared, __DX_SM) });
+        let blocks_per_sm = quote_spanned!(at(blocks_per_sm)=> const { ::dx::__private::Bounds::checked_blocks_per_sm(#blocks_per_sm) });
+        let descriptions = self.description_checks();
+        quote! {
+            #descriptions
+            ::dx::__private::Bounds { sm: #sm, block: #block, shared: #shared, blocks_per_sm: #blocks_per_sm, pipeline: #pipeline }
+        }
     }
 
     /// Each type that users launch, with its instance for each architecture.
@@ -121,7 +165,7 @@ impl Kernel {
                 }
                 Instance {
                     symbol: format!("{}_{index}_{sm_index}", self.symbol),
-                    bounds: quote_spanned!(self.place()=> __dx_bounds::<#(#all),*>(#sm)),
+                    bounds: quote!(__dx_bounds::<{ #sm }, #(#all),*>()),
                     function: quote!(#name::<#(#all),*>),
                 }
             });
@@ -131,21 +175,25 @@ impl Kernel {
     }
 
     pub fn expand(&self) -> TokenStream {
-        let Self { function, options: Options { sm, block, shared, blocks_per_sm, .. }, .. } = self;
+        let Self { function, options: Options { sm, .. }, .. } = self;
         let (name, visibility, sm_count) = (self.name(), &function.vis, sm.len());
         let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
         let (generics, arguments, bounds) = self.generics.split_for_impl();
-        let all_generics = &function.sig.generics;
+        let all_generics = &function.sig.generics.params;
         let types = self.generics.type_params().map(|parameter| &parameter.ident);
         let parameters = self.parameters.iter().enumerate().map(|(index, (_, ty))| {
+            let named = |ty: TokenStream| quote_spanned!(ty.span()=> <fn(&'static ()) -> #ty as ::dx::__private::Returns>::Output);
+            let passed = match pipeline::description(ty).map(|_| named(pipeline::with_any_sm(ty.to_token_stream()))) {
+                Some(pipeline) => quote!(<#pipeline as ::dx::__private::PipelineParameter>::Raw),
+                None => named(ty.to_token_stream()),
+            };
             quote_spanned! {ty.span()=>
                 impl #generics ::dx::__private::ParameterAt<#index> for #name #arguments #bounds {
-                    type Type = <fn(&'static ()) -> #ty as ::dx::__private::Returns>::Output;
+                    type Type = #passed;
                 }
             }
         });
-        let check = quote_spanned!(self.place()=> ::dx::__private::Bounds::new(sm, block, shared, blocks_per_sm));
-        let description_checks = self.description_checks();
+        let checked_bounds = self.bounds();
         // The builder gives the crate that it makes of the kernels this name.
         let is_gpu_build = std::env::var("CARGO_CRATE_NAME").is_ok_and(|name| name == "dx_kernels");
         let entries = if is_gpu_build { self.gpu_entries() } else { self.host_entries() };
@@ -168,14 +216,9 @@ impl Kernel {
                     [#(#sm),*]
                 }
 
-                #[track_caller]
-                const fn __dx_bounds #all_generics (sm: u32) -> ::dx::__private::Bounds #bounds {
-                    #description_checks
-                    let block = ::dx::__private::BlockArgument(#block).dim();
-                    let (shared, blocks_per_sm): (usize, usize) = (#shared, #blocks_per_sm);
-                    #check
+                const fn __dx_bounds<const __DX_SM: u32, #all_generics>() -> ::dx::__private::Bounds #bounds {
+                    #checked_bounds
                 }
-
                 #entries
             };
         }

@@ -5,6 +5,7 @@ mod entries;
 mod kernel;
 mod options;
 mod parameter;
+mod pipeline;
 
 use proc_macro::TokenStream;
 use syn::parse_macro_input;

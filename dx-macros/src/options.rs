@@ -1,13 +1,12 @@
 //! What stands in the parentheses of `#[kernel(..)]`.
 
-use proc_macro2::Span;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{AngleBracketedGenericArguments, Error, Expr, GenericArgument, Ident, Result, Token, bracketed, parse_quote};
 
 pub struct Options {
     pub sm: Vec<Expr>,
-    pub block: Expr,
+    pub block: Option<Expr>,
     pub shared: Expr,
     pub blocks_per_sm: Expr,
     /// The generic arguments of each instance, but for `SM`.
@@ -53,11 +52,9 @@ impl Parse for Options {
                 input.parse::<Token![,]>()?;
             }
         }
-        let no_block =
-            "the kernel has no block size: add `block = 128`, or `block = G::BLOCK_DIM` for a description `G`";
         Ok(Self {
             sm: sm.unwrap_or_else(|| vec![parse_quote!(75)]),
-            block: block.ok_or_else(|| Error::new(Span::call_site(), no_block))?,
+            block,
             shared: shared.unwrap_or_else(|| parse_quote!(0)),
             blocks_per_sm: blocks_per_sm.unwrap_or_else(|| parse_quote!(1)),
             instances,

@@ -8,6 +8,8 @@ use dx_core::Scalar;
 #[derive(Clone, Copy, Debug)]
 pub enum AtomicOp {
     Load,
+    /// Returns nothing of use.
+    Store,
     Swap,
     /// Swaps if the old value has these bits.
     SwapIf(u64),
@@ -41,8 +43,8 @@ pub unsafe fn atomic(address: Address, scalar: Scalar, op: AtomicOp, operand: u6
         match (op, scalar) {
             (Load, U32 | I32 | F32) => issue!(reg32 u32, "ld", "b32 {}, [{}]"),
             (Load, _) => issue!(reg64 u64, "ld", "b64 {}, [{}]"),
-            (Swap, U32 | I32 | F32) => issue!(reg32 u32, "atom", "exch.b32 {}, [{}], {}", operand),
-            (Swap, _) => issue!(reg64 u64, "atom", "exch.b64 {}, [{}], {}", operand),
+            (Swap | Store, U32 | I32 | F32) => issue!(reg32 u32, "atom", "exch.b32 {}, [{}], {}", operand),
+            (Swap | Store, _) => issue!(reg64 u64, "atom", "exch.b64 {}, [{}], {}", operand),
             (SwapIf(seen), U32 | I32 | F32) => issue!(reg32 u32, "atom", "cas.b32 {}, [{}], {}, {}", seen, operand),
             (SwapIf(seen), _) => issue!(reg64 u64, "atom", "cas.b64 {}, [{}], {}, {}", seen, operand),
             (Add, F32) => issue!(reg32 u32, "atom", "add.f32 {}, [{}], {}", operand),
@@ -70,9 +72,9 @@ pub unsafe fn atomic(address: Address, scalar: Scalar, op: AtomicOp, operand: u6
         let flush =
             |x: f32| if x.is_subnormal() && matches!(address, Address::Global(_)) { 0f32.copysign(x) } else { x };
         let float = |bits: u64| flush(f32::from_bits(bits as u32));
-        super::emulator::atomic(address, scalar.size(), matches!(op, Swap), &|old| match (op, scalar) {
+        super::emulator::atomic(address, scalar.size(), matches!(op, Store), &|old| match (op, scalar) {
             (Load, _) => None,
-            (Swap, _) => Some(operand),
+            (Swap | Store, _) => Some(operand),
             (SwapIf(seen), _) => (old == seen).then_some(operand),
             (Add, F32) => Some(flush(float(old) + float(operand)).to_bits().into()),
             (Add, F64) => Some((f64::from_bits(old) + f64::from_bits(operand)).to_bits()),

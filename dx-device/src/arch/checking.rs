@@ -6,16 +6,36 @@ use super::emulator;
 use dx_core::Element;
 use dx_layout::TileLayout;
 
-/// While the guard lives, the CPU executor puts what the thread does down to the caller's line.
+/// A line of the user's kernel.
+#[derive(Clone, Copy)]
+pub struct Site(#[cfg(not(target_os = "cuda"))] emulator::Site);
+
+/// The caller's line.
 #[track_caller]
 #[inline(always)]
-pub fn enter() -> impl Sized {
+pub fn site() -> Site {
+    Site(
+        #[cfg(not(target_os = "cuda"))]
+        core::panic::Location::caller(),
+    )
+}
+
+/// While the guard lives, the CPU executor puts what the thread does down to `site`.
+#[inline(always)]
+pub fn enter_at(site: Site) -> impl Sized {
     #[cfg(not(target_os = "cuda"))]
     {
-        emulator::enter(core::panic::Location::caller())
+        emulator::enter(site.0)
     }
     #[cfg(target_os = "cuda")]
     core::marker::PhantomData::<()>
+}
+
+/// [`enter_at`] the caller's line.
+#[track_caller]
+#[inline(always)]
+pub fn enter() -> impl Sized {
+    enter_at(site())
 }
 
 /// The caller has sliced `len` elements at `offset`.

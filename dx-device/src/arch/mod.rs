@@ -12,12 +12,16 @@ mod convert;
 mod index;
 mod ldmatrix;
 mod math;
+mod mbarrier;
 mod memory;
 mod mma;
 mod report;
+mod roles;
+mod stmatrix;
 mod sync;
 #[cfg(not(target_os = "cuda"))]
 mod tensor_model;
+mod tma;
 mod wgmma;
 
 pub use atomic::*;
@@ -26,10 +30,14 @@ pub use convert::*;
 pub use index::*;
 pub use ldmatrix::*;
 pub use math::*;
+pub use mbarrier::*;
 pub use memory::*;
 pub use mma::*;
 pub use report::*;
+pub use roles::*;
+pub use stmatrix::*;
 pub use sync::*;
+pub use tma::*;
 pub use wgmma::*;
 
 #[cfg(target_os = "cuda")]
@@ -92,6 +100,15 @@ pub fn opaque(value: u32) -> u32 {
     }
     #[cfg(not(target_os = "cuda"))]
     value
+}
+
+/// `value`, from this place on: LLVM cannot move what depends on it out of a loop, where it would hold a register.
+#[inline(always)]
+pub fn here(value: u32) -> u32 {
+    let mut value = [value];
+    #[cfg(target_os = "cuda")]
+    pin(&mut value, false);
+    core::mem::take(&mut value[0])
 }
 
 /// [`opaque`] for a global address.

@@ -12,9 +12,9 @@ use crate::bag::{Registers, Vector};
 use crate::number::{is_zero, scale_and_add, with_working_type};
 use crate::transform::Transform;
 use crate::window::Window;
-use crate::{Accumulator, Operand, convert};
+use crate::{Accumulator, Operand, Shared, convert};
 use core::marker::PhantomData;
-use dx_core::{Descriptor, Element, ElementType, Instruction, Role, Tiling, Unit, WARP_SIZE};
+use dx_core::{Descriptor, Element, ElementType, Instruction, Role, SuggestedA, SuggestedB, Tiling, Unit, WARP_SIZE};
 use dx_layout::{Layout, TileLayout, Transposed, require};
 use factor::{Factor, Lines};
 use seat::{InPasses, Schedule, Seat, Whole};
@@ -150,11 +150,45 @@ fn multiply<S: Schedule, A: Lines, B: Lines>(seat: Seat<S>, a: &A, b: &B, sum: &
         multiply_from_registers::<S, A, B, false>(seat, a, b, sum);
     }
     // Or LLVM sinks the arithmetic to where the sum is used, and every operand stays in a register until then.
+    pin_sum::<S>(sum);
+}
+
+#[inline]
+fn pin_sum<S: Schedule>(sum: &mut Registers) {
     let (words, as_pairs) = const {
         let sum = <S::G as Descriptor>::C::TYPE;
         ((S::TILING.values() * sum.size()).div_ceil(4), sum.scalar.size() == 8)
     };
     arch::pin(&mut sum.0[..words], as_pairs);
+}
+
+#[inline]
+pub(crate) fn pin<G: Descriptor>(sum: &mut Accumulator<G>) {
+    pin_sum::<Whole<G>>(&mut sum.registers);
+}
+
+type TileA<'k, G> = Shared<'k, StoredA<G>, SuggestedA<G>>;
+type TileB<'k, G> = Shared<'k, StoredB<G>, SuggestedB<G>>;
+
+/// The product of tiles with the suggested layouts, put down to the line that the caller has entered.
+pub(crate) struct Suggested<G>(PhantomData<G>);
+
+impl<G: Descriptor> Suggested<G> {
+    pub const IS_ASYNC: bool = Wgmma::<Whole<G>, LinesOfA<G, TileA<G>>, LinesOfB<G, TileB<G>>>::IS_ASYNC;
+
+    #[inline]
+    pub fn execute(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
+        multiply(take_seat::<Whole<G>>(), &lines_of_a::<G, _>(&a), &lines_of_b::<G, _>(&b), &mut sum.registers);
+    }
+
+    /// See [`Wgmma::start`].
+    #[inline]
+    pub fn start(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
+        let seat = take_seat::<Whole<G>>();
+        if seat.is_active() {
+            Wgmma::start(seat, &lines_of_a::<G, _>(&a), &lines_of_b::<G, _>(&b), &mut sum.registers);
+        }
+    }
 }
 
 #[inline]

@@ -72,40 +72,60 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
         MatrixDescriptor::new(own, layout).advanced(known)
     }
 
+    /// Whether [`Self::start`] serves.
+    pub const IS_ASYNC: bool = Self::APPLIES && !S::G::PLAN.promotes(&Self::INSTRUCTION);
+
+    /// Starts one instruction. `k` is what a loop adds, and a constant.
     #[inline]
-    pub fn multiply(mut seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
+    fn issue(seat: Seat<S>, (a, b): (&A, &B), into: &mut [u32], [row, col, width]: [u32; 3], k: [u32; 2], keep: bool) {
+        let [first_row, first_col] = seat.warp_origin();
+        let a = Self::describe(a, Self::CANONICAL[0], At { thread: [first_row, k[0]], fixed: [row, k[1]] });
+        let b = Self::describe(b, Self::CANONICAL[1], At { thread: [first_col, k[0]], fixed: [col, k[1]] });
+        // SAFETY: the descriptors lie inside the tiles, and the registers are pinned until the wait.
+        unsafe { arch::wgmma::<Self>(width, into, a, b, keep) };
+    }
+
+    /// The seat of the warpgroup's first warp.
+    #[inline]
+    fn of_warpgroup(mut seat: Seat<S>) -> Seat<S> {
         seat.warp = if const { S::TILING.warps() == 4 } { 0 } else { arch::uniform_warp_index() / 4 * 4 };
-        let ([first_row, first_col], k_step) = (seat.warp_origin(), Self::INSTRUCTION.shape[2] as u32);
-        let issue = |into: &mut [u32], [row, col, width]: [u32; 3], [moving, k]: [u32; 2], keep: bool| {
-            let a = Self::describe(a, Self::CANONICAL[0], At { thread: [first_row, moving], fixed: [row, k] });
-            let b = Self::describe(b, Self::CANONICAL[1], At { thread: [first_col, moving], fixed: [col, k] });
-            // SAFETY: the descriptors lie inside the tiles, and the registers are pinned until the wait.
-            unsafe { arch::wgmma::<Self>(width, into, a, b, keep) };
-        };
-        if const { S::G::PLAN.promotes(&Self::INSTRUCTION) } {
-            for_each_step(S::G::K as u32, PROMOTION_K, 2, |moving, fixed, length| {
-                Self::for_each_piece(|row, col, width, first| {
-                    let mut narrow = const { Bag::<64>::ZERO };
-                    in_flight(&mut narrow.0[..width as usize / 2], |narrow| {
-                        for step in 0..length / k_step {
-                            issue(narrow, [row, col, width], [moving, fixed + step * k_step], step > 0);
-                        }
-                    });
-                    for index in 0..width / 2 {
-                        sum.set(first as u32 + index, sum.get::<f32>(first as u32 + index) + narrow.get::<f32>(index));
-                    }
-                });
-            });
-        } else {
-            let words = const { S::TILING.values() * size_of::<<S::G as Descriptor>::C>() / 4 };
-            in_flight(&mut sum.0[..words], |sum| {
-                for step in 0..S::G::K as u32 / k_step {
-                    Self::for_each_piece(|row, col, width, first| {
-                        issue(&mut sum[first..], [row, col, width], [0, step * k_step], true)
-                    });
-                }
+        seat
+    }
+
+    /// Starts the product as one group. The caller pins `sum` before, and again after its wait.
+    #[inline]
+    pub fn start(seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
+        let (seat, k_step) = (Self::of_warpgroup(seat), Self::INSTRUCTION.shape[2] as u32);
+        arch::wgmma_fence();
+        for step in 0..S::G::K as u32 / k_step {
+            Self::for_each_piece(|row, col, width, first| {
+                Self::issue(seat, (a, b), &mut sum.0[first..], [row, col, width], [0, step * k_step], true)
             });
         }
+        arch::wgmma_commit();
+    }
+
+    #[inline]
+    pub fn multiply(seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
+        if Self::IS_ASYNC {
+            super::pin_sum::<S>(sum);
+            Self::start(seat, a, b, sum);
+            return arch::wgmma_wait::<0>();
+        }
+        let (seat, k_step) = (Self::of_warpgroup(seat), Self::INSTRUCTION.shape[2] as u32);
+        for_each_step(S::G::K as u32, PROMOTION_K, 2, |moving, fixed, length| {
+            Self::for_each_piece(|row, col, width, first| {
+                let mut narrow = const { Bag::<64>::ZERO };
+                in_flight(&mut narrow.0[..width as usize / 2], |narrow| {
+                    for step in 0..length / k_step {
+                        Self::issue(seat, (a, b), narrow, [row, col, width], [moving, fixed + step * k_step], step > 0);
+                    }
+                });
+                for index in 0..width / 2 {
+                    sum.set(first as u32 + index, sum.get::<f32>(first as u32 + index) + narrow.get::<f32>(index));
+                }
+            });
+        });
     }
 }
 

@@ -2,7 +2,6 @@
 
 use crate::{Error, Fault, FaultKind, Result};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
-use dx_core::Dim3;
 use dx_device::arch::PanicRecord;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
@@ -20,6 +19,10 @@ macro_rules! driver {
         check(stringify!($call), unsafe { sys::$call($($argument),*) })
     };
 }
+
+mod launch;
+
+pub use launch::Shape;
 
 fn check(call: &'static str, code: CUresult) -> Result<()> {
     code.result().map_err(|_| Error::Driver { call, code: format!("{code:?}"), details: String::new() })
@@ -52,6 +55,10 @@ pub struct Gpu {
     /// By the address of their PTX.
     functions: Mutex<BTreeMap<usize, Function>>,
     last_kernel: Mutex<&'static str>,
+    /// By a function's address, its shared bytes and the size of its clusters.
+    resident_clusters: Mutex<BTreeMap<[usize; 3], usize>>,
+    /// For the partial sums of pipelines, which take turns on the stream.
+    scratch: Mutex<Option<u64>>,
     /// Pinning memory is slow, so records are allocated many at a time.
     spare_records: Mutex<Vec<*mut PanicRecord>>,
 }
@@ -122,6 +129,8 @@ impl Gpu {
             context,
             functions: Mutex::default(),
             last_kernel: Mutex::new(""),
+            resident_clusters: Mutex::default(),
+            scratch: Mutex::default(),
             spare_records: Mutex::default(),
         })
     }
@@ -152,6 +161,15 @@ impl Gpu {
             }
             driver!(cuMemsetD8Async(address, 0, bytes, self.stream)).map(|()| Some(address))
         })
+    }
+
+    /// Room for a pipeline's flags, and for all registers of all multiprocessors.
+    pub fn scratch(&self) -> Result<u64> {
+        let (mut scratch, len) = (lock(&self.scratch), dx_core::SCRATCH_FLAG_BYTES + self.sm_count * (256 << 10));
+        if scratch.is_none() {
+            *scratch = self.allocate(len)?;
+        }
+        scratch.ok_or_else(|| Error::OutOfMemory { device: self.name.clone(), len, element_size: 1 })
     }
 
     /// Waits first, as kernels in the stream may still use the memory.
@@ -238,45 +256,6 @@ impl Gpu {
         unsafe { first.write_bytes(0, AT_ONCE) };
         spare.extend((1..AT_ONCE).map(|index| first.wrapping_add(index)));
         Ok(first)
-    }
-
-    pub fn blocks_per_sm(&self, function: Function, threads: usize, shared: usize) -> Result<usize> {
-        let mut blocks = 0;
-        self.call(|| {
-            driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function.handle, threads as i32, shared))
-        })?;
-        Ok(blocks as usize)
-    }
-
-    /// # Safety
-    /// `parameters` must point to values of the kernel's parameters.
-    pub unsafe fn launch(
-        &self,
-        function: Function,
-        [grid, block]: [Dim3; 2],
-        shared: usize,
-        parameters: &mut [*mut c_void],
-    ) -> Result<()> {
-        let ([x, y, z], [width, height, depth]) =
-            [grid, block].map(|dim| [dim.x as u32, dim.y as u32, dim.z as u32]).into();
-        let (handle, parameters) = (function.handle, parameters.as_mut_ptr());
-        self.call(|| {
-            driver!(cuLaunchKernel(
-                handle,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                shared as u32,
-                self.stream,
-                parameters,
-                null_mut()
-            ))
-        })?;
-        *lock(&self.last_kernel) = function.kernel;
-        Ok(())
     }
 }
 

@@ -1,0 +1,90 @@
+//! What warps with different jobs need: an elected lane, registers, barriers for some, and the order among grids.
+
+#[cfg(not(target_os = "cuda"))]
+use super::emulator::{self, Group};
+#[cfg(target_os = "cuda")]
+use super::{asm, target_sm};
+
+#[cfg(target_os = "cuda")]
+#[allow(improper_ctypes)]
+unsafe extern "unadjusted" {
+    #[link_name = "llvm.nvvm.barrier.cta.sync.aligned.count"]
+    fn barrier_of_some(id: u32, threads: u32);
+    #[link_name = "llvm.nvvm.barrier.cluster.arrive"]
+    fn cluster_arrive();
+    #[link_name = "llvm.nvvm.barrier.cluster.wait"]
+    fn cluster_wait();
+}
+
+/// True in one lane of the warp, always the same. ptxas knows that, and keeps what follows in uniform registers.
+#[inline(always)]
+pub fn elect() -> bool {
+    #[cfg(target_os = "cuda")]
+    if target_sm() >= 90 {
+        let elected: u32;
+        unsafe {
+            asm!("{{ .reg .pred one; elect.sync _|one, -1; selp.u32 {}, 1, 0, one; }}", out(reg32) elected, options(nostack))
+        };
+        return elected != 0;
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::collective(Group::Warp, "elect", &mut (), |_| {});
+    super::thread_rank().is_multiple_of(32)
+}
+
+/// A barrier of the block's first `threads` threads, which are whole warps.
+#[inline(always)]
+pub fn sync_first(threads: u32) {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        barrier_of_some(1, threads);
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::barrier(Group::First(threads as usize));
+}
+
+#[inline(always)]
+pub fn sync_cluster() {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        cluster_arrive();
+        cluster_wait();
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::barrier(Group::Cluster);
+}
+
+/// Each thread of the warpgroup goes on with this many registers: `MORE` than it has, or fewer.
+#[inline(always)]
+pub fn set_registers<Registers: super::Count, const MORE: bool>() {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        match MORE {
+            true => asm!("setmaxnreg.inc.sync.aligned.u32 {};", const Registers::COUNT, options(nostack)),
+            false => asm!("setmaxnreg.dec.sync.aligned.u32 {};", const Registers::COUNT, options(nostack)),
+        }
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::collective(Group::Warpgroup, "setmaxnreg", &mut (), |_| {});
+}
+
+/// Waits for the grid before this one, which may still run, and lets the next one's blocks start as room comes free.
+/// The CPU executor runs one grid at a time.
+#[inline(always)]
+pub fn follow_last_grid() {
+    #[cfg(target_os = "cuda")]
+    if target_sm() >= 90 {
+        unsafe { asm!("griddepcontrol.wait; griddepcontrol.launch_dependents;", options(nostack)) };
+    }
+}
+
+/// LLVM inlines no call that ends in `unreachable`. So this is a loop, and its callers are always inlined.
+#[inline(always)]
+pub fn exit() -> ! {
+    #[cfg(target_os = "cuda")]
+    loop {
+        unsafe { asm!("exit;", options(nostack)) };
+    }
+    #[cfg(not(target_os = "cuda"))]
+    emulator::exit()
+}

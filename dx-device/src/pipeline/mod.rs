@@ -1,0 +1,16 @@
+//! Blocks in which some warps fetch tiles while the others multiply them.
+
+mod mapped;
+mod output;
+mod partial;
+mod product;
+mod ring;
+mod roles;
+mod stage;
+
+pub use mapped::{Mapped, Output, OutputTile, Source, SourceTile};
+pub use output::Staging;
+pub use product::{PipelineParameter, PipelineTile, RawPipeline, TilePipeline};
+pub use ring::{Filled, Reader, Writer};
+pub use roles::{Consumers, Ring, Rings, Roles};
+pub use stage::{Slot, Stage, StageOf};

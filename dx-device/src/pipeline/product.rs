@@ -1,0 +1,208 @@
+//! The pipeline that owns the loops over tiles and over K.
+
+use super::partial::Mailbox;
+use super::ring::Place;
+use super::stage::Audience;
+use super::{Consumers, Mapped, Output, Reader, Slot, Source, Stage, StageOf, Writer};
+use crate::{Accumulator, Form, Gemm, Strided, arch};
+use dx_core::{
+    Descriptor, Element, MIN_DEPTH, Major, PRODUCER_THREADS, PipelinePlan, Schedule, SuggestedA, SuggestedB,
+};
+use dx_layout::require;
+
+type SlotA<G> = Slot<<G as Descriptor>::StoredA, SuggestedA<G>>;
+type SlotB<G> = Slot<<G as Descriptor>::StoredB, SuggestedB<G>>;
+
+/// What the host passes for a [`TilePipeline`].
+#[derive(Clone, Copy)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct RawPipeline<A, B, const PRODUCTS: usize> {
+    pub a: [Mapped<'static, A, Strided, false>; PRODUCTS],
+    pub b: [Mapped<'static, B, Strided, false>; PRODUCTS],
+    /// The steps of each product.
+    pub steps: [u32; PRODUCTS],
+    pub schedule: Schedule,
+    pub scratch: u64,
+    /// Where its shared memory starts.
+    pub offset: u32,
+    pub depth: u32,
+}
+
+/// Names the host's side of a parameter.
+pub trait PipelineParameter {
+    /// The same for every `Sm`.
+    type Raw;
+}
+
+impl<G: Descriptor, const PRODUCTS: usize> PipelineParameter for TilePipeline<'_, G, PRODUCTS> {
+    type Raw = RawPipeline<G::StoredA, G::StoredB, PRODUCTS>;
+}
+
+/// A whole product `A B`, or a sum of `PRODUCTS` of them, in tiles of the description `G`. The host passes a
+/// `&Pipeline`, and a kernel with this parameter needs no `block`.
+pub struct TilePipeline<'k, G: Descriptor, const PRODUCTS: usize = 1> {
+    raw: RawPipeline<G::StoredA, G::StoredB, PRODUCTS>,
+    place: Place,
+    consumers: Consumers<'k, G>,
+}
+
+/// The tile of C that an epilogue is given.
+pub struct PipelineTile<'k, G> {
+    /// Which matrix of the batch.
+    pub matrix: usize,
+    /// Among the rows of tiles: its first element is in row `row * G::M`.
+    pub row: usize,
+    /// Among the columns of tiles.
+    pub col: usize,
+    consumers: Consumers<'k, G>,
+}
+
+crate::copyable!(['k, G] PipelineTile<'k, G>);
+
+impl<'k, G: Descriptor> PipelineTile<'k, G> {
+    /// Writes `sum` to this tile's place in `output`, converting it: see [`Consumers::store`].
+    #[track_caller]
+    #[inline]
+    pub fn store<T: Element, U: Element, O: Major + Form>(self, sum: &Accumulator<G, T>, output: Output<U, O>) {
+        self.consumers.store(sum, output.at(self.matrix).tile(self.row, self.col));
+    }
+
+    /// The threads that run the epilogue.
+    #[inline]
+    pub fn consumers(self) -> Consumers<'k, G> {
+        self.consumers
+    }
+}
+
+impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
+    const PLAN: &'static PipelinePlan = &require!(G::PLAN.pipeline());
+
+    /// Does all that needs no global memory, and then waits for the grid before this one.
+    ///
+    /// # Safety
+    /// Only a kernel's entry calls this, once, before anything else.
+    #[doc(hidden)]
+    #[track_caller]
+    #[inline]
+    pub unsafe fn enter(raw: RawPipeline<G::StoredA, G::StoredB, PRODUCTS>) -> Self {
+        let _site = arch::enter();
+        let (place, consumers) = Consumers::lay_out(raw.offset, raw.depth * StageOf::<G>::BYTES as u32);
+        let cluster_size = if G::SM >= 90 { raw.schedule.cluster_size() } else { 1 };
+        // Knowing the least depth, LLVM drops the loop for a single stage.
+        let pipeline =
+            Self { raw, place: Place { depth: raw.depth.max(MIN_DEPTH as u32), cluster_size, ..place }, consumers };
+        pipeline.place.open::<StageOf<G>>(if pipeline.is_mapped() { 1 } else { PRODUCER_THREADS as u32 / 32 });
+        if let Some((a, b)) = raw.a[0].map().zip(raw.b[0].map())
+            && arch::thread_rank() == Self::PLAN.roles.consumers as u32
+        {
+            // SAFETY: the launch has both.
+            unsafe {
+                arch::prefetch_tensor_map(a);
+                arch::prefetch_tensor_map(b);
+            }
+        }
+        if cluster_size > 1 {
+            arch::sync_cluster()
+        } else {
+            arch::sync_block()
+        }
+        arch::follow_last_grid();
+        pipeline
+    }
+
+    /// Whether the copy engine serves every operand. Then one thread is producer enough.
+    #[inline]
+    fn is_mapped(&self) -> bool {
+        let mut is_mapped = true;
+        for product in 0..PRODUCTS {
+            is_mapped &= self.raw.a[product].map().is_some() & self.raw.b[product].map().is_some();
+        }
+        is_mapped
+    }
+
+    /// Calls `epilogue(tile, sum)` in the consumers of some block for each tile of C, and then ends the thread.
+    /// The next tile's operands arrive meanwhile.
+    ///
+    /// All threads of the grid must call this. The epilogue must not call what needs the whole block, such as
+    /// `sync_threads` or `copy`.
+    #[track_caller]
+    #[inline(always)]
+    pub fn run(self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>)) -> ! {
+        let _site = arch::enter();
+        self.consumers.split(|| self.produce(), || self.consume(epilogue))
+    }
+
+    #[inline]
+    fn produce(&self) {
+        let mut writer = Writer::<StageOf<G>>::new(self.place);
+        if !self.is_mapped() {
+            self.for_each_step(|sources| writer.fill(sources));
+            return writer.drain();
+        }
+        if !arch::uniform_warp_index().is_multiple_of(4) || !arch::elect() {
+            return;
+        }
+        // A goes to a row of the cluster, and B to a column.
+        let (schedule, block) = (&self.raw.schedule, arch::block_index()[0]);
+        let ([down, across], [row, col]) = (schedule.cluster(), schedule.member(block));
+        let in_first_row = (0..4).map(|col| u32::from(col < across) << (col * down % 16)).sum::<u32>();
+        let of_a = Audience { bits: across / 2, own: col, members: (in_first_row << row) as u16 };
+        let of_b = Audience { bits: down / 2, own: row, members: (((1 << down) - 1) << (col * down)) as u16 };
+        self.for_each_step(|(a, b)| {
+            // SAFETY: the stage is empty in all blocks, and the host made the maps for these audiences.
+            writer.fill_alone(SlotA::<G>::BULK_BYTES + SlotB::<G>::BULK_BYTES, |address, barrier| unsafe {
+                SlotA::<G>::fetch(a, address, barrier, of_a);
+                SlotB::<G>::fetch(b, address + SlotA::<G>::BYTES as u32, barrier, of_b);
+            });
+        });
+        writer.drain();
+    }
+
+    #[inline]
+    fn for_each_step(&self, mut visit: impl FnMut(<StageOf<G> as Stage>::Sources<'_>)) {
+        let (RawPipeline { a, b, steps, schedule, .. }, block) = (&self.raw, arch::block_index()[0]);
+        for work in schedule.tour(block) {
+            let (tile, mut before) = (schedule.tile(block, work.group), 0);
+            for product in 0..PRODUCTS {
+                // SAFETY: the host made the schedule for these batches.
+                let (a, b) = unsafe {
+                    (
+                        Source::new(a[product].at_unchecked(tile.matrix)),
+                        Source::new(b[product].at_unchecked(tile.matrix)),
+                    )
+                };
+                for step in work.from.saturating_sub(before)..work.to.saturating_sub(before).min(steps[product]) {
+                    arch::keep_rolled();
+                    visit((a.tile(tile.row as usize, step as usize), b.tile(step as usize, tile.col as usize)));
+                }
+                before += steps[product];
+            }
+        }
+    }
+
+    #[inline]
+    fn consume(&self, mut epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>)) {
+        let (schedule, block, mut reader) =
+            (&self.raw.schedule, arch::block_index()[0], Reader::<StageOf<G>>::new(self.place));
+        let mailbox = |block| Mailbox { scratch: self.raw.scratch, block, plan: Self::PLAN };
+        for work in schedule.tour(block) {
+            let mut sum = G::accumulator();
+            reader.add_products(work.to - work.from, &mut sum);
+            let tile = schedule.tile(block, work.group);
+            if !tile.exists {
+                continue;
+            }
+            if work.to < schedule.steps() {
+                mailbox(block).send(&sum);
+                continue;
+            }
+            for helper in schedule.helpers(block, work) {
+                arch::keep_rolled();
+                mailbox(helper).add_to(&mut sum);
+            }
+            let [matrix, row, col] = [tile.matrix as usize, tile.row as usize, tile.col as usize];
+            epilogue(PipelineTile { matrix, row, col, consumers: self.consumers }, sum);
+        }
+    }
+}

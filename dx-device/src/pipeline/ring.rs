@@ -1,0 +1,258 @@
+//! The two ends of a ring of stages. Each stage has one mbarrier that says it is full, and one that says it is empty.
+
+use super::{Stage, StageOf};
+use crate::accumulator::AccumulatorOf;
+use crate::window::InKernel;
+use crate::{Accumulator, arch, gemm};
+use core::marker::PhantomData;
+use dx_core::{Descriptor, RolePlan, STAGE_BARRIER_BYTES};
+
+/// Where a ring lies, and who works on it. All blocks of a cluster have the same.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub(super) stages: u32,
+    pub(super) barriers: u32,
+    pub(super) depth: u32,
+    pub(super) cluster_size: u32,
+    pub(super) roles: RolePlan,
+}
+
+impl Place {
+    /// By the whole block, before a barrier. `producer_warps` of them will push.
+    #[track_caller]
+    #[inline]
+    pub(super) fn open<S: Stage>(self, producer_warps: u32) {
+        let stage = arch::thread_rank();
+        if stage < self.depth {
+            let cursor = Cursor::<S> { place: self, stage, phase: 0, marker: PhantomData };
+            S::name(cursor.address() - arch::shared_base());
+            // SAFETY: the barriers lie in the ring's own memory, as in all that follows.
+            unsafe {
+                arch::mbarrier_init(cursor.full(), producer_warps);
+                arch::mbarrier_init(cursor.empty(), self.roles.consumers as u32 / 32 * self.cluster_size);
+            }
+            arch::fence_mbarrier_init();
+        }
+    }
+}
+
+struct Cursor<'k, S> {
+    place: Place,
+    stage: u32,
+    phase: u32,
+    marker: InKernel<'k, S>,
+}
+
+impl<S: Stage> Cursor<'_, S> {
+    #[inline]
+    fn address(&self) -> u32 {
+        self.place.stages + self.stage * S::BYTES as u32
+    }
+
+    #[inline]
+    fn full(&self) -> u32 {
+        self.place.barriers + self.stage * STAGE_BARRIER_BYTES as u32
+    }
+
+    #[inline]
+    fn empty(&self) -> u32 {
+        self.full() + 8
+    }
+
+    #[inline]
+    fn advance(&mut self) {
+        let wraps = self.stage + 1 == self.place.depth;
+        (self.stage, self.phase) = (if wraps { 0 } else { self.stage + 1 }, self.phase ^ u32::from(wraps));
+    }
+}
+
+/// The producer's end of a ring.
+pub struct Writer<'k, S> {
+    cursor: Cursor<'k, S>,
+    is_first_warp: bool,
+}
+
+impl<S: Stage> Writer<'_, S> {
+    #[inline]
+    pub(super) fn new(place: Place) -> Self {
+        let is_first_warp = arch::uniform_warp_index() == place.roles.consumers as u32 / 32;
+        // The phase before the first counts as over, so every stage starts empty.
+        Self { cursor: Cursor { place, stage: 0, phase: 1, marker: PhantomData }, is_first_warp }
+    }
+
+    /// Waits for an empty stage, and starts to fill it: by the copy engine where that can serve, else by copies.
+    #[track_caller]
+    #[inline]
+    pub fn push(&mut self, from: S::Sources<'_>) {
+        let _site = arch::enter();
+        self.fill(from);
+    }
+
+    #[inline]
+    pub(super) fn fill(&mut self, from: S::Sources<'_>) {
+        let cursor = &mut self.cursor;
+        let (address, full, roles) = (cursor.address(), cursor.full(), cursor.place.roles);
+        // SAFETY: once it is empty, the stage is the producer's.
+        unsafe {
+            arch::mbarrier_wait(cursor.empty(), cursor.phase);
+            if S::copy(from, address, arch::thread_rank() % dx_core::PRODUCER_THREADS as u32) {
+                if roles.needs_proxy_fence {
+                    arch::commit_copies();
+                    arch::wait_copies::<0>();
+                    arch::fence_proxy_async();
+                } else {
+                    arch::mbarrier_await_copies(full);
+                }
+                arch::sync_warp();
+            }
+            if arch::elect() {
+                if self.is_first_warp && arch::target_sm() >= 90 {
+                    arch::mbarrier_arrive_expecting(full, S::bulk_bytes(from));
+                    S::start_bulk(from, address, full);
+                } else {
+                    arch::mbarrier_arrive(full);
+                }
+            }
+        }
+        cursor.advance();
+    }
+
+    /// For one thread that is the whole producer: `start(address, barrier)` has the copy engine bring `bytes`.
+    #[inline]
+    pub(super) fn fill_alone(&mut self, bytes: u32, start: impl FnOnce(u32, u32)) {
+        // SAFETY: the barriers are the ring's.
+        unsafe {
+            arch::mbarrier_wait(self.cursor.empty(), self.cursor.phase);
+            arch::mbarrier_arrive_expecting(self.cursor.full(), bytes);
+        }
+        start(self.cursor.address(), self.cursor.full());
+        self.cursor.advance();
+    }
+
+    /// Waits until all stages are empty. Then nothing is in flight, and no other block will touch this one.
+    #[inline]
+    pub(super) fn drain(&mut self) {
+        for _ in 0..self.cursor.place.depth {
+            arch::keep_rolled();
+            // SAFETY: the barrier is the ring's.
+            unsafe { arch::mbarrier_wait(self.cursor.empty(), self.cursor.phase) };
+            self.cursor.advance();
+        }
+    }
+}
+
+/// The consumers' end of a ring. Every consumer takes every stage.
+pub struct Reader<'k, S>(Cursor<'k, S>);
+
+/// A stage that has arrived. Dropping it lets the producer fill it again.
+pub struct Filled<'r, S: Stage> {
+    address: u32,
+    empty: u32,
+    cluster_size: u32,
+    site: arch::Site,
+    marker: InKernel<'r, S>,
+}
+
+impl<S: Stage> Filled<'_, S> {
+    /// Its tiles.
+    #[inline]
+    pub fn tiles(&self) -> S::Tiles<'_> {
+        // SAFETY: the stage is the consumers' while this lives.
+        unsafe { S::tiles(self.address) }
+    }
+}
+
+impl<S: Stage> Drop for Filled<'_, S> {
+    #[inline]
+    fn drop(&mut self) {
+        let _site = arch::enter_at(self.site);
+        release(self.empty, self.cluster_size);
+    }
+}
+
+/// Tells each block of the cluster that this warp is done with a stage.
+#[inline]
+fn release(empty: u32, cluster_size: u32) {
+    arch::sync_warp();
+    let lane = arch::thread_rank() % 32;
+    // SAFETY: the barrier is the ring's, and every block waits in `drain` for these arrivals.
+    unsafe { arch::mbarrier_arrive_in(empty, lane, lane < cluster_size) };
+}
+
+impl<S: Stage> Reader<'_, S> {
+    #[inline]
+    pub(super) fn new(place: Place) -> Self {
+        Self(Cursor { place, stage: 0, phase: 0, marker: PhantomData })
+    }
+
+    /// The address and the empty barrier of the next stage, once it is full.
+    #[inline]
+    fn take(&mut self) -> (u32, u32) {
+        let taken = (self.0.address(), self.0.empty());
+        // SAFETY: the barrier is the ring's.
+        unsafe { arch::mbarrier_wait(self.0.full(), self.0.phase) };
+        self.0.advance();
+        taken
+    }
+
+    /// Waits for the next stage.
+    #[track_caller]
+    #[inline]
+    pub fn pop(&mut self) -> Filled<'_, S> {
+        let _site = arch::enter();
+        let (address, empty) = self.take();
+        Filled { address, empty, cluster_size: self.0.place.cluster_size, site: arch::site(), marker: PhantomData }
+    }
+
+    /// Adds the products of the next `steps` stages to `sum`. One product starts before the last has ended.
+    #[track_caller]
+    #[inline]
+    pub fn accumulate<G: Descriptor>(&mut self, steps: usize, sum: &mut impl AccumulatorOf<G>)
+    where
+        S: Operands<G>,
+    {
+        let _site = arch::enter();
+        self.add_products(steps.min(u32::MAX as usize) as u32, sum.as_own());
+    }
+
+    /// The stages must be `StageOf<G>`.
+    #[inline]
+    pub(super) fn add_products<G: Descriptor>(&mut self, steps: u32, sum: &mut Accumulator<G>) {
+        let place = self.0.place;
+        let overlaps = const { gemm::Suggested::<G>::IS_ASYNC } && place.depth > 1;
+        let (mut left, mut last) = (arch::opaque(steps), None);
+        gemm::pin(sum);
+        while left > 0 {
+            arch::keep_rolled();
+            let (address, empty) = self.take();
+            // SAFETY: the stage is full, and is released only after the wait for its product.
+            let (a, b) = unsafe { StageOf::<G>::tiles(address) };
+            if const { gemm::Suggested::<G>::IS_ASYNC } && overlaps {
+                gemm::Suggested::<G>::start(a, b, sum);
+                arch::wgmma_wait::<1>();
+                if let Some(earlier) = last.replace(empty) {
+                    release(earlier, place.cluster_size);
+                }
+            } else {
+                gemm::Suggested::<G>::execute(a, b, sum);
+                release(empty, place.cluster_size);
+            }
+            left -= 1;
+        }
+        if overlaps {
+            arch::wgmma_wait::<0>();
+            gemm::pin(sum);
+        }
+        if let Some(last) = last {
+            release(last, place.cluster_size);
+        }
+    }
+}
+
+/// `StageOf<G>` alone. As a bound, it has a better message than a mismatch of types.
+#[diagnostic::on_unimplemented(
+    message = "the ring holds `{Self}`, not the operands of `{G}`: make it a ring of `StageOf` that description"
+)]
+pub trait Operands<G> {}
+
+impl<G: Descriptor> Operands<G> for StageOf<G> {}

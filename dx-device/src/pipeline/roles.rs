@@ -1,0 +1,249 @@
+//! Splits a block into consumers and a producer, which rings connect.
+
+use super::ring::Place;
+use super::{OutputTile, Reader, Stage, Writer, output};
+use crate::arch::{self, Count, fail};
+use crate::window::InKernel;
+use crate::{Accumulator, Form, Sealed, SharedMemory, Slice};
+use core::marker::PhantomData;
+use dx_core::{Described, Description, Descriptor, Dim3, Element, Major, RolePlan, STAGE_BARRIER_BYTES};
+use dx_layout::{MAX_ALIGNMENT, make_shared_storage_calc, refusal, require};
+
+/// `DEPTH` stages, which the producer fills and the consumers use in the same order.
+pub struct Ring<S, const DEPTH: usize>(PhantomData<S>);
+
+/// A [`Ring`], or a tuple of up to four.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a ring: write `Ring<Slot<T, L>, DEPTH>`, or a tuple of those"
+)]
+pub trait Rings: Sealed {
+    /// A [`Writer`] for each.
+    type Writers<'k>;
+    /// A [`Reader`] for each.
+    type Readers<'k>;
+    #[doc(hidden)]
+    const STAGES: usize;
+    #[doc(hidden)]
+    const BYTES: usize;
+    /// These three move `next` past the rings.
+    #[doc(hidden)]
+    #[track_caller]
+    fn open(next: &mut Place);
+    #[doc(hidden)]
+    fn writers<'k>(next: &mut Place) -> Self::Writers<'k>;
+    #[doc(hidden)]
+    fn readers<'k>(next: &mut Place) -> Self::Readers<'k>;
+    #[doc(hidden)]
+    fn drain(writers: &mut Self::Writers<'_>);
+}
+
+impl<S: Stage, const DEPTH: usize> Ring<S, DEPTH> {
+    #[inline]
+    fn place(next: &mut Place) -> Place {
+        let place = Place { depth: DEPTH as u32, ..*next };
+        next.stages += Self::BYTES as u32;
+        next.barriers += (DEPTH * STAGE_BARRIER_BYTES) as u32;
+        place
+    }
+}
+
+impl<S, const DEPTH: usize> Sealed for Ring<S, DEPTH> {}
+
+impl<S: Stage, const DEPTH: usize> Rings for Ring<S, DEPTH> {
+    type Writers<'k> = Writer<'k, S>;
+    type Readers<'k> = Reader<'k, S>;
+    const STAGES: usize = match DEPTH {
+        1..=32 => DEPTH,
+        _ => refusal!(Invalid, "a ring cannot have {} stages: use 1 to 32", DEPTH).panic(),
+    };
+    const BYTES: usize = Self::STAGES * S::BYTES;
+
+    #[inline]
+    fn open(next: &mut Place) {
+        Self::place(next).open::<S>(dx_core::PRODUCER_THREADS as u32 / 32);
+    }
+
+    #[inline]
+    fn writers<'k>(next: &mut Place) -> Writer<'k, S> {
+        Writer::new(Self::place(next))
+    }
+
+    #[inline]
+    fn readers<'k>(next: &mut Place) -> Reader<'k, S> {
+        Reader::new(Self::place(next))
+    }
+
+    #[inline]
+    fn drain(writer: &mut Writer<'_, S>) {
+        writer.drain();
+    }
+}
+
+macro_rules! tuples {
+    ($($R:ident $index:tt)*) => {
+        impl<$($R: Rings),*> Rings for ($($R,)*) {
+            type Writers<'k> = ($($R::Writers<'k>,)*);
+            type Readers<'k> = ($($R::Readers<'k>,)*);
+            const STAGES: usize = 0 $(+ $R::STAGES)*;
+            const BYTES: usize = 0 $(+ $R::BYTES)*;
+
+            #[inline]
+            fn open(next: &mut Place) {
+                $($R::open(next);)*
+            }
+
+            #[inline]
+            fn writers<'k>(next: &mut Place) -> Self::Writers<'k> {
+                ($($R::writers(next),)*)
+            }
+
+            #[inline]
+            fn readers<'k>(next: &mut Place) -> Self::Readers<'k> {
+                ($($R::readers(next),)*)
+            }
+
+            #[inline]
+            fn drain(writers: &mut Self::Writers<'_>) {
+                $($R::drain(&mut writers.$index);)*
+            }
+        }
+    };
+}
+tuples!(A 0 B 1);
+tuples!(A 0 B 1 C 2);
+tuples!(A 0 B 1 C 2 D 3);
+
+/// A block for a loop of your own: the threads of `G` consume what one more warpgroup puts into the rings `R`.
+pub struct Roles<G, R>(PhantomData<(G, R)>);
+
+impl<G: Descriptor, R> Described for Roles<G, R> {
+    const UNCHECKED: Description = G::UNCHECKED;
+}
+
+impl<G: Descriptor, R: Rings> Roles<G, R> {
+    /// The block to launch.
+    pub const BLOCK_DIM: Dim3 = Consumers::<G>::ROLES.block;
+
+    /// The bytes that [`Self::run`] takes, from a multiple of 1024 on.
+    pub const SHARED_SIZE: usize = Consumers::<G>::ROLES.add_to(make_shared_storage_calc(), R::STAGES, R::BYTES).get();
+
+    /// After a [`copy_wait`](crate::copy_wait), the producer runs `produce` and the consumers run `consume`. Each
+    /// thread ends once its part is done and nothing is in flight.
+    ///
+    /// The consumers must pop as many stages as the producer pushes, or the block waits for ever. Neither may call
+    /// what needs the whole block, such as `sync_threads` or `copy`.
+    #[track_caller]
+    #[inline(always)]
+    pub fn run(
+        shared: SharedMemory,
+        produce: impl FnOnce(&mut R::Writers<'_>),
+        consume: impl FnOnce(&mut R::Readers<'_>, Consumers<'_, G>),
+    ) -> ! {
+        let (_site, roles) = (arch::enter(), Consumers::<G>::ROLES);
+        if arch::thread_count() as usize != roles.block.x {
+            fail!("the block has {} threads, but these roles need {}", arch::thread_count(), roles.block.x);
+        }
+        let start = shared.slice_shared_memory_generic(Slice::<u8>::new(Self::SHARED_SIZE, MAX_ALIGNMENT)).offset;
+        let (place, consumers) = Consumers::<G>::lay_out(start, R::BYTES as u32);
+        R::open(&mut { place });
+        crate::copy_wait();
+        consumers.split(
+            || {
+                let mut writers = R::writers(&mut { place });
+                produce(&mut writers);
+                R::drain(&mut writers);
+            },
+            || consume(&mut R::readers(&mut { place }), consumers),
+        )
+    }
+}
+
+/// The threads that multiply: the first of the block, as many as `G` has.
+pub struct Consumers<'k, G> {
+    staging: u32,
+    marker: InKernel<'k, G>,
+}
+
+crate::copyable!(['k, G] Consumers<'k, G>);
+
+/// The registers of a producer thread, or of a consumer thread.
+struct Registers<G, const ROLE: usize>(PhantomData<G>);
+
+impl<G: Descriptor, const ROLE: usize> Count for Registers<G, ROLE> {
+    const COUNT: usize = if let Some(counts) = Consumers::<G>::ROLES.registers { counts[ROLE] } else { 0 };
+}
+
+impl<G: Descriptor> Consumers<'_, G> {
+    pub(super) const ROLES: RolePlan = require!(G::PLAN.roles());
+
+    /// In the order of [`RolePlan::add_to`], from the offset `start` on.
+    #[inline]
+    pub(super) fn lay_out(start: u32, bytes_of_stages: u32) -> (Place, Self) {
+        let stages = arch::shared_base() + start;
+        let (staging, roles) = (stages + bytes_of_stages, Self::ROLES);
+        let place = Place { stages, barriers: staging + roles.staging_bytes as u32, depth: 0, cluster_size: 1, roles };
+        (place, Self { staging, marker: PhantomData })
+    }
+
+    /// The block must be [`RolePlan::block`].
+    #[inline(always)]
+    pub(super) fn split(self, produce: impl FnOnce(), consume: impl FnOnce()) -> ! {
+        let RolePlan { consumers, registers, staging_bytes, .. } = Self::ROLES;
+        arch::require_sm(G::SM);
+        if arch::uniform_warp_index() >= consumers as u32 / 32 {
+            if registers.is_some() {
+                arch::set_registers::<Registers<G, 0>, false>();
+            }
+            produce();
+        } else {
+            // SAFETY: the warp's index is the rank over 32. Told so, LLVM drops each product's test for idle warps.
+            unsafe { core::hint::assert_unchecked(arch::thread_rank() < consumers as u32) };
+            if registers.is_some() {
+                arch::set_registers::<Registers<G, 1>, true>();
+            }
+            consume();
+            if staging_bytes > 0 {
+                arch::wait_stores::<0>();
+            }
+        }
+        arch::exit()
+    }
+
+    /// [`sync_threads`](crate::sync_threads) for the consumers alone. It also shows wgmma what they have written.
+    #[track_caller]
+    #[inline]
+    pub fn sync(self) {
+        let _site = arch::enter();
+        arch::fence_proxy_async();
+        arch::sync_first(Self::ROLES.consumers as u32);
+    }
+
+    /// Writes every element of `sum` to `tile`, converting it. On `Sm<90>` the copy engine does that in the
+    /// background, where it can serve.
+    #[track_caller]
+    #[inline]
+    pub fn store<H: Descriptor, T: Element, U: Element, O: Major + Form>(
+        self,
+        sum: &Accumulator<H, T>,
+        tile: OutputTile<U, O>,
+    ) {
+        const {
+            let (threads, consumers) = (H::BLOCK_DIM.count(), Self::ROLES.consumers);
+            if H::WARP_SCOPE || threads > consumers {
+                refusal!(
+                    Invalid,
+                    "the accumulator is a warp's, or of more than the {} consumers: give it BlockDim<{}>",
+                    consumers,
+                    consumers
+                )
+                .panic();
+            }
+        };
+        if const { Self::ROLES.staging_bytes > 0 && output::can_stage::<H, U>() } {
+            let _site = arch::enter();
+            output::store_staged(sum, tile, self.staging);
+        } else {
+            sum.store(tile.output.view().tile(tile.index[0], tile.index[1]));
+        }
+    }
+}

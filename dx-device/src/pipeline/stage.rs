@@ -1,0 +1,180 @@
+//! What one stage of a ring holds, and the two ways to fill it.
+
+use super::{Mapped, SourceTile};
+use crate::copy::{self, Team};
+use crate::{Sealed, Shared, Strided, arch};
+use core::marker::PhantomData;
+use dx_core::{Descriptor, Element, SuggestedA, SuggestedB};
+use dx_layout::{TensorBox, TileLayout};
+
+/// One tile of a [`Stage`], which a `Source<T, L>` fills.
+pub struct Slot<T, L>(PhantomData<(T, L)>);
+
+/// A and B of a description, with the suggested layouts.
+pub type StageOf<G> =
+    (Slot<<G as Descriptor>::StoredA, SuggestedA<G>>, Slot<<G as Descriptor>::StoredB, SuggestedB<G>>);
+
+/// Tiles that arrive together: a [`Slot`], or a pair of stages.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a stage: use a `Slot<T, L>`, a pair of them, or `StageOf<G>`"
+)]
+pub trait Stage: Sealed + 'static {
+    /// A [`SourceTile`] for each slot.
+    type Sources<'k>: Copy;
+    /// A [`Shared`] for each slot.
+    type Tiles<'k>: Copy;
+    #[doc(hidden)]
+    const BYTES: usize;
+    #[doc(hidden)]
+    #[track_caller]
+    fn name(offset: u32);
+    #[doc(hidden)]
+    unsafe fn tiles<'k>(address: u32) -> Self::Tiles<'k>;
+    /// Copies the slots that have no tensor map, and says whether there were any.
+    #[doc(hidden)]
+    unsafe fn copy(from: Self::Sources<'_>, address: u32, rank: u32) -> bool;
+    /// What the copy engine will bring.
+    #[doc(hidden)]
+    fn bulk_bytes(from: Self::Sources<'_>) -> u32;
+    #[doc(hidden)]
+    unsafe fn start_bulk(from: Self::Sources<'_>, address: u32, barrier: u32);
+}
+
+impl<T: Element, L: TileLayout> Slot<T, L> {
+    const BOXES: Option<TensorBox> = TensorBox::of(&L::LAYOUT, size_of::<T>());
+
+    pub(super) const BULK_BYTES: u32 = match Self::BOXES {
+        Some(boxes) => (boxes.count * boxes.lines * boxes.width * size_of::<T>()) as u32,
+        None => 0,
+    };
+
+    /// Starts the copy engine on this block's share of the lines. There must be a map whose boxes have as many.
+    #[inline]
+    pub(super) unsafe fn fetch(
+        SourceTile { source, index }: SourceTile<'_, T, L>,
+        address: u32,
+        barrier: u32,
+        audience: Audience,
+    ) {
+        let Some(boxes) = Self::BOXES else { return };
+        let (shape, first_line) =
+            (const { [L::LAYOUT.rows(), L::LAYOUT.cols()] }, (audience.own * boxes.lines as u32) >> audience.bits);
+        let start = |axis: usize| Mapped::<T, Strided, false>::start(index[axis], shape[axis]);
+        for index in 0..boxes.count {
+            let to =
+                address + (first_line * boxes.width as u32 + (index * boxes.stride) as u32) * size_of::<T>() as u32;
+            let [x, y, z] = source.0.coordinates(&boxes, index, [start(0), start(1)]);
+            // SAFETY: the box lies inside the slot.
+            unsafe {
+                arch::tma_load(
+                    to,
+                    source.0.map,
+                    [x, y + first_line, z],
+                    barrier,
+                    (audience.bits > 0).then_some(audience.members),
+                )
+            };
+        }
+    }
+}
+
+/// The blocks of a cluster that want the same tile. Each fetches some of its lines for all.
+#[derive(Clone, Copy)]
+pub(super) struct Audience {
+    /// There are two to this power.
+    pub bits: u32,
+    /// This block's number among them.
+    pub own: u32,
+    /// A bit for each.
+    pub members: u16,
+}
+
+impl Audience {
+    const ALONE: Self = Self { bits: 0, own: 0, members: 0 };
+}
+
+impl<T, L> Sealed for Slot<T, L> {}
+
+impl<T: Element, L: TileLayout> Stage for Slot<T, L> {
+    type Sources<'k> = SourceTile<'k, T, L>;
+    type Tiles<'k> = Shared<'k, T, L>;
+    const BYTES: usize = {
+        assert!(!L::RUNTIME_LD, "a ring's layouts are known at compile time: remove RuntimeLd");
+        TensorBox::slot_bytes(&L::LAYOUT, size_of::<T>())
+    };
+
+    #[inline]
+    fn name(offset: u32) {
+        arch::name_tile::<T, L>(offset, 0);
+    }
+
+    #[inline]
+    unsafe fn tiles<'k>(address: u32) -> Shared<'k, T, L> {
+        Shared::at_address(address)
+    }
+
+    #[inline]
+    unsafe fn copy(from: SourceTile<'_, T, L>, address: u32, rank: u32) -> bool {
+        let is_needed = from.source.0.map().is_none();
+        if is_needed {
+            let team = Team { rank: arch::here(rank), size: dx_core::PRODUCER_THREADS as u32 };
+            copy::in_few_registers(
+                team,
+                from.source.view().tile(from.index[0], from.index[1]),
+                Shared::<T, L>::at_address(address),
+            );
+        }
+        is_needed
+    }
+
+    #[inline]
+    fn bulk_bytes(from: SourceTile<'_, T, L>) -> u32 {
+        if from.source.0.map().is_some() { Self::BULK_BYTES } else { 0 }
+    }
+
+    #[inline]
+    unsafe fn start_bulk(from: SourceTile<'_, T, L>, address: u32, barrier: u32) {
+        if from.source.0.map().is_some() {
+            // SAFETY: the caller's.
+            unsafe { Self::fetch(from, address, barrier, Audience::ALONE) };
+        }
+    }
+}
+
+impl<First: Stage, Second: Stage> Stage for (First, Second) {
+    type Sources<'k> = (First::Sources<'k>, Second::Sources<'k>);
+    type Tiles<'k> = (First::Tiles<'k>, Second::Tiles<'k>);
+    const BYTES: usize = First::BYTES + Second::BYTES;
+
+    #[inline]
+    fn name(offset: u32) {
+        First::name(offset);
+        Second::name(offset + First::BYTES as u32);
+    }
+
+    #[inline]
+    unsafe fn tiles<'k>(address: u32) -> Self::Tiles<'k> {
+        // SAFETY: the caller's, as below.
+        unsafe { (First::tiles(address), Second::tiles(address + First::BYTES as u32)) }
+    }
+
+    #[inline]
+    unsafe fn copy(from: Self::Sources<'_>, address: u32, rank: u32) -> bool {
+        // SAFETY: the caller's.
+        unsafe { First::copy(from.0, address, rank) | Second::copy(from.1, address + First::BYTES as u32, rank) }
+    }
+
+    #[inline]
+    fn bulk_bytes(from: Self::Sources<'_>) -> u32 {
+        First::bulk_bytes(from.0) + Second::bulk_bytes(from.1)
+    }
+
+    #[inline]
+    unsafe fn start_bulk(from: Self::Sources<'_>, address: u32, barrier: u32) {
+        // SAFETY: the caller's.
+        unsafe {
+            First::start_bulk(from.0, address, barrier);
+            Second::start_bulk(from.1, address + First::BYTES as u32, barrier);
+        }
+    }
+}

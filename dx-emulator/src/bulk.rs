@@ -1,0 +1,89 @@
+//! The copy engine, which moves whole boxes between global and shared memory.
+//!
+//! The bytes move at once. The checks treat them as in flight until the wait.
+
+use crate::clock::{Counter, Stamp};
+use crate::shared_check::Use;
+use crate::thread::{checked, with_block};
+
+const PIECE: usize = 16;
+
+/// What the copy engine knows of a batch of matrices. Arrays start with the contiguous dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TensorMap {
+    /// Of the first element.
+    pub address: u64,
+    /// 1, 2, 4 or 8.
+    pub element_bytes: usize,
+    /// In elements.
+    pub extents: [usize; 3],
+    /// In bytes, between lines and between matrices.
+    pub strides: [usize; 2],
+    /// The elements and the lines that one instruction moves.
+    pub box_extents: [usize; 2],
+    /// The bytes in a line of the swizzle: 32, 64 or 128, or 16 for none.
+    pub swizzle: usize,
+}
+
+/// 16 bytes of a box.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    /// Its address in shared memory.
+    pub shared: u32,
+    /// Its address in global memory.
+    pub global: u64,
+    /// How many of the bytes exist there.
+    pub present: usize,
+}
+
+/// Copies to the same place in each of `members`, or else in the thread's own block, and counts the bytes off the
+/// mbarrier there. What is not present arrives as zero.
+pub fn load_bulk(pieces: &[Piece], mbarrier: u32, members: Option<u16>) {
+    checked(|block| {
+        let members = members.unwrap_or(1 << block.member());
+        block.count_bulk(pieces);
+        for member in (0..16).filter(|member| members >> member & 1 == 1) {
+            let key = block.mbarrier(member, mbarrier)?;
+            let stamp = block.phase_stamp(key);
+            for piece in pieces {
+                let range = block.shared_range_in(member, piece.shared, PIECE)?;
+                block.check_shared(&range, Use::BulkWrite, stamp)?;
+                let value = block.load_present(piece.global, PIECE, piece.present, stamp)?;
+                block.shared[range].copy_from_slice(&value.to_le_bytes());
+            }
+            block.advance_mbarrier(key, 0, -((PIECE * pieces.len()) as i64))?;
+        }
+        Ok(())
+    });
+}
+
+/// Copies what is present to global memory, in elements of `element_bytes`.
+pub fn store_bulk(pieces: &[Piece], element_bytes: usize) {
+    checked(|block| {
+        // Kernels wait only until shared memory is read, so nothing is ever ordered after the writes.
+        let endless = Stamp { time: u32::MAX, ..block.stamp(Counter::Stores) };
+        block.count_bulk(pieces);
+        block.thread().stores.start(());
+        for piece in pieces {
+            let value = block.load_shared(piece.shared, PIECE, Use::BulkRead)?;
+            let width = if piece.present == PIECE { PIECE } else { element_bytes };
+            for start in (0..piece.present).step_by(width) {
+                block.store_global(piece.global + start as u64, width, value >> (8 * start), endless)?;
+            }
+        }
+        Ok(())
+    });
+}
+
+/// Closes the thread's current group of bulk stores.
+pub fn commit_stores() {
+    with_block(|block| block.thread().stores.committed += 1);
+}
+
+/// Waits until the thread's committed groups of bulk stores, but for the last `newest`, have read shared memory.
+pub fn wait_stores(newest: usize) {
+    with_block(|block| {
+        let thread = block.thread();
+        thread.stores.finish(newest, &mut thread.clock.now.stores).for_each(drop);
+    });
+}

@@ -1,0 +1,144 @@
+//! Checks what the types of a kernel's parameters promise, and gathers what its launch needs.
+
+use crate::launch::Loaded;
+use crate::matrix::Located;
+use crate::tensor_map::Placement;
+use crate::{Buffer, Device, Error, Memory, Result};
+use dx_core::{Dim3, Element, SCRATCH_FLAG_BYTES};
+use dx_device::{BatchView, Form, GlobalView, Mapped, VectorView};
+use dx_emulator::{Region, TensorMap};
+use dx_layout::TensorBox;
+
+pub struct Binder<'a> {
+    pub(crate) kernel: &'a Loaded,
+    /// The names of the parameters that are still to be bound.
+    pub(crate) names: &'static [&'static str],
+    pub(crate) grid: Dim3,
+    pub(crate) cluster: usize,
+    pub(crate) shared_bytes: usize,
+    pub(crate) regions: Vec<Region>,
+    pub(crate) tensor_maps: Vec<TensorMap>,
+    /// The matrices that might have had one.
+    pub(crate) mappable: usize,
+    /// On the CPU, each launch has its own.
+    pub(crate) scratch: Option<Buffer<u32>>,
+}
+
+impl Binder<'_> {
+    fn add_region(&mut self, device: &Device, region: Region) -> Result<()> {
+        let Loaded { name: kernel, device: expected, .. } = self.kernel;
+        if !device.shares_memory_with(expected) {
+            return Err(Error::WrongDevice {
+                kernel,
+                parameter: region.name,
+                found: device.to_string(),
+                expected: expected.to_string(),
+            });
+        }
+        if !device.is_gpu() {
+            self.regions.push(region);
+        }
+        Ok(())
+    }
+
+    /// Lets the kernel use the matrices.
+    pub(crate) fn admit(&mut self, Located { device, placement }: &Located, writable: bool) -> Result<()> {
+        let Placement { address, element_bytes, shape, strides, between, .. } = *placement;
+        let [down, across] = [0, 1].map(|axis| if shape[axis] > 1 { strides[axis] } else { 0 });
+        let addresses = address..address + (placement.reach() * element_bytes) as u64;
+        self.add_region(
+            device,
+            Region { name: self.names[0], addresses, writable, element_bytes, strides: Some([between, down, across]) },
+        )
+    }
+
+    fn require_aligned(&self, alignment: usize, what: &'static str, bytes: usize) -> Result<()> {
+        match bytes % alignment {
+            0 => Ok(()),
+            excess => {
+                Err(Error::Misaligned { kernel: self.kernel.name, parameter: self.names[0], alignment, what, excess })
+            }
+        }
+    }
+
+    pub(crate) fn batch<T: Element, F: Form, const MUT: bool>(
+        &mut self,
+        located: &Located,
+    ) -> Result<BatchView<'static, T, F, MUT>> {
+        self.admit(located, MUT)?;
+        let (kernel, parameter, mut placement) = (self.kernel.name, self.names[0], located.placement);
+        let Placement { shape, strides, .. } = placement;
+        if let Some(layout) = F::LAYOUT {
+            let expected = ([layout.rows(), layout.cols()], layout.strides().unwrap_or_default());
+            if shape != expected.0 || (0..2).any(|axis| shape[axis] > 1 && strides[axis] != expected.1[axis]) {
+                return Err(Error::WrongLayout { kernel, parameter, expected, found: (shape, strides) });
+            }
+        }
+        if let Some(inner) = F::KNOWN_ORDER.filter(|_| placement.reach() > 0).map(|order| order.inner_axis()) {
+            if shape[inner] > 1 && strides[inner] != 1 {
+                return Err(Error::WrongOrder { kernel, parameter, order: ["column", "row"][inner], strides });
+            }
+            if shape[1 - inner] == 1 {
+                placement.strides[1 - inner] = 0;
+            }
+            self.require_aligned(F::ALIGNMENT, "start", placement.address as usize)?;
+            self.require_aligned(
+                F::LINE_ALIGNMENT,
+                "leading dimension",
+                placement.strides[1 - inner] * size_of::<T>(),
+            )?;
+            self.require_aligned(F::ALIGNMENT, "stride between matrices", placement.between * size_of::<T>())?;
+        }
+        // SAFETY: the matrices lie in their memory, which the launch borrows, and the form was just checked.
+        Ok(unsafe { view(&placement) })
+    }
+
+    /// For matrices that were admitted, with the form `F`.
+    pub(crate) fn mapped<T: Element, F: Form, const MUT: bool>(
+        &mut self,
+        placement: &Placement,
+        boxes: Option<TensorBox>,
+    ) -> Mapped<'static, T, F, MUT> {
+        let (map, number) = (placement.tensor_map(self.kernel.bounds.sm, boxes).ok(), self.tensor_maps.len());
+        self.tensor_maps.extend(map);
+        self.mappable += 1;
+        // A kernel may use the first matrix without asking whether there is one.
+        let shape = if placement.len == 0 { [0, 0] } else { placement.shape };
+        // SAFETY: as in `batch`, and the map was made from the same placement.
+        unsafe { Mapped::new(view(&Placement { shape, ..*placement }), map.map(|_| number)) }
+    }
+
+    pub(crate) fn vector<T: Element, const MUT: bool>(
+        &mut self,
+        buffer: &Buffer<T>,
+    ) -> Result<VectorView<'static, T, MUT>> {
+        self.admit_buffer(buffer, MUT)?;
+        // SAFETY: the launch borrows the buffer.
+        Ok(unsafe { VectorView::from_raw_parts(buffer.raw_address(), buffer.len()) })
+    }
+
+    fn admit_buffer<T: Element>(&mut self, buffer: &Buffer<T>, writable: bool) -> Result<()> {
+        let (address, element_bytes) = (buffer.raw_address(), size_of::<T>());
+        let addresses = address..address + (buffer.len() * element_bytes) as u64;
+        self.add_region(
+            buffer.span().device,
+            Region { name: self.names[0], addresses, writable, element_bytes, strides: None },
+        )
+    }
+
+    /// The address of flags that are zero, and of `bytes` more after them.
+    pub(crate) fn scratch(&mut self, bytes: usize) -> Result<u64> {
+        if let Some(gpu) = self.kernel.device.gpu {
+            return gpu.scratch();
+        }
+        let buffer = self.kernel.device.zeros((SCRATCH_FLAG_BYTES + bytes) / 4)?;
+        self.admit_buffer(&buffer, true)?;
+        Ok(self.scratch.insert(buffer).raw_address())
+    }
+}
+
+unsafe fn view<T: Element, F: Form, const MUT: bool>(placement: &Placement) -> BatchView<'static, T, F, MUT> {
+    let Placement { address, shape, strides, len, between, .. } = *placement;
+    // SAFETY: the caller's.
+    unsafe { BatchView::from_raw_parts(GlobalView::from_raw_parts(address, shape, strides), len, between) }
+}
