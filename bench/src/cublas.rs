@@ -50,7 +50,24 @@ pub enum Epilogue {
     None,
 }
 
-type Run = unsafe extern "C" fn(Handle, Handle, &Scale, u64, Handle, u64, Handle, &Scale, u64, Handle, u64, Handle, &Algorithm, u64, usize, Handle) -> c_int;
+type Run = unsafe extern "C" fn(
+    Handle,
+    Handle,
+    &Scale,
+    u64,
+    Handle,
+    u64,
+    Handle,
+    &Scale,
+    u64,
+    Handle,
+    u64,
+    Handle,
+    &Algorithm,
+    u64,
+    usize,
+    Handle,
+) -> c_int;
 
 /// Alpha or beta, of any type.
 #[repr(C, align(16))]
@@ -161,7 +178,26 @@ impl Matmul<'_> {
         let (Cublas { handle, workspace, stream, .. }, [of_b, of_a, of_c]) = (self.cublas, self.layouts);
         let (zero, space) = (Scale { double: 0.0.into() }, workspace.raw_address());
         // SAFETY: the caller's.
-        let status = unsafe { (self.run)(*handle, self.operation, &self.one, b, of_b, a, of_a, &zero, c, of_c, c, of_c, algorithm, space, WORKSPACE_BYTES, *stream) };
+        let status = unsafe {
+            (self.run)(
+                *handle,
+                self.operation,
+                &self.one,
+                b,
+                of_b,
+                a,
+                of_a,
+                &zero,
+                c,
+                of_c,
+                c,
+                of_c,
+                algorithm,
+                space,
+                WORKSPACE_BYTES,
+                *stream,
+            )
+        };
         ensure!(status == 0, "cublasLtMatmul failed with status {status}");
         Ok(())
     }

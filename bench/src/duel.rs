@@ -30,7 +30,9 @@ pub fn crossings<T: Element>(matrix: &Dense<T>, rows: &[usize], cols: &[usize]) 
         }
     } else {
         let all = matrix.memory().to_vec()?;
-        found.indexed_iter_mut().for_each(|((row, col), value)| *value = widen(all[layout.offset(rows[row], cols[col])]));
+        found
+            .indexed_iter_mut()
+            .for_each(|((row, col), value)| *value = widen(all[layout.offset(rows[row], cols[col])]));
     }
     Ok(found)
 }
@@ -42,7 +44,14 @@ pub fn random_matrix<T: Element>(device: &Device, layout: Layout, seed: u64) -> 
 impl<T: Element, U: Element> Duel<T, U> {
     pub fn new(device: &Device, size @ [m, n, k]: [usize; 3], orders: [Order; 2]) -> Result<Self> {
         Ok(Self {
-            problem: Problem { size, orders, input: T::TYPE, output: U::TYPE, fast_accumulation: false, epilogue: Epilogue::None },
+            problem: Problem {
+                size,
+                orders,
+                input: T::TYPE,
+                output: U::TYPE,
+                fast_accumulation: false,
+                epilogue: Epilogue::None,
+            },
             a: random_matrix(device, Layout::packed(m, k, orders[0]), 1)?,
             b: random_matrix(device, Layout::packed(k, n, orders[1]), 2)?,
             c: Matrix::new(device.zeros(m * n)?, Layout::row_major(m, n))?,
@@ -68,11 +77,15 @@ impl<T: Element, U: Element> Duel<T, U> {
         let algorithms = matmul.algorithms()?;
         let mut enqueue = |index: usize, c: &mut Dense<U>| match index.checked_sub(count) {
             // SAFETY: the matrices are those of the problem.
-            Some(index) => unsafe { matmul.enqueue(&algorithms[index], [a.raw_address(), b.raw_address(), c.raw_address()]) },
+            Some(index) => unsafe {
+                matmul.enqueue(&algorithms[index], [a.raw_address(), b.raw_address(), c.raw_address()])
+            },
             None => Ok(ours(index, a, b, c)?),
         };
         let (operations, mut scores) = ((2 * T::TYPE.parts().pow(2) * m * n * k) as f64, Vec::new());
-        for (index, seconds) in race(device, count + algorithms.len(), |index| enqueue(index, c))?.into_iter().enumerate() {
+        for (index, seconds) in
+            race(device, count + algorithms.len(), |index| enqueue(index, c))?.into_iter().enumerate()
+        {
             sample(m).iter().try_for_each(|row| c.write(row * n, &vec![poison(); n]))?;
             enqueue(index, c)?;
             let error = relative_error(&crossings(c, &sample(m), &sample(n))?, expected);

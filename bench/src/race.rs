@@ -1,34 +1,77 @@
 //! Times contenders in turn, so that all meet the same clocks and temperature.
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
+use cudarc::driver::sys;
 use dx::Device;
+use std::ptr::null_mut;
 
 const ROUNDS: usize = 11;
 
-/// Each turn is at least this long, in seconds, so that the cost of starting it does not count.
+/// Each turn is about this long, in seconds, so that the cost of starting it does not count.
 const TURN: f64 = 4e-3;
+
+/// Runs of one contender as a CUDA graph: a short kernel is then not timed by how fast the host enqueues it.
+struct Recording {
+    graph: sys::CUgraphExec,
+    stream: sys::CUstream,
+    runs: usize,
+}
+
+fn check(code: sys::CUresult) -> Result<()> {
+    code.result().map_err(|_| anyhow!("a CUDA graph failed with {code:?}"))
+}
+
+impl Recording {
+    fn new(device: &Device, runs: usize, mut enqueue: impl FnMut() -> Result<()>) -> Result<Self> {
+        let (stream, mut captured, mut graph) =
+            (device.raw_stream().context("a race needs a GPU")?.cast(), null_mut(), null_mut());
+        // SAFETY: the stream is live, and the driver fills in both handles.
+        unsafe {
+            check(sys::cuStreamBeginCapture_v2(stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED))?;
+            let enqueued = (0..runs).try_for_each(|_| enqueue());
+            enqueued.and(check(sys::cuStreamEndCapture(stream, &mut captured)))?;
+            check(sys::cuGraphInstantiateWithFlags(&mut graph, captured, 0))?;
+            check(sys::cuGraphDestroy(captured))?;
+        }
+        Ok(Self { graph, stream, runs })
+    }
+
+    /// Of one run. `ahead` keeps the GPU busy while the host starts the graph.
+    fn seconds(&self, device: &Device, ahead: impl FnOnce() -> Result<()>) -> Result<f64> {
+        let mut code = sys::CUresult::CUDA_SUCCESS;
+        ahead()?;
+        let time = device.time(|| {
+            // SAFETY: the caller of `race` keeps the buffers alive.
+            code = unsafe { sys::cuGraphLaunch(self.graph, self.stream) };
+            Ok(())
+        })?;
+        check(code).map(|()| time.as_secs_f64() / self.runs as f64)
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        // SAFETY: it has finished.
+        unsafe { sys::cuGraphExecDestroy(self.graph) };
+    }
+}
 
 /// The median seconds that each of `count` contenders takes. `enqueue(index)` starts one run of one.
 pub fn race(device: &Device, count: usize, mut enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<f64>> {
-    let mut turn = |index, runs: usize| {
-        // One run ahead of the clock keeps the GPU busy while the host enqueues the others.
-        let mut outcome = enqueue(index);
-        let time = device.time(|| {
-            outcome = (0..runs)
-                .fold(std::mem::replace(&mut outcome, Ok(())), |so_far, _| so_far.and_then(|()| enqueue(index)));
-            Ok(())
-        })?;
-        outcome.map(|()| time.as_secs_f64() / runs as f64)
-    };
-    let runs =
-        (0..count).map(|index| Ok((TURN / turn(index, 1)?).ceil().min(1000.0) as usize)).collect::<Result<Vec<_>>>()?;
+    let mut recordings = Vec::new();
+    for index in 0..count {
+        // The first run loads the kernel.
+        enqueue(index)?;
+        let once = Recording::new(device, 2, || enqueue(index))?.seconds(device, || enqueue(index))?;
+        recordings.push(Recording::new(device, (TURN / once).ceil() as usize, || enqueue(index))?);
+    }
     let (mut times, mut order, mut random) =
         (vec![Vec::new(); count], Vec::from_iter(0..count), fastrand::Rng::with_seed(0));
     for _ in 0..ROUNDS {
         // A hungry kernel lowers the clock for the next, so none always follows the same one.
         random.shuffle(&mut order);
         for &index in &order {
-            times[index].push(turn(index, runs[index])?);
+            times[index].push(recordings[index].seconds(device, || enqueue(index))?);
         }
     }
     Ok(times.iter_mut().map(|times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1).collect())

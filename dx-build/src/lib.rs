@@ -13,6 +13,7 @@
 mod compile;
 mod dependencies;
 mod diagnostics;
+mod panic_tail;
 mod project;
 mod ptx;
 mod sysroot;

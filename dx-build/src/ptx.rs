@@ -1,7 +1,7 @@
 //! Cuts rustc's PTX into one module for each kernel, so that the driver compiles only what is launched, and writes
 //! in the launch bounds, which rustc cannot state.
 
-use crate::Result;
+use crate::{Result, panic_tail};
 use std::collections::{BTreeMap, BTreeSet};
 
 const BOUNDS_PREFIX: &str = "dx_bounds_";
@@ -137,6 +137,13 @@ impl Module {
             }
             match item.split_once("\n{").filter(|_| name_of(item) == symbol) {
                 Some((signature, body)) => {
+                    let reporter = self
+                        .items
+                        .iter()
+                        .find(|item| panic_tail::is_reporter(item))
+                        .filter(|_| body.contains(MORE_REGISTERS));
+                    let body =
+                        reporter.map_or(body.into(), |reporter| panic_tail::inline(body, name_of(reporter), reporter));
                     let signature =
                         if body.contains(TENSOR_MAPS) { with_tensor_maps(signature) } else { signature.into() };
                     text += &format!("{signature}\n.reqntid {x}, {y}, {z}\n.minnctapersm {blocks_per_sm}\n{{{body}")

@@ -25,6 +25,8 @@ pub struct RolePlan {
     pub block: Dim3,
     /// The registers of a producer thread and of a consumer thread, if the first gives some to the second.
     pub registers: Option<[usize; 2]>,
+    /// The registers that a consumer's product leaves.
+    pub spare_registers: usize,
     /// For all consumers. Zero where they store straight from registers.
     pub staging_bytes: usize,
     /// Whether the consumers read by wgmma.
@@ -126,7 +128,16 @@ impl Plan {
         let is_staged =
             sm == 90 && !matches!(self.general.unit, Unit::Fma) && self.description.precision()[2].size() <= 4;
         let staging_bytes = if is_staged { 2 * STAGING_BYTES * consumers / WARP_SIZE } else { 0 };
-        Ok(RolePlan { consumers, block, registers, staging_bytes, needs_proxy_fence: self.wgmma.is_some() })
+        let narrow_sum = if self.promotes(&self.instruction()) { self.instruction().shape[1] / 2 } else { 0 };
+        let spare_registers = (limit - self.registers()).saturating_sub(narrow_sum);
+        Ok(RolePlan {
+            consumers,
+            block,
+            registers,
+            spare_registers,
+            staging_bytes,
+            needs_proxy_fence: self.wgmma.is_some(),
+        })
     }
 
     pub const fn pipeline(&self) -> Result<PipelinePlan, Refusal> {

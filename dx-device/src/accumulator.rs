@@ -138,7 +138,11 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
             let values = unsafe { window.read(run) };
             for index in 0..run.length {
                 let slot = slot_in_run(&Whole::<G>::TILING, first, run.axis, index);
-                self.registers.set(slot, combine(self.registers.get(slot), convert::<W::Element, T>(values.get(index))));
+                self.registers
+                    .set(slot, combine(self.registers.get(slot), convert::<W::Element, T>(values.get(index))));
+                // Or LLVM sinks the arithmetic, and all that was read stays in registers.
+                let (first, size) = (slot as usize * size_of::<T>() / 4, size_of::<T>());
+                arch::pin(&mut self.registers.0[first..][..size.div_ceil(4)], size_of::<T::Real>() == 8);
             }
         });
     }

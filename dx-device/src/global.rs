@@ -84,6 +84,13 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
         if row < self.rows() && col < self.cols() { Some(self.get(row, col)) } else { None }
     }
 
+    /// See [`arch::here`]: a persistent kernel must not keep multiples of the strides through its main loop.
+    #[inline]
+    pub(crate) fn here(self) -> Self {
+        let here = |stride: usize| arch::here(stride as u64) as usize;
+        Self { strides: [here(self.strides[0]), here(self.strides[1])], ..self }
+    }
+
     #[inline]
     fn shape(self) -> [usize; 2] {
         const { if let Some(layout) = F::LAYOUT { Some([layout.rows(), layout.cols()]) } else { None } }

@@ -40,11 +40,11 @@ pub use dx_core::{
 };
 pub use dx_device::{
     Accumulator, Aligned, Atomic, AtomicElement, BatchView, Consumers, Filled, Fixed, Form, Gemm, Global, GlobalBatch,
-    GlobalBatchMut, GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, GlobalView, Operand, Output, OutputTile,
-    PipelineTile, Reader, Ring, Rings, Roles, Shared, SharedMemory, SharedVector, Slice, Slices, Slot, Source,
-    SourceTile, Stage, StageOf, Strided, Tile, TileMut, TilePipeline, Transformed, VectorView, Writer, block, convert,
-    copy, copy_commit, copy_wait, copy_wait_prior, copy_with, fence_block, fence_device, grid, math, println,
-    sync_threads, thread, warp,
+    GlobalBatchMut, GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, GlobalView, Leftover, Operand, Output,
+    OutputTile, PipelineTile, Reader, Ring, Rings, Roles, Shared, SharedMemory, SharedVector, Slice, Slices, Slot,
+    Source, SourceTile, Stage, StageOf, Stored, Strided, Tile, TileMut, TilePipeline, Transformed, VectorView, Writer,
+    block, convert, copy, copy_commit, copy_wait, copy_wait_prior, copy_with, fence_block, fence_device, grid, math,
+    println, sync_threads, thread, warp,
 };
 #[cfg(not(target_os = "cuda"))]
 pub use dx_host::{

@@ -102,13 +102,23 @@ pub fn opaque(value: u32) -> u32 {
     value
 }
 
+/// Zero, which not even ptxas knows.
+#[inline(always)]
+pub fn hidden_zero() -> u32 {
+    if cfg!(target_os = "cuda") { shared_size() >> 24 } else { 0 }
+}
+
 /// `value`, from this place on: LLVM cannot move what depends on it out of a loop, where it would hold a register.
 #[inline(always)]
-pub fn here(value: u32) -> u32 {
-    let mut value = [value];
+pub fn here<T: dx_core::Element>(value: T) -> T {
     #[cfg(target_os = "cuda")]
-    pin(&mut value, false);
-    core::mem::take(&mut value[0])
+    {
+        let mut words = crate::bag::Vector::of(value);
+        pin(&mut words.0[..size_of::<T>().div_ceil(4)], size_of::<T>() == 8);
+        words.get(0)
+    }
+    #[cfg(not(target_os = "cuda"))]
+    value
 }
 
 /// [`opaque`] for a global address.

@@ -78,9 +78,9 @@ mod gpu {
     #[inline(never)]
     pub fn report(at: Option<&Location>, message: &str, has_values: bool, a: u64, b: u64, c: u64, d: u64) -> ! {
         unsafe fn write(to: *mut u8, text: &str) {
-            for (index, byte) in text.bytes().take(511).enumerate() {
+            for index in 0..crate::arch::opaque(text.len().min(511) as u32) as usize {
                 crate::arch::keep_rolled();
-                unsafe { to.add(index).write_volatile(byte) };
+                unsafe { to.add(index).write_volatile(text.as_ptr().add(index).read()) };
             }
         }
         unsafe {

@@ -237,7 +237,11 @@ impl<S: Schedule> Mma<S> {
                 block.set::<u64>(value, sum.get(place(value)));
             }
             Self::issue(&mut block, [re0, im0, re1, im1], [b[0][0], b[1][0]], length);
-            let times_i = [Self::negated_if(true, im0), re0, Self::negated_if(true, im1), re1];
+            // ptxas would make a mere copy again for every instruction, so it must not see that this is one.
+            let flipped = |bits: u64, sign: u32| {
+                bits ^ (u64::from(arch::hidden_zero() | sign << 31) << 32 | u64::from(arch::hidden_zero()))
+            };
+            let times_i = [flipped(im0, 1), flipped(re0, 0), flipped(im1, 1), flipped(re1, 0)];
             Self::issue(&mut block, times_i, [b[0][1], b[1][1]], length);
             for value in 0..4 {
                 sum.set::<u64>(place(value), block.get(value));

@@ -143,7 +143,7 @@ impl<'k, T: Element, L> Source<'k, T, L> {
     /// The matrix, for ordinary reads.
     #[inline]
     pub fn view(self) -> Global<'k, T> {
-        self.0.first()
+        self.0.first().here()
     }
 }
 
@@ -165,6 +165,6 @@ impl<'k, T: Element, O: Form> Output<'k, T, O> {
     /// The matrix, for ordinary accesses. What the consumers have stored may not be there before the kernel ends.
     #[inline]
     pub fn view(self) -> GlobalMut<'k, T, O> {
-        self.0.first()
+        self.0.first().here()
     }
 }

@@ -9,7 +9,7 @@ mod roles;
 mod stage;
 
 pub use mapped::{Mapped, Output, OutputTile, Source, SourceTile};
-pub use output::Staging;
+pub use output::{Leftover, Staging, Stored};
 pub use product::{PipelineParameter, PipelineTile, RawPipeline, TilePipeline};
 pub use ring::{Filled, Reader, Writer};
 pub use roles::{Consumers, Ring, Rings, Roles};

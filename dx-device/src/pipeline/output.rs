@@ -1,15 +1,15 @@
 //! Stores an accumulator through shared memory. Each warp has buffers of its own, so none waits for another.
 
-use super::{Mapped, OutputTile};
-use crate::bag::Vector;
+use super::{Mapped, Output, OutputTile};
+use crate::bag::{Bag, Vector};
 use crate::copy::{self, Team};
 use crate::gemm::seat::{Schedule, Seat, Whole};
 use crate::number::pack;
 use crate::window::{At, Run, Window};
-use crate::{Accumulator, Form, Shared, arch};
+use crate::{Accumulator, Form, Sealed, Shared, arch};
 use core::marker::PhantomData;
 use dx_core::{Descriptor, Element, Major, STAGING_BYTES, Tiling};
-use dx_layout::{Layout, Order, Swizzle, TensorBox, TileLayout};
+use dx_layout::{Layout, Order, Swizzle, TensorBox, TileLayout, min};
 
 const ROWS: u32 = 16;
 
@@ -23,91 +23,194 @@ pub struct Staging<U, O>(PhantomData<(U, O)>);
 impl<U: Element, O: Major> TileLayout for Staging<U, O> {
     const LAYOUT: Layout = {
         let (layout, chunk) = (Layout::packed(ROWS as usize, width::<U>() as usize, O::ORDER), 16 / size_of::<U>());
-        let chunks = dx_layout::min(layout.extent(O::ORDER.inner_axis()) / chunk, 8);
+        let chunks = min(layout.extent(O::ORDER.inner_axis()) / chunk, 8);
         layout.swizzled(Swizzle::new(chunks.ilog2(), chunk.ilog2(), 3)).aligned(128)
     };
 }
 
 /// Whether each warp owns whole buffers' worth.
-pub const fn can_stage<G: Descriptor, U: Element>() -> bool {
+const fn can_stage<G: Descriptor, U: Element>() -> bool {
     let Tiling([rows, cols]) = Whole::<G>::TILING;
     let is_exact = !rows.may_overhang(rows.count - 1) && !cols.may_overhang(cols.count - 1);
     rows.value_step == 8 && is_exact && size_of::<U>() <= 4 && (4 * cols.count).is_multiple_of(width::<U>())
 }
 
-#[inline]
-pub fn store_staged<G: Descriptor, T: Element, U: Element, O: Major + Form>(
-    sum: &Accumulator<G, T>,
-    tile: OutputTile<U, O>,
+/// What a thread holds of one buffer.
+const PIECE_WORDS: usize = STAGING_BYTES / 4 / 32;
+const MAX_HELD: usize = 4;
+
+/// The part of a store that still waits in registers.
+///
+/// Dropping it sends that part at once. An epilogue that returns it has it sent while the next tile is multiplied.
+pub struct Stored<'k, G: Descriptor, U: Element, O: Major + Form> {
+    tile: OutputTile<'k, U, O>,
     staging: u32,
-) {
-    let (mut seat, Tiling([rows, cols])) = (Seat::<Whole<G>>::of_thread(), Whole::<G>::TILING);
-    if !seat.is_active() {
-        return;
+    /// The next piece comes first.
+    held: Bag<{ MAX_HELD * PIECE_WORDS }>,
+    left: u32,
+    site: arch::Site,
+    description: PhantomData<G>,
+}
+
+impl<'k, G: Descriptor, U: Element, O: Major + Form> Stored<'k, G, U, O> {
+    const PER_BAND: u32 = 4 * Whole::<G>::TILING.0[1].count / width::<U>();
+    const PIECES: u32 = Whole::<G>::TILING.0[0].count / 2 * Self::PER_BAND;
+    const BOXES: Option<TensorBox> = TensorBox::of(&Staging::<U, O>::LAYOUT, size_of::<U>());
+
+    /// The most pieces to hold back, in pairs.
+    pub(super) const HELD: u32 = match G::PLAN.roles() {
+        Ok(roles) if can_stage::<G, U>() && roles.staging_bytes > 0 => {
+            min(min(roles.spare_registers / PIECE_WORDS, MAX_HELD), Self::PIECES as usize) as u32 / 2 * 2
+        }
+        _ => 0,
+    };
+
+    /// Writes `sum`, but for `held` pieces: none, or [`Self::HELD`]. With no staging, it goes straight from registers.
+    #[track_caller]
+    #[inline]
+    pub(super) fn start<T: Element>(
+        sum: &Accumulator<G, T>,
+        tile: OutputTile<'k, U, O>,
+        staging: Option<u32>,
+        held: u32,
+    ) -> Self {
+        let (site, description) = (arch::site(), PhantomData);
+        let mut this =
+            Self { tile, staging: staging.unwrap_or(0), held: const { Bag::ZERO }, left: 0, site, description };
+        if const { !can_stage::<G, U>() } || staging.is_none() {
+            sum.store(tile.output.view().tile(tile.index[0], tile.index[1]));
+            return this;
+        }
+        if !Seat::<Whole<G>>::of_thread().is_active() {
+            return this;
+        }
+        let (_site, is_mapped, at_once) = (arch::enter(), tile.output.0.map().is_some(), Self::PIECES - held);
+        let per_piece = (4 * PIECE_WORDS / size_of::<U>()) as u32;
+        for piece in 0..Self::PIECES {
+            let mut words = const { Bag::ZERO };
+            pack::<T, U, PIECE_WORDS>(&mut words, per_piece, |index| sum.registers.get(piece * per_piece + index));
+            if piece < at_once || !is_mapped {
+                this.send(&words, piece, piece % 2, is_mapped);
+            }
+            if piece >= at_once {
+                for word in 0..PIECE_WORDS {
+                    this.held.0[(piece - at_once) as usize * PIECE_WORDS + word] = words.0[word];
+                }
+            }
+        }
+        if at_once % 2 == 1 {
+            // An empty group stands for the second buffer, as what follows starts with the first again.
+            arch::commit_stores();
+        }
+        // Hidden, so that the loop which sends the rest is not unrolled.
+        this.left = if held > 0 && is_mapped { arch::opaque(held) } else { 0 };
+        this
     }
-    seat.warp = arch::uniform_warp_index();
-    let (origin, per_band) = (seat.warp_origin(), 4 * cols.count / width::<U>());
-    let pieces = rows.count / 2 * per_band;
-    for piece in 0..pieces {
-        let (band, col) = (piece / per_band, piece % per_band * width::<U>());
-        let address = staging + (2 * seat.warp + piece % 2) * STAGING_BYTES as u32;
+
+    #[inline]
+    fn send(&self, words: &Bag<PIECE_WORDS>, piece: u32, buffer: u32, is_mapped: bool) {
+        let (OutputTile { output: Output(mapped), index }, mut seat) = (self.tile, Seat::<Whole<G>>::of_thread());
+        seat.warp = arch::uniform_warp_index();
+        let address = self.staging + (2 * seat.warp + buffer) * STAGING_BYTES as u32;
         let buffer = Shared::<U, Staging<U, O>>::at_address(address);
         arch::wait_stores::<1>();
         arch::sync_warp();
-        fill(buffer, seat.lane, |row, along| {
-            sum.registers.get::<T>(Whole::<G>::TILING.slot(2 * band + row, col / 4 + along))
-        });
+        fill(buffer, seat.lane, words);
         arch::fence_proxy_async();
         arch::sync_warp();
 
-        let (mapped, within) = (tile.output.0, [origin[0] + rows.value_offset(2 * band), origin[1] + col]);
-        match const { TensorBox::of(&Staging::<U, O>::LAYOUT, size_of::<U>()) }.zip(mapped.map()) {
-            Some((boxes, map)) if arch::elect() => {
-                let near = |axis: usize, size| Mapped::<U, O, true>::start(tile.index[axis], size) + within[axis];
-                for index in 0..boxes.count {
-                    let from = address + (index * boxes.stride * size_of::<U>()) as u32;
-                    // SAFETY: the map has this box, which lies inside the buffer.
-                    unsafe {
-                        arch::tma_store(from, map, mapped.coordinates(&boxes, index, [near(0, G::M), near(1, G::N)]))
-                    };
-                }
+        let ([row, col], per_band) = (seat.warp_origin(), Self::PER_BAND.max(1));
+        let within =
+            [row + Whole::<G>::TILING.0[0].value_offset(piece / per_band * 2), col + piece % per_band * width::<U>()];
+        match Self::BOXES.filter(|_| is_mapped) {
+            Some(boxes) if arch::elect() => {
+                let start = |axis: usize, size| Mapped::<U, O, true>::start(index[axis], size) + within[axis];
+                // SAFETY: the map's box is the buffer.
+                unsafe {
+                    arch::tma_store(
+                        address,
+                        mapped.map,
+                        mapped.coordinates(&boxes, 0, [start(0, G::M), start(1, G::N)]),
+                    )
+                };
             }
             Some(_) => {}
             None => {
-                let start = |axis: usize, size| tile.index[axis].saturating_mul(size).saturating_add(within[axis] as usize);
-                copy::by_elements(Team { rank: arch::here(seat.lane), size: 32 }, buffer, mapped.first().tile_at(start(0, G::M), start(1, G::N)));
+                let start = |axis: usize, size| index[axis].saturating_mul(size).saturating_add(within[axis] as usize);
+                let to = mapped.first().here().tile_at(start(0, G::M), start(1, G::N));
+                copy::by_elements(Team { rank: arch::here(seat.lane), size: 32 }, buffer, to);
             }
         }
-        arch::commit_stores();
-    }
-    if pieces % 2 == 1 {
-        // An empty group stands for the second buffer, as the next store starts with the first again.
         arch::commit_stores();
     }
 }
 
-/// `value(row, col)` counts the thread's own 2 rows, and its own columns.
+/// What an epilogue returns: nothing, or a [`Stored`].
+#[diagnostic::on_unimplemented(message = "an epilogue returns nothing, or what `tile.store` returns, and not `{Self}`")]
+pub trait Leftover: Sealed {
+    /// Does a little of what is left.
+    #[doc(hidden)]
+    fn advance(&mut self);
+}
+
+impl Sealed for () {}
+
+impl Leftover for () {
+    #[inline]
+    fn advance(&mut self) {}
+}
+
+impl<G: Descriptor, U: Element, O: Major + Form> Sealed for Stored<'_, G, U, O> {}
+
+impl<G: Descriptor, U: Element, O: Major + Form> Leftover for Stored<'_, G, U, O> {
+    #[inline]
+    fn advance(&mut self) {
+        if Self::HELD > 0 && self.left > 0 {
+            let (_site, mut words) = (arch::enter_at(self.site), const { Bag::ZERO });
+            for word in 0..PIECE_WORDS {
+                words.0[word] = self.held.0[word];
+            }
+            self.send(&words, Self::PIECES - self.left, self.left % 2, true);
+            for word in PIECE_WORDS..Self::HELD as usize * PIECE_WORDS {
+                self.held.0[word - PIECE_WORDS] = self.held.0[word];
+            }
+            self.left -= 1;
+        }
+    }
+}
+
+impl<G: Descriptor, U: Element, O: Major + Form> Drop for Stored<'_, G, U, O> {
+    #[inline]
+    fn drop(&mut self) {
+        while Self::HELD > 0 && self.left > 0 {
+            arch::keep_rolled();
+            self.advance();
+        }
+    }
+}
+
+/// `words` has the thread's values in the order of their slots.
 #[inline]
-fn fill<T: Element, U: Element, O: Major>(buffer: Shared<U, Staging<U, O>>, lane: u32, value: impl Fn(u32, u32) -> T) {
+fn fill<U: Element, O: Major>(buffer: Shared<U, Staging<U, O>>, lane: u32, words: &Bag<PIECE_WORDS>) {
     let by_rows = O::ORDER == Order::RowMajor;
     if size_of::<U>() == 2 {
         let thread = if by_rows { [lane % 16, lane / 16 * 8] } else { [lane / 8 % 2 * 8, lane / 16 * 8 + lane % 8] };
         for block in 0..width::<U>() / 16 {
-            let mut words = Vector::ZERO;
-            pack::<T, U, _>(&mut words, 8, |index| value(index / 2 % 2, 4 * block + index / 4 * 2 + index % 2));
+            let (address, word) =
+                (buffer.shared_address(At { thread, fixed: [0, 16 * block] }), |index| words.get(4 * block + index));
             // SAFETY: each lane names 16 aligned bytes inside the buffer.
-            unsafe { arch::stmatrix(buffer.shared_address(At { thread, fixed: [0, 16 * block] }), words.0, !by_rows) };
+            unsafe { arch::stmatrix(address, [word(0), word(1), word(2), word(3)], !by_rows) };
         }
         return;
     }
     let length = if by_rows { 2 } else { 1 };
-    for run in 0..width::<U>() / 4 / length {
-        for row in 0..2 {
-            let (col, mut values) = (run * length, Vector::ZERO);
-            pack::<T, U, _>(&mut values, length, |index| value(row, col + index));
-            let at = At { thread: [lane / 4, lane % 4 * 2], fixed: [8 * row, col / 2 * 8 + col % 2] };
-            // SAFETY: the run is aligned, and inside the buffer.
-            unsafe { buffer.write(Run { at, axis: 1, length, as_vector: true, inside: true }, values) };
+    for run in 0..width::<U>() / 2 / length {
+        let (slot, mut values) = (run * length, Vector::ZERO);
+        for index in 0..length {
+            values.set::<U>(index, words.get(slot + index));
         }
+        let at = At { thread: [lane / 4, lane % 4 * 2], fixed: [slot / 2 % 2 * 8, slot / 4 * 8 + slot % 2] };
+        // SAFETY: the run is aligned, and inside the buffer.
+        unsafe { buffer.write(Run { at, axis: 1, length, as_vector: true, inside: true }, values) };
     }
 }

@@ -3,9 +3,12 @@
 //! The scratch memory starts with a flag for each warp of each block, and every launch leaves those at zero.
 
 use crate::arch::{self, Address};
+use crate::bag::Vector;
 use crate::number::add;
 use crate::{Accumulator, Atomic};
-use dx_core::{Descriptor, PipelinePlan, SCRATCH_FLAG_BYTES};
+use dx_core::{Descriptor, Element, PipelinePlan, SCRATCH_FLAG_BYTES, Unit};
+
+type Part<G> = <<G as Descriptor>::C as Element>::Real;
 
 #[derive(Clone, Copy)]
 pub struct Mailbox<'p> {
@@ -23,25 +26,34 @@ impl Mailbox<'_> {
         unsafe { Atomic::at(Address::Global(self.scratch + u64::from(4 * index))) }
     }
 
+    /// Visits the thread's values in runs, each with its address and its first slot.
     #[inline]
-    fn vector(self, index: usize) -> Address {
-        let offset =
-            SCRATCH_FLAG_BYTES as u32 + self.block * self.plan.partial_bytes() as u32 + 16 * arch::thread_rank();
-        Address::Global(
-            arch::opaque_address(self.scratch + u64::from(offset)) + (16 * index * self.plan.roles.consumers) as u64,
-        )
+    fn for_each_run<G: Descriptor>(self, mut visit: impl FnMut(Address, u32, u32)) {
+        // Vectors would tie the sums of FMA to registers in the same bank as their operands.
+        let bytes = if const { matches!(G::INSTRUCTION.unit, Unit::Fma) } { size_of::<Part<G>>().max(4) } else { 16 };
+        let (length, own) = (bytes / size_of::<Part<G>>(), bytes as u32 * arch::here(arch::thread_rank()));
+        let offset = SCRATCH_FLAG_BYTES as u32 + self.block * self.plan.partial_bytes() as u32 + own;
+        let first = arch::opaque_address(self.scratch + u64::from(offset));
+        for run in 0..16 * self.plan.sum_vectors / bytes {
+            visit(
+                Address::Global(first + (run * bytes * self.plan.roles.consumers) as u64),
+                (run * length) as u32,
+                length as u32,
+            );
+        }
     }
 
     #[track_caller]
     #[inline]
     pub fn send<G: Descriptor>(self, sum: &Accumulator<G>) {
-        for index in 0..self.plan.sum_vectors {
-            let words = &sum.registers.0[4 * index..];
-            // SAFETY: the vector is this thread's own.
-            unsafe {
-                arch::store::<u32>(self.vector(index), 4, crate::bag::Bag([words[0], words[1], words[2], words[3]]))
-            };
-        }
+        self.for_each_run::<G>(|address, slot, length| {
+            let mut values = Vector::ZERO;
+            for index in 0..length {
+                values.set::<Part<G>>(index, sum.registers.get(slot + index));
+            }
+            // SAFETY: the run is this thread's own.
+            unsafe { arch::store::<Part<G>>(address, length, values) };
+        });
         arch::sync_warp();
         if arch::thread_rank().is_multiple_of(32) {
             arch::fence_device();
@@ -60,14 +72,12 @@ impl Mailbox<'_> {
             self.flag().store(0);
         }
         arch::sync_warp();
-        let per_vector = (16 / size_of::<G::C>()) as u32;
-        for index in 0..self.plan.sum_vectors {
+        self.for_each_run::<G>(|address, slot, length| {
             // SAFETY: the sender's thread of the same rank wrote it.
-            let values = unsafe { arch::load::<G::C>(self.vector(index), per_vector) };
-            for value in 0..per_vector {
-                let slot = index as u32 * per_vector + value;
-                sum.registers.set::<G::C>(slot, add(sum.registers.get(slot), values.get(value)));
+            let values = unsafe { arch::load::<Part<G>>(address, length) };
+            for index in 0..length {
+                sum.registers.set::<Part<G>>(slot + index, add(sum.registers.get(slot + index), values.get(index)));
             }
-        }
+        });
     }
 }

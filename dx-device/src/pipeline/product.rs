@@ -3,7 +3,7 @@
 use super::partial::Mailbox;
 use super::ring::Place;
 use super::stage::Audience;
-use super::{Consumers, Mapped, Output, Reader, Slot, Source, Stage, StageOf, Writer};
+use super::{Consumers, Leftover, Mapped, Output, Reader, Slot, Source, Stage, StageOf, Stored, Writer};
 use crate::{Accumulator, Form, Gemm, Strided, arch};
 use dx_core::{
     Descriptor, Element, MIN_DEPTH, Major, PRODUCER_THREADS, PipelinePlan, Schedule, SuggestedA, SuggestedB,
@@ -61,11 +61,21 @@ pub struct PipelineTile<'k, G> {
 crate::copyable!(['k, G] PipelineTile<'k, G>);
 
 impl<'k, G: Descriptor> PipelineTile<'k, G> {
-    /// Writes `sum` to this tile's place in `output`, converting it: see [`Consumers::store`].
+    /// Writes `sum` to this tile's place in `output`, as [`Consumers::store`] does. It is faster if the epilogue
+    /// returns the result.
     #[track_caller]
     #[inline]
-    pub fn store<T: Element, U: Element, O: Major + Form>(self, sum: &Accumulator<G, T>, output: Output<U, O>) {
-        self.consumers.store(sum, output.at(self.matrix).tile(self.row, self.col));
+    pub fn store<'o, T: Element, U: Element, O: Major + Form>(
+        self,
+        sum: &Accumulator<G, T>,
+        output: Output<'o, U, O>,
+    ) -> Stored<'o, G, U, O> {
+        Stored::start(
+            sum,
+            output.at(self.matrix).tile(self.row, self.col),
+            self.consumers.staging(),
+            Stored::<G, U, O>::HELD,
+        )
     }
 
     /// The threads that run the epilogue.
@@ -128,7 +138,7 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
     /// `sync_threads` or `copy`.
     #[track_caller]
     #[inline(always)]
-    pub fn run(self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>)) -> ! {
+    pub fn run<R: Leftover>(self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) -> ! {
         let _site = arch::enter();
         self.consumers.split(|| self.produce(), || self.consume(epilogue))
     }
@@ -182,13 +192,15 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
     }
 
     #[inline]
-    fn consume(&self, mut epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>)) {
+    fn consume<R: Leftover>(&self, mut epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) {
         let (schedule, block, mut reader) =
             (&self.raw.schedule, arch::block_index()[0], Reader::<StageOf<G>>::new(self.place));
         let mailbox = |block| Mailbox { scratch: self.raw.scratch, block, plan: Self::PLAN };
+        let mut leftover = None;
         for work in schedule.tour(block) {
             let mut sum = G::accumulator();
-            reader.add_products(work.to - work.from, &mut sum);
+            reader.add_products(work.to - work.from, &mut sum, || leftover.iter_mut().for_each(R::advance));
+            leftover = None;
             let tile = schedule.tile(block, work.group);
             if !tile.exists {
                 continue;
@@ -202,7 +214,7 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
                 mailbox(helper).add_to(&mut sum);
             }
             let [matrix, row, col] = [tile.matrix as usize, tile.row as usize, tile.col as usize];
-            epilogue(PipelineTile { matrix, row, col, consumers: self.consumers }, sum);
+            leftover = Some(epilogue(PipelineTile { matrix, row, col, consumers: self.consumers }, sum));
         }
     }
 }

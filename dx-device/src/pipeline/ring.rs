@@ -212,12 +212,17 @@ impl<S: Stage> Reader<'_, S> {
         S: Operands<G>,
     {
         let _site = arch::enter();
-        self.add_products(steps.min(u32::MAX as usize) as u32, sum.as_own());
+        self.add_products(steps.min(u32::MAX as usize) as u32, sum.as_own(), || {});
     }
 
-    /// The stages must be `StageOf<G>`.
+    /// The stages must be `StageOf<G>`. `meanwhile` runs once in each step.
     #[inline]
-    pub(super) fn add_products<G: Descriptor>(&mut self, steps: u32, sum: &mut Accumulator<G>) {
+    pub(super) fn add_products<G: Descriptor>(
+        &mut self,
+        steps: u32,
+        sum: &mut Accumulator<G>,
+        mut meanwhile: impl FnMut(),
+    ) {
         let place = self.0.place;
         let overlaps = const { gemm::Suggested::<G>::IS_ASYNC } && place.depth > 1;
         let (mut left, mut last) = (arch::opaque(steps), None);
@@ -237,6 +242,7 @@ impl<S: Stage> Reader<'_, S> {
                 gemm::Suggested::<G>::execute(a, b, sum);
                 release(empty, place.cluster_size);
             }
+            meanwhile();
             left -= 1;
         }
         if overlaps {

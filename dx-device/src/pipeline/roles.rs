@@ -1,7 +1,7 @@
 //! Splits a block into consumers and a producer, which rings connect.
 
 use super::ring::Place;
-use super::{OutputTile, Reader, Stage, Writer, output};
+use super::{OutputTile, Reader, Stage, Stored, Writer};
 use crate::arch::{self, Count, fail};
 use crate::window::InKernel;
 use crate::{Accumulator, Form, Sealed, SharedMemory, Slice};
@@ -239,11 +239,11 @@ impl<G: Descriptor> Consumers<'_, G> {
                 .panic();
             }
         };
-        if const { Self::ROLES.staging_bytes > 0 && output::can_stage::<H, U>() } {
-            let _site = arch::enter();
-            output::store_staged(sum, tile, self.staging);
-        } else {
-            sum.store(tile.output.view().tile(tile.index[0], tile.index[1]));
-        }
+        Stored::start(sum, tile, self.staging(), 0);
+    }
+
+    #[inline]
+    pub(super) fn staging(self) -> Option<u32> {
+        (Self::ROLES.staging_bytes > 0).then_some(self.staging)
     }
 }
