@@ -1,12 +1,12 @@
 //! One whole product, by dx and by each of cuBLASLt's algorithms.
 
 use crate::cublas::{Cublas, Epilogue, Problem};
-use crate::data::{random_buffer, sample};
-use crate::race::race;
+use crate::data::{random_buffer, sample, spoil};
+use crate::race::{heat, race};
 use crate::report::{Report, Score, best};
 use anyhow::Result;
 use dx::prelude::*;
-use dx_support::{Reference, poison, product, relative_error, widen};
+use dx_support::{Reference, product, relative_error, widen};
 
 pub type Dense<T> = Matrix<Buffer<T>>;
 
@@ -74,22 +74,24 @@ impl<T: Element, U: Element> Duel<T, U> {
     ) -> Result<Vec<Score>> {
         let Self { problem, a, b, c } = self;
         let (matmul, [m, n, k], device) = (cublas.matmul(problem)?, problem.size, &a.device().clone());
-        let algorithms = matmul.algorithms()?;
+        let (algorithms, addresses) = (matmul.algorithms()?, [a.raw_address(), b.raw_address(), c.raw_address()]);
+        // SAFETY: the matrices are those of the problem.
+        let theirs = |index: usize| unsafe { matmul.enqueue(&algorithms[index], addresses) };
+        let finalists = heat(device, algorithms.len(), theirs)?;
         let mut enqueue = |index: usize, c: &mut Dense<U>| match index.checked_sub(count) {
-            // SAFETY: the matrices are those of the problem.
-            Some(index) => unsafe {
-                matmul.enqueue(&algorithms[index], [a.raw_address(), b.raw_address(), c.raw_address()])
-            },
+            Some(index) => theirs(finalists[index]),
             None => Ok(ours(index, a, b, c)?),
         };
         let (operations, mut scores) = ((2 * T::TYPE.parts().pow(2) * m * n * k) as f64, Vec::new());
         for (index, seconds) in
-            race(device, count + algorithms.len(), |index| enqueue(index, c))?.into_iter().enumerate()
+            race(device, count + finalists.len(), |index| enqueue(index, c))?.into_iter().enumerate()
         {
-            sample(m).iter().try_for_each(|row| c.write(row * n, &vec![poison(); n]))?;
+            sample(m).iter().try_for_each(|row| spoil(c.view_mut().into_memory(), row * n, n))?;
             enqueue(index, c)?;
             let error = relative_error(&crossings(c, &sample(m), &sample(n))?, expected);
-            let variant = index.checked_sub(count).map_or("dx".into(), |index| format!("cuBLASLt algorithm {index}"));
+            let variant = index
+                .checked_sub(count)
+                .map_or("dx".into(), |index| format!("cuBLASLt algorithm {}", finalists[index]));
             scores.push(Score { variant, rate: 1e-12 * operations / seconds, error });
         }
         Ok(scores)

@@ -3,6 +3,7 @@
 mod block;
 mod cublas;
 mod data;
+mod duel;
 mod kernels;
 mod peer;
 mod race;
@@ -25,6 +26,12 @@ enum Suite {
     Batched,
     /// The example, against cuBLASLt
     TwoStage,
+    /// dx-blas in bf16 on many shapes, against cuBLASLt
+    Gemm,
+    /// dx-blas in the other precisions, against cuBLASLt
+    GemmTypes,
+    /// dx-blas on shapes that suit its tiles less, against cuBLASLt
+    GemmOther,
 }
 
 /// Measures dx beside its peers on an H100. A ratio above 1 means that dx is ahead.
@@ -63,6 +70,9 @@ fn main() -> Result<()> {
             Suite::TileSm80 => block::tile(&device, &mut report, 80)?,
             Suite::Batched => block::batched(&device, &mut report)?,
             Suite::TwoStage => whole::example(&device, &mut report)?,
+            Suite::Gemm => whole::shapes(&device, &mut report, whole::SHAPES)?,
+            Suite::GemmTypes => whole::types(&device, &mut report)?,
+            Suite::GemmOther => whole::shapes(&device, &mut report, whole::OTHER_SHAPES)?,
         }
     }
     report.finish()

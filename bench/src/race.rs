@@ -5,7 +5,11 @@ use cudarc::driver::sys;
 use dx::Device;
 use std::ptr::null_mut;
 
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 24;
+
+/// Of a peer's many variants, those that are fastest in a heat of a few rounds go on.
+const HEAT_ROUNDS: usize = 4;
+const FINALISTS: usize = 3;
 
 /// Each turn is about this long, in seconds, so that the cost of starting it does not count.
 const TURN: f64 = 4e-3;
@@ -56,8 +60,26 @@ impl Drop for Recording {
     }
 }
 
-/// The median seconds that each of `count` contenders takes. `enqueue(index)` starts one run of one.
-pub fn race(device: &Device, count: usize, mut enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<f64>> {
+/// The seconds that each of `count` contenders takes. `enqueue(index)` starts one run of one.
+pub fn race(device: &Device, count: usize, enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<f64>> {
+    run(device, count, ROUNDS, enqueue)
+}
+
+/// The fastest few of `count`.
+pub fn heat(device: &Device, count: usize, enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<usize>> {
+    let (seconds, mut order) = (run(device, count, HEAT_ROUNDS, enqueue)?, Vec::from_iter(0..count));
+    order.sort_by(|&left, &right| seconds[left].total_cmp(&seconds[right]));
+    Ok(order.into_iter().take(FINALISTS).collect())
+}
+
+/// At the power limit times fall into clusters, between which a median would jump.
+fn mean_of_middle_half(times: &mut [f64]) -> f64 {
+    times.sort_by(f64::total_cmp);
+    let middle = &times[times.len() / 4..times.len() - times.len() / 4];
+    middle.iter().sum::<f64>() / middle.len() as f64
+}
+
+fn run(device: &Device, count: usize, rounds: usize, mut enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<f64>> {
     let mut recordings = Vec::new();
     for index in 0..count {
         // The first run loads the kernel.
@@ -67,12 +89,12 @@ pub fn race(device: &Device, count: usize, mut enqueue: impl FnMut(usize) -> Res
     }
     let (mut times, mut order, mut random) =
         (vec![Vec::new(); count], Vec::from_iter(0..count), fastrand::Rng::with_seed(0));
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         // A hungry kernel lowers the clock for the next, so none always follows the same one.
         random.shuffle(&mut order);
         for &index in &order {
             times[index].push(recordings[index].seconds(device, || enqueue(index))?);
         }
     }
-    Ok(times.iter_mut().map(|times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1).collect())
+    Ok(times.iter_mut().map(|times| mean_of_middle_half(times)).collect())
 }

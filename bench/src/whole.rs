@@ -1,13 +1,45 @@
 //! Products of whole matrices, against cuBLASLt's best algorithm.
 
 use crate::cublas::Cublas;
-use crate::data::{random_buffer, read, sample, spoil};
-use crate::race::race;
-use crate::report::{Report, Score, best};
+use crate::duel::{Duel, TN};
+use crate::report::Report;
 use ::two_stage::kernels::{Product, two_stage};
 use anyhow::Result;
+use dx::Order::{ColMajor, RowMajor};
 use dx::prelude::*;
-use dx_support::{product, relative_error};
+use dx_blas::{Accumulation, Input};
+
+/// M, N and K, and the orders of A and B.
+type Shape = ([usize; 3], [Order; 2]);
+
+pub const SHAPES: &[Shape] = &[
+    ([1024; 3], TN),
+    ([2048; 3], TN),
+    ([4096; 3], TN),
+    ([4096; 3], [RowMajor, RowMajor]),
+    ([4096; 3], [ColMajor, ColMajor]),
+    ([4096; 3], [ColMajor, RowMajor]),
+    ([8192; 3], TN),
+    ([8192, 8192, 1024], TN),
+    ([4096, 14336, 4096], TN),
+    ([256, 8192, 8192], TN),
+    ([16, 8192, 8192], TN),
+    ([4000, 4040, 4104], TN),
+];
+
+pub const OTHER_SHAPES: &[Shape] = &[
+    ([512; 3], TN),
+    ([1536; 3], TN),
+    ([2560; 3], TN),
+    ([3072; 3], TN),
+    ([5120; 3], [RowMajor, RowMajor]),
+    ([3001; 3], TN),
+    ([8192, 16, 8192], TN),
+    ([128, 4096, 4096], TN),
+    ([1024, 4096, 14336], TN),
+    ([256, 256, 16384], TN),
+    ([16384, 1024, 256], TN),
+];
 
 pub fn example(device: &Device, report: &mut Report) -> Result<()> {
     let size @ [m, n, k] = [4096; 3];
@@ -15,38 +47,56 @@ pub fn example(device: &Device, report: &mut Report) -> Result<()> {
     if !report.wants(&case) {
         return Ok(());
     }
-    let a = Matrix::new(random_buffer::<f16>(device, m * k, 1)?, Layout::row_major(m, k))?;
-    let b = Matrix::new(random_buffer::<f16>(device, k * n, 2)?, Layout::col_major(k, n))?;
-    let mut c = device.zeros::<f16>(m * n)?;
-    let (cublas, launcher) = (Cublas::load(device)?, two_stage::on(device)?);
-    let matmul = cublas.matmul(size, dx::Scalar::F16, dx::Scalar::F16)?;
-    let algorithms = matmul.algorithms()?;
+    let (mut duel, launcher) = (Duel::<f16, f16>::new(device, size, TN)?, two_stage::on(device)?);
+    let grid = (m.div_ceil(Product::<90>::M), n.div_ceil(Product::<90>::N));
+    duel.report((&Cublas::load(device)?, report), (&case, &duel.expected()?, 1e-3), |a, b, c| {
+        launcher.enqueue(grid, (a, b, c))
+    })
+}
 
-    let enqueue = |index: usize, c: &mut Buffer<f16>| match algorithms.get(index) {
-        // SAFETY: the buffers hold the matrices.
-        Some(algorithm) => unsafe { matmul.enqueue(algorithm, [a.memory(), b.memory(), c].map(Buffer::raw_address)) },
-        None => {
-            let grid = (m.div_ceil(Product::<90>::M), n.div_ceil(Product::<90>::N));
-            Ok(launcher.enqueue(grid, (&a, &b, &mut Matrix::new(c, Layout::row_major(m, n))?))?)
-        }
-    };
-    let (rows, all_of_b) = (sample(m), read(b.memory(), 0, b.layout())?);
-    let expected = |row| Ok(product(&read(a.memory(), row * k, Layout::row_major(1, k))?, &all_of_b));
-    let expected = rows.iter().map(expected).collect::<Result<Vec<_>>>()?;
+struct Suite<'a> {
+    device: &'a Device,
+    cublas: Cublas,
+    report: &'a mut Report,
+}
 
-    let mut scores = Vec::new();
-    for (index, seconds) in race(device, algorithms.len() + 1, |index| enqueue(index, &mut c))?.into_iter().enumerate()
-    {
-        spoil(&mut c, 0, m * n)?;
-        enqueue(index, &mut c)?;
-        let mut error = 0.0_f64;
-        for (row, expected) in rows.iter().zip(&expected) {
-            error = error.max(relative_error(&read(&c, row * n, Layout::row_major(1, n))?, expected));
+impl Suite<'_> {
+    fn case<T: Input>(
+        &mut self,
+        name: &str,
+        (size, orders): Shape,
+        accumulation: Accumulation,
+        tolerance: f64,
+    ) -> Result<()> {
+        let ([m, n, k], [of_a, of_b]) = (size, orders.map(|order| if order == RowMajor { "row" } else { "col" }));
+        let case = format!("{name} {m}x{n}x{k} {of_a}-{of_b}");
+        if !self.report.wants(&case) {
+            return Ok(());
         }
-        let variant = if index < algorithms.len() { format!("cuBLASLt algorithm {index}") } else { "dx".into() };
-        scores.push(Score { variant, rate: 2e-12 * (m * n * k) as f64 / seconds, error });
-        report.check(&case, &scores[index], 1e-3)?;
+        let mut duel = Duel::<T, T::Output>::new(self.device, size, orders)?;
+        duel.problem.fast_accumulation = accumulation == Accumulation::Fast;
+        duel.report((&self.cublas, self.report), (&case, &duel.expected()?, tolerance), |a, b, c| {
+            dx_blas::gemm_with(accumulation, convert(1), a, b, convert(0), c)
+        })
     }
-    let (theirs, ours) = scores.split_at(algorithms.len());
-    report.add(&case, "TFLOP/s", &ours[0], &format!("cuBLASLt {}", cublas.version()?), best(theirs)?.rate)
+}
+
+pub fn shapes(device: &Device, report: &mut Report, shapes: &[Shape]) -> Result<()> {
+    let mut suite = Suite { device, cublas: Cublas::load(device)?, report };
+    // cuBLASLt may add partial sums in bf16.
+    shapes.iter().try_for_each(|&shape| suite.case::<bf16>("bf16", shape, Accumulation::Full, 1e-2))
+}
+
+pub fn types(device: &Device, report: &mut Report) -> Result<()> {
+    let (mut suite, shape, full) =
+        (Suite { device, cublas: Cublas::load(device)?, report }, ([4096; 3], TN), Accumulation::Full);
+    suite.case::<f16>("f16", shape, full, 1e-3)?;
+    suite.case::<e4m3>("e4m3 fast", shape, Accumulation::Fast, 0.1)?;
+    suite.case::<e4m3>("e4m3", shape, full, 4e-3)?;
+    suite.case::<i8>("i8", shape, full, 0.0)?;
+    suite.case::<tf32>("tf32", shape, full, 1e-4)?;
+    suite.case::<f32>("f32", shape, full, 1e-5)?;
+    suite.case::<f64>("f64", shape, full, 1e-13)?;
+    suite.case::<Complex<f32>>("c32", shape, full, 1e-5)?;
+    suite.case::<Complex<f64>>("c64", shape, full, 1e-13)
 }

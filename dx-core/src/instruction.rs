@@ -73,14 +73,16 @@ pub struct Opcode {
     /// A and B may each be any of these.
     inputs: &'static [Scalar],
     sum: Scalar,
+    /// Whether it serves only where A and B are both complex, with a part in each chunk.
+    for_complex: bool,
 }
 
 const fn mma(since: u32, m: usize, k: usize, inputs: &'static [Scalar], sum: Scalar) -> Opcode {
-    Opcode { unit: Unit::MmaSync, since, m, k, inputs, sum }
+    Opcode { unit: Unit::MmaSync, since, m, k, inputs, sum, for_complex: false }
 }
 
 const fn wgmma(k: usize, inputs: &'static [Scalar], sum: Scalar) -> Opcode {
-    Opcode { unit: Unit::Wgmma, since: 90, m: 64, k, inputs, sum }
+    Opcode { unit: Unit::Wgmma, since: 90, m: 64, k, inputs, sum, for_complex: false }
 }
 
 impl Opcode {
@@ -99,6 +101,7 @@ impl Opcode {
         mma(80, 16, 16, &[BF16], F32),
         mma(80, 16, 8, &[TF32], F32),
         mma(80, 16, 32, &[I8, U8], I32),
+        Opcode { for_complex: true, ..mma(90, 16, 8, &[F64], F64) },
         mma(90, 16, 4, &[F64], F64),
         mma(80, 8, 4, &[F64], F64),
         mma(75, 16, 8, &[F16], F32),
@@ -127,7 +130,11 @@ impl Opcode {
         let mut index = 0;
         while index < Self::TABLE.len() {
             let row = &Self::TABLE[index];
-            if row.unit as u8 == unit as u8 && row.since <= sm && row.sum.is(c.scalar) {
+            if row.unit as u8 == unit as u8
+                && row.since <= sm
+                && row.sum.is(c.scalar)
+                && (!row.for_complex || (a.complex && b.complex))
+            {
                 if let Some(instruction) = row.with_inputs(a.scalar, b.scalar) {
                     return Some(instruction);
                 }

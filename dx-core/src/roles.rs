@@ -30,7 +30,7 @@ pub struct RolePlan {
     /// For all consumers. Zero where they store straight from registers.
     pub staging_bytes: usize,
     /// Whether the consumers read by wgmma.
-    pub needs_proxy_fence: bool,
+    pub uses_wgmma: bool,
 }
 
 /// What the host needs to know of a pipeline's description.
@@ -66,11 +66,11 @@ impl PipelinePlan {
         self.slot_bytes[0] + self.slot_bytes[1]
     }
 
-    /// The user's own bytes, and then the pipeline's.
+    /// The user's own bytes, and then the pipeline's, with barriers for one stage more.
     pub const fn storage(&self, own_bytes: usize, depth: usize) -> SharedStorageCalc {
         self.roles.add_to(
             make_shared_storage_calc().add_bytes(1, own_bytes),
-            depth,
+            depth + 1,
             depth.saturating_mul(self.stage_bytes()),
         )
     }
@@ -130,14 +130,7 @@ impl Plan {
         let staging_bytes = if is_staged { 2 * STAGING_BYTES * consumers / WARP_SIZE } else { 0 };
         let narrow_sum = if self.promotes(&self.instruction()) { self.instruction().shape[1] / 2 } else { 0 };
         let spare_registers = (limit - self.registers()).saturating_sub(narrow_sum);
-        Ok(RolePlan {
-            consumers,
-            block,
-            registers,
-            spare_registers,
-            staging_bytes,
-            needs_proxy_fence: self.wgmma.is_some(),
-        })
+        Ok(RolePlan { consumers, block, registers, spare_registers, staging_bytes, uses_wgmma: self.wgmma.is_some() })
     }
 
     pub const fn pipeline(&self) -> Result<PipelinePlan, Refusal> {

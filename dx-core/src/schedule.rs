@@ -194,16 +194,14 @@ impl Schedule {
         })
     }
 
-    /// The blocks that have the steps before `work`. All have lower numbers, so they have started.
+    /// How many workers have the steps before `work`. They are the next lower ones, so they have started.
     #[inline]
-    pub fn helpers(&self, mut block: u32, work: Work) -> impl Iterator<Item = u32> {
-        core::iter::from_fn(move || {
-            let has_more = work.from > 0 && self.share(self.worker(block)) > (work.group - self.whole) * self.steps();
-            has_more.then(|| {
-                block -= self.cluster_size();
-                block
-            })
-        })
+    pub fn helpers(&self, block: u32, work: Work) -> u32 {
+        let (worker, mut count) = (self.worker(block), 0);
+        while work.from > 0 && self.share(worker - count) > (work.group - self.whole) * self.steps() {
+            count += 1;
+        }
+        count
     }
 
     /// Groups go down a band, column by column, and the next band runs the other way.

@@ -1,9 +1,10 @@
 //! Checks what the types of a kernel's parameters promise, and gathers what its launch needs.
 
+use crate::buffer::require_len;
 use crate::launch::Loaded;
 use crate::matrix::Located;
 use crate::tensor_map::Placement;
-use crate::{Buffer, Device, Error, Memory, Result};
+use crate::{Buffer, Device, Error, Result};
 use dx_core::{Dim3, Element, SCRATCH_FLAG_BYTES};
 use dx_device::{BatchView, Form, GlobalView, Mapped, VectorView};
 use dx_emulator::{Region, TensorMap};
@@ -42,7 +43,9 @@ impl Binder<'_> {
     }
 
     /// Lets the kernel use the matrices.
-    pub(crate) fn admit(&mut self, Located { device, placement }: &Located, writable: bool) -> Result<()> {
+    pub(crate) fn admit(&mut self, Located { device, placement, room }: &Located, writable: bool) -> Result<()> {
+        // Through a mutable borrow, another buffer may have taken the place of the one that was checked.
+        require_len(*room, placement.reach() as u128)?;
         let Placement { address, element_bytes, shape, strides, between, .. } = *placement;
         let [down, across] = [0, 1].map(|axis| if shape[axis] > 1 { strides[axis] } else { 0 });
         let addresses = address..address + (placement.reach() * element_bytes) as u64;
@@ -121,7 +124,7 @@ impl Binder<'_> {
         let (address, element_bytes) = (buffer.raw_address(), size_of::<T>());
         let addresses = address..address + (buffer.len() * element_bytes) as u64;
         self.add_region(
-            buffer.span().device,
+            &buffer.device,
             Region { name: self.names[0], addresses, writable, element_bytes, strides: None },
         )
     }

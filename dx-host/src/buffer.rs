@@ -11,9 +11,10 @@ const ALIGNMENT: usize = 256;
 /// Elements on a device, aligned to 256 bytes.
 #[derive(Debug)]
 pub struct Buffer<T> {
-    device: Device,
+    pub(crate) device: Device,
     allocation: u64,
     len: usize,
+    is_pooled: bool,
     element: PhantomData<T>,
 }
 
@@ -28,14 +29,29 @@ impl Device {
     /// # Errors
     /// If the device has no room.
     pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.allocate(len, false)
+    }
+
+    /// A buffer of `len` elements with any values, for work between kernels: neither making it nor dropping it waits
+    /// for the GPU, which keeps up to 1 GiB of such memory for the next.
+    ///
+    /// # Errors
+    /// If the device has no room.
+    pub fn temporary<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.allocate(len, self.gpu.is_some_and(|gpu| gpu.has_pool()))
+    }
+
+    fn allocate<T: Element>(&self, len: usize, is_pooled: bool) -> Result<Buffer<T>> {
         let allocation = match (self.gpu, host_layout::<T>(len)) {
             (_, None) => None,
-            (Some(gpu), _) => gpu.allocate((len * size_of::<T>()).max(1))?,
+            (Some(gpu), _) => gpu.allocate((len * size_of::<T>()).max(1), is_pooled)?,
             // SAFETY: the size is not zero.
             (None, Some(layout)) => Some(unsafe { alloc::alloc_zeroed(layout) }.expose_provenance() as u64),
         };
         match allocation {
-            Some(allocation @ 1..) => Ok(Buffer { device: self.clone(), allocation, len, element: PhantomData }),
+            Some(allocation @ 1..) => {
+                Ok(Buffer { device: self.clone(), allocation, len, is_pooled, element: PhantomData })
+            }
             _ => Err(Error::OutOfMemory { device: self.to_string(), len, element_size: size_of::<T>() }),
         }
     }
@@ -120,10 +136,10 @@ pub(crate) fn require_len(len: usize, needed: u128) -> Result<()> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        // SAFETY: `zeros` made the allocation in the same way.
+        // SAFETY: `allocate` made the allocation in the same way.
         unsafe {
             match (self.device.gpu, host_layout::<T>(self.len)) {
-                (Some(gpu), _) => gpu.free(self.allocation),
+                (Some(gpu), _) => gpu.free(self.allocation, self.is_pooled),
                 (None, Some(layout)) => {
                     alloc::dealloc(std::ptr::with_exposed_provenance_mut(self.allocation as usize), layout)
                 }
@@ -133,48 +149,60 @@ impl<T> Drop for Buffer<T> {
     }
 }
 
-/// Where some memory lies.
-pub struct Span<'a> {
-    pub device: &'a Device,
-    pub address: u64,
-    pub len: usize,
-}
+/// Keeps other crates from implementing the traits.
+pub trait Sealed {}
 
 /// Device memory that kernels may read: a [`Buffer`], or a reference to one.
-pub trait Memory {
+pub trait Memory: Sealed {
     /// What it holds.
     type Element: Element;
-    /// No other crate can name the result, which seals the trait.
+
     #[doc(hidden)]
-    fn span(&self) -> Span<'_>;
+    fn buffer(&self) -> &Buffer<Self::Element>;
 }
 
 /// Device memory that kernels may write: a [`Buffer`], or a mutable reference to one.
-pub trait MemoryMut: Memory {}
+pub trait MemoryMut: Memory {
+    #[doc(hidden)]
+    fn buffer_mut(&mut self) -> &mut Buffer<Self::Element>;
+}
+
+impl<T> Sealed for Buffer<T> {}
+impl<M: Sealed> Sealed for &M {}
+impl<M: Sealed> Sealed for &mut M {}
 
 impl<T: Element> Memory for Buffer<T> {
     type Element = T;
 
-    fn span(&self) -> Span<'_> {
-        Span { device: &self.device, address: self.raw_address(), len: self.len }
+    fn buffer(&self) -> &Self {
+        self
     }
 }
 
 impl<M: Memory> Memory for &M {
     type Element = M::Element;
 
-    fn span(&self) -> Span<'_> {
-        M::span(self)
+    fn buffer(&self) -> &Buffer<M::Element> {
+        M::buffer(self)
     }
 }
 
 impl<M: Memory> Memory for &mut M {
     type Element = M::Element;
 
-    fn span(&self) -> Span<'_> {
-        M::span(self)
+    fn buffer(&self) -> &Buffer<M::Element> {
+        M::buffer(self)
     }
 }
 
-impl<T: Element> MemoryMut for Buffer<T> {}
-impl<M: MemoryMut> MemoryMut for &mut M {}
+impl<T: Element> MemoryMut for Buffer<T> {
+    fn buffer_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
+impl<M: MemoryMut> MemoryMut for &mut M {
+    fn buffer_mut(&mut self) -> &mut Buffer<M::Element> {
+        M::buffer_mut(self)
+    }
+}

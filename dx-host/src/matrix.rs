@@ -30,7 +30,7 @@ impl<M: Memory> Matrix<M> {
     /// Those of [`Self::new`].
     pub fn starting_at(memory: M, start: usize, layout: Layout) -> Result<Self> {
         let strides = layout.strides().ok_or(Error::NotStrided { rows: layout.rows(), cols: layout.cols() })?;
-        require_len(memory.span().len, start as u128 + layout.cosize() as u128)?;
+        require_len(memory.buffer().len(), start as u128 + layout.cosize() as u128)?;
         Ok(Self { memory, start, strides, layout })
     }
 
@@ -49,14 +49,9 @@ impl<M: Memory> Matrix<M> {
         self.layout
     }
 
-    /// The same matrix, on a borrow of the memory.
-    pub fn view(&self) -> Matrix<&M> {
-        Matrix { memory: &self.memory, start: self.start, strides: self.strides, layout: self.layout }
-    }
-
-    /// The same matrix, on a mutable borrow of the memory.
-    pub fn view_mut(&mut self) -> Matrix<&mut M> {
-        Matrix { memory: &mut self.memory, start: self.start, strides: self.strides, layout: self.layout }
+    /// The same matrix, on a borrow of the buffer.
+    pub fn view(&self) -> Matrix<&Buffer<M::Element>> {
+        Matrix { memory: self.memory.buffer(), start: self.start, strides: self.strides, layout: self.layout }
     }
 
     /// The same elements, with rows and columns exchanged.
@@ -67,12 +62,12 @@ impl<M: Memory> Matrix<M> {
 
     /// The device that it lies on.
     pub fn device(&self) -> &Device {
-        self.memory.span().device
+        &self.memory.buffer().device
     }
 
     /// The address of its first element, for other libraries.
     pub fn raw_address(&self) -> u64 {
-        self.memory.span().address + (self.start * size_of::<M::Element>()) as u64
+        self.memory.buffer().raw_address() + (self.start * size_of::<M::Element>()) as u64
     }
 
     /// The memory under it.
@@ -86,13 +81,10 @@ impl<M: Memory> Matrix<M> {
     }
 }
 
-impl<T: Element> Matrix<Buffer<T>> {
-    /// [`Buffer::write`] on the memory under it.
-    ///
-    /// # Errors
-    /// Those of that.
-    pub fn write(&mut self, start: usize, values: &[T]) -> Result<()> {
-        self.memory.write(start, values)
+impl<M: MemoryMut> Matrix<M> {
+    /// The same matrix, on a mutable borrow of the buffer.
+    pub fn view_mut(&mut self) -> Matrix<&mut Buffer<M::Element>> {
+        Matrix { memory: self.memory.buffer_mut(), start: self.start, strides: self.strides, layout: self.layout }
     }
 }
 
@@ -120,7 +112,7 @@ impl<M: Memory> Batch<M> {
     pub fn strided(memory: M, layout: Layout, len: usize, stride: usize) -> Result<Self> {
         let strides = layout.strides().ok_or(Error::NotStrided { rows: layout.rows(), cols: layout.cols() })?;
         let batch = Self { first: Matrix { memory, start: 0, strides, layout }, len, stride };
-        require_len(batch.memory().span().len, batch.cosize()).map(|()| batch)
+        require_len(batch.memory().buffer().len(), batch.cosize()).map(|()| batch)
     }
 
     fn cosize(&self) -> u128 {
@@ -158,6 +150,8 @@ impl<M: Memory> Batch<M> {
 pub struct Located<'a> {
     pub(crate) device: &'a Device,
     pub(crate) placement: Placement,
+    /// The elements from the first to the end of the buffer.
+    pub(crate) room: usize,
 }
 
 /// A [`Matrix`] or a [`Batch`].
@@ -180,6 +174,7 @@ impl<M: Memory> Matrices for Matrix<M> {
         let (address, element_bytes, shape) = (self.raw_address(), size_of::<M::Element>(), [self.rows(), self.cols()]);
         Located {
             device: self.device(),
+            room: self.memory.buffer().len().saturating_sub(self.start),
             placement: Placement { address, element_bytes, shape, strides: self.strides, len: 1, between: 0 },
         }
     }

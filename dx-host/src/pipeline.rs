@@ -104,26 +104,22 @@ impl<'a> Choices<'a> {
             let (own_bytes, limit) = (kernel.own_shared(), kernel.device.shared_limit());
             return Err(Error::PipelineTooDeep { kernel: kernel.name, depth: self.depth, own_bytes, bytes, limit });
         }
-        let clusters = match &self.cluster {
-            Some(cluster) => std::slice::from_ref(cluster),
-            None => &CLUSTERS[..if self.plan.roles.needs_proxy_fence { 3 } else { 1 }],
-        };
-        let mut fewest: Option<(usize, Workload, usize)> = None;
-        let is_worth_trying = |[down, across]: &&[usize; 2]| {
-            clusters.len() == 1
-                || (self.allows([*down, *across]) && *down <= tiles[0].max(1) && *across <= tiles[1].max(1))
-        };
-        for &cluster in clusters.iter().filter(is_worth_trying) {
+        let option = |cluster: [usize; 2]| {
             let workers = kernel.resident_clusters(cluster[0] * cluster[1], bytes)?;
             let load = Workload { tiles, matrices, steps, cluster, workers };
-            let (cycles, sharers) = balance::best_sharers(self.plan, &load, self.k_parts);
-            if fewest.is_none_or(|(fewest, ..)| cycles < fewest) {
-                fewest = Some((cycles, load, sharers));
+            Result::Ok((balance::estimate(self.plan, &load, self.k_parts), load))
+        };
+        let mut best = option(self.cluster.unwrap_or([1, 1]))?;
+        if self.cluster.is_none() && balance::may_gain_from_cluster(self.plan, best.0.0) {
+            for pair in [[2, 1], [1, 2]]
+                .into_iter()
+                .filter(|&pair| self.allows(pair) && pair[0] <= tiles[0] && pair[1] <= tiles[1])
+            {
+                best = std::cmp::min_by_key(best, option(pair)?, |((cycles, _), _)| *cycles);
             }
         }
-        if let Some((_, load, sharers)) = fewest {
-            self.schedule = Schedule::new(&load, sharers, [self.plan.size[0], self.plan.size[1]]);
-        }
+        let ((_, sharers), load) = best;
+        self.schedule = Schedule::new(&load, sharers, [self.plan.size[0], self.plan.size[1]]);
         Ok(self)
     }
 }

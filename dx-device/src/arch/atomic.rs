@@ -84,3 +84,35 @@ pub unsafe fn atomic(address: Address, scalar: Scalar, op: AtomicOp, operand: u6
         })
     }
 }
+
+/// Reads a flag in global memory, and orders later accesses after it. A fence would also wait for earlier stores.
+#[inline(always)]
+pub unsafe fn acquire_flag(address: u64) -> u32 {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        let value;
+        asm!("ld.acquire.gpu.global.u32 {}, [{}];", out(reg32) value, in(reg64) address, options(nostack));
+        value
+    }
+    #[cfg(not(target_os = "cuda"))]
+    {
+        let value = unsafe { atomic(Address::Global(address), Scalar::U32, AtomicOp::Load, 0) } as u32;
+        if value != 0 {
+            super::fence_device();
+        }
+        value
+    }
+}
+
+/// Writes a flag in global memory, with no wait for what it was.
+#[inline(always)]
+pub unsafe fn set_flag(address: u64, value: u32) {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        asm!("st.relaxed.gpu.global.u32 [{}], {};", in(reg64) address, in(reg32) value, options(nostack));
+    }
+    #[cfg(not(target_os = "cuda"))]
+    unsafe {
+        atomic(Address::Global(address), Scalar::U32, AtomicOp::Store, value.into());
+    }
+}

@@ -34,6 +34,19 @@ pub unsafe fn mbarrier_arrive(barrier: u32) {
     emulator::arrive_at_mbarrier(barrier, None, 0);
 }
 
+/// [`mbarrier_arrive`] under a predicate.
+#[inline(always)]
+pub unsafe fn mbarrier_arrive_if(barrier: u32, arrives: bool) {
+    #[cfg(target_os = "cuda")]
+    unsafe {
+        asm!("{{ .reg .pred p; setp.ne.u32 p, {1}, 0; @p mbarrier.arrive.shared.b64 _, [{0}]; }}", in(reg32) barrier, in(reg32) u32::from(arrives), options(nostack));
+    }
+    #[cfg(not(target_os = "cuda"))]
+    if arrives {
+        emulator::arrive_at_mbarrier(barrier, None, 0);
+    }
+}
+
 /// Arrives, and makes the phase wait for `bytes` from the copy engine too.
 #[inline(always)]
 pub unsafe fn mbarrier_arrive_expecting(barrier: u32, bytes: u32) {
@@ -53,7 +66,7 @@ pub unsafe fn mbarrier_arrive_in(barrier: u32, member: u32, arrives: bool) {
     unsafe {
         if target_sm() >= 90 {
             asm!(
-                "{{ .reg .pred p; .reg .b32 there; setp.ne.u32 p, {2}, 0; @p mapa.shared::cluster.u32 there, {0}, {1};",
+                "{{ .reg .pred p; .reg .b32 there; setp.ne.u32 p, {2}, 0; mapa.shared::cluster.u32 there, {0}, {1};",
                 "@p mbarrier.arrive.shared::cluster.b64 _, [there]; }}",
                 in(reg32) barrier, in(reg32) member, in(reg32) u32::from(arrives), options(nostack)
             );

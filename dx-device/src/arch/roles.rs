@@ -10,7 +10,7 @@ use super::{asm, target_sm};
 unsafe extern "unadjusted" {
     #[link_name = "llvm.nvvm.barrier.cta.sync.aligned.count"]
     fn barrier_of_some(id: u32, threads: u32);
-    #[link_name = "llvm.nvvm.barrier.cluster.arrive"]
+    #[link_name = "llvm.nvvm.barrier.cluster.arrive.relaxed"]
     fn cluster_arrive();
     #[link_name = "llvm.nvvm.barrier.cluster.wait"]
     fn cluster_wait();
@@ -43,6 +43,7 @@ pub fn sync_first(threads: u32) {
     emulator::barrier(Group::First(threads as usize));
 }
 
+/// It orders only what [`fence_mbarrier_init`](super::fence_mbarrier_init) has released, as more costs a microsecond.
 #[inline(always)]
 pub fn sync_cluster() {
     #[cfg(target_os = "cuda")]

@@ -17,14 +17,14 @@ fn map_address(map: u32) -> u64 {
     first + u64::from(map * 128)
 }
 
+/// A hint. The map may be one that the launch left empty.
 #[inline(always)]
-pub unsafe fn prefetch_tensor_map(map: u32) {
+#[cfg_attr(not(target_os = "cuda"), allow(unused_variables))]
+pub fn prefetch_tensor_map(map: u32) {
     #[cfg(target_os = "cuda")]
     unsafe {
         asm!("prefetch.tensormap [{}];", in(reg64) map_address(map), options(nostack));
     }
-    #[cfg(not(target_os = "cuda"))]
-    twin::map(map);
 }
 
 /// Starts to load the box at `at`, and counts its bytes off `barrier`. With `members`, a bit for each block of the

@@ -236,27 +236,30 @@ impl<S: Schedule> Mma<S> {
             for value in 0..4 {
                 block.set::<u64>(value, sum.get(place(value)));
             }
-            Self::issue(&mut block, [re0, im0, re1, im1], [b[0][0], b[1][0]], length);
             // ptxas would make a mere copy again for every instruction, so it must not see that this is one.
             let flipped = |bits: u64, sign: u32| {
                 bits ^ (u64::from(arch::hidden_zero() | sign << 31) << 32 | u64::from(arch::hidden_zero()))
             };
             let times_i = [flipped(im0, 1), flipped(re0, 0), flipped(im1, 1), flipped(re1, 0)];
-            Self::issue(&mut block, times_i, [b[0][1], b[1][1]], length);
+            if const { Self::INSTRUCTION.shape[2] == 8 } {
+                Self::issue(&mut block, [re0, im0, times_i[0], times_i[1]], b[0], 8);
+                if length > 4 {
+                    Self::issue(&mut block, [re1, im1, times_i[2], times_i[3]], b[1], 8);
+                }
+            } else {
+                Self::issue(&mut block, [re0, im0, re1, im1], [b[0][0], b[1][0]], length);
+                Self::issue(&mut block, times_i, [b[0][1], b[1][1]], length);
+            }
             for value in 0..4 {
                 sum.set::<u64>(place(value), block.get(value));
             }
         }
     }
 
-    /// The parts of complex numbers reach tensor cores as f64, or as pairs of f16.
+    /// But for f64, the parts of complex numbers reach tensor cores as pairs of f16.
     #[inline]
     fn negated_if(negated: bool, bits: u64) -> u64 {
-        match negated {
-            false => bits,
-            true if Self::IS_DOUBLE => (-f64::from_bits(bits)).to_bits(),
-            true => bits ^ 0x8000_8000,
-        }
+        if negated { bits ^ 0x8000_8000 } else { bits }
     }
 
     /// Covers 16 rows and two chunks with an instruction that may take only half of each.

@@ -1,5 +1,6 @@
 //! Blocks in which some warps fetch tiles while the others multiply them.
 
+mod baton;
 mod mapped;
 mod output;
 mod partial;

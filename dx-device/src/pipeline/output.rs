@@ -45,7 +45,6 @@ const MAX_HELD: usize = 4;
 pub struct Stored<'k, G: Descriptor, U: Element, O: Major + Form> {
     tile: OutputTile<'k, U, O>,
     staging: u32,
-    /// The next piece comes first.
     held: Bag<{ MAX_HELD * PIECE_WORDS }>,
     left: u32,
     site: arch::Site,
@@ -90,7 +89,7 @@ impl<'k, G: Descriptor, U: Element, O: Major + Form> Stored<'k, G, U, O> {
             let mut words = const { Bag::ZERO };
             pack::<T, U, PIECE_WORDS>(&mut words, per_piece, |index| sum.registers.get(piece * per_piece + index));
             if piece < at_once || !is_mapped {
-                this.send(&words, piece, piece % 2, is_mapped);
+                this.send(piece, piece % 2, is_mapped, |buffer, lane| fill(buffer, lane, &words, 0));
             }
             if piece >= at_once {
                 for word in 0..PIECE_WORDS {
@@ -108,14 +107,14 @@ impl<'k, G: Descriptor, U: Element, O: Major + Form> Stored<'k, G, U, O> {
     }
 
     #[inline]
-    fn send(&self, words: &Bag<PIECE_WORDS>, piece: u32, buffer: u32, is_mapped: bool) {
+    fn send(&self, piece: u32, buffer: u32, is_mapped: bool, fill: impl FnOnce(Shared<U, Staging<U, O>>, u32)) {
         let (OutputTile { output: Output(mapped), index }, mut seat) = (self.tile, Seat::<Whole<G>>::of_thread());
         seat.warp = arch::uniform_warp_index();
         let address = self.staging + (2 * seat.warp + buffer) * STAGING_BYTES as u32;
         let buffer = Shared::<U, Staging<U, O>>::at_address(address);
         arch::wait_stores::<1>();
         arch::sync_warp();
-        fill(buffer, seat.lane, words);
+        fill(buffer, seat.lane);
         arch::fence_proxy_async();
         arch::sync_warp();
 
@@ -166,14 +165,15 @@ impl<G: Descriptor, U: Element, O: Major + Form> Leftover for Stored<'_, G, U, O
     #[inline]
     fn advance(&mut self) {
         if Self::HELD > 0 && self.left > 0 {
-            let (_site, mut words) = (arch::enter_at(self.site), const { Bag::ZERO });
-            for word in 0..PIECE_WORDS {
-                words.0[word] = self.held.0[word];
-            }
-            self.send(&words, Self::PIECES - self.left, self.left % 2, true);
-            for word in PIECE_WORDS..Self::HELD as usize * PIECE_WORDS {
-                self.held.0[word - PIECE_WORDS] = self.held.0[word];
-            }
+            let _site = arch::enter_at(self.site);
+            self.send(Self::PIECES - self.left, self.left % 2, true, |buffer, lane| {
+                // Registers have no index, so each piece has a branch.
+                for piece in 0..Self::HELD {
+                    if piece + self.left == Self::HELD {
+                        fill(buffer, lane, &self.held, piece);
+                    }
+                }
+            });
             self.left -= 1;
         }
     }
@@ -191,13 +191,20 @@ impl<G: Descriptor, U: Element, O: Major + Form> Drop for Stored<'_, G, U, O> {
 
 /// `words` has the thread's values in the order of their slots.
 #[inline]
-fn fill<U: Element, O: Major>(buffer: Shared<U, Staging<U, O>>, lane: u32, words: &Bag<PIECE_WORDS>) {
+fn fill<U: Element, O: Major, const WORDS: usize>(
+    buffer: Shared<U, Staging<U, O>>,
+    lane: u32,
+    words: &Bag<WORDS>,
+    piece: u32,
+) {
+    let first_word = piece * PIECE_WORDS as u32;
     let by_rows = O::ORDER == Order::RowMajor;
     if size_of::<U>() == 2 {
         let thread = if by_rows { [lane % 16, lane / 16 * 8] } else { [lane / 8 % 2 * 8, lane / 16 * 8 + lane % 8] };
         for block in 0..width::<U>() / 16 {
-            let (address, word) =
-                (buffer.shared_address(At { thread, fixed: [0, 16 * block] }), |index| words.get(4 * block + index));
+            let (address, word) = (buffer.shared_address(At { thread, fixed: [0, 16 * block] }), |index| {
+                words.get(first_word + 4 * block + index)
+            });
             // SAFETY: each lane names 16 aligned bytes inside the buffer.
             unsafe { arch::stmatrix(address, [word(0), word(1), word(2), word(3)], !by_rows) };
         }
@@ -207,7 +214,7 @@ fn fill<U: Element, O: Major>(buffer: Shared<U, Staging<U, O>>, lane: u32, words
     for run in 0..width::<U>() / 2 / length {
         let (slot, mut values) = (run * length, Vector::ZERO);
         for index in 0..length {
-            values.set::<U>(index, words.get(slot + index));
+            values.set::<U>(index, words.get(4 * first_word / size_of::<U>() as u32 + slot + index));
         }
         let at = At { thread: [lane / 4, lane % 4 * 2], fixed: [slot / 2 % 2 * 8, slot / 4 * 8 + slot % 2] };
         // SAFETY: the run is aligned, and inside the buffer.

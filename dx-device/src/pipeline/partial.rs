@@ -2,10 +2,10 @@
 //!
 //! The scratch memory starts with a flag for each warp of each block, and every launch leaves those at zero.
 
+use crate::Accumulator;
 use crate::arch::{self, Address};
 use crate::bag::Vector;
 use crate::number::add;
-use crate::{Accumulator, Atomic};
 use dx_core::{Descriptor, Element, PipelinePlan, SCRATCH_FLAG_BYTES, Unit};
 
 type Part<G> = <<G as Descriptor>::C as Element>::Real;
@@ -13,17 +13,14 @@ type Part<G> = <<G as Descriptor>::C as Element>::Real;
 #[derive(Clone, Copy)]
 pub struct Mailbox<'p> {
     pub scratch: u64,
-    /// The sender.
     pub block: u32,
     pub plan: &'p PipelinePlan,
 }
 
 impl Mailbox<'_> {
     #[inline]
-    fn flag(self) -> Atomic<'static, u32> {
-        let index = self.block * (self.plan.roles.consumers as u32 / 32) + arch::thread_rank() / 32;
-        // SAFETY: the host sized the scratch memory for the grid, as below.
-        unsafe { Atomic::at(Address::Global(self.scratch + u64::from(4 * index))) }
+    fn flag(self) -> u64 {
+        self.scratch + u64::from(4 * (self.block * (self.plan.roles.consumers as u32 / 32) + arch::thread_rank() / 32))
     }
 
     /// Visits the thread's values in runs, each with its address and its first slot.
@@ -43,7 +40,6 @@ impl Mailbox<'_> {
         }
     }
 
-    #[track_caller]
     #[inline]
     pub fn send<G: Descriptor>(self, sum: &Accumulator<G>) {
         self.for_each_run::<G>(|address, slot, length| {
@@ -57,21 +53,35 @@ impl Mailbox<'_> {
         arch::sync_warp();
         if arch::thread_rank().is_multiple_of(32) {
             arch::fence_device();
-            self.flag().store(1);
+            // SAFETY: the host sized the scratch memory for the grid.
+            unsafe { arch::set_flag(self.flag(), 1) };
         }
         arch::sync_warp();
     }
 
-    #[track_caller]
+    /// Adds the sums of the `count` blocks before this one that lie `spacing` apart, the nearest first.
     #[inline]
-    pub fn add_to<G: Descriptor>(self, sum: &mut Accumulator<G>) {
-        // All lanes loop as one, so that ptxas still takes the loops around this one for uniform.
-        while arch::ballot(self.flag().load() == 0) != 0 {}
-        if arch::thread_rank().is_multiple_of(32) {
-            arch::fence_device();
-            self.flag().store(0);
+    pub fn collect<G: Descriptor>(self, count: u32, spacing: u32, sum: &mut Accumulator<G>) {
+        let sender = |index: u32| Self { block: self.block - (index + 1) * spacing, ..self };
+        for index in 0..count {
+            arch::keep_rolled();
+            if index.is_multiple_of(32) {
+                // Each lane waits for another sender, and all loop as one, so that the loops around stay uniform.
+                let watched = index + arch::thread_rank() % 32;
+                let flag = sender(watched.min(count - 1)).flag();
+                // SAFETY: the host sized the scratch memory for the grid.
+                unsafe {
+                    while arch::ballot(arch::acquire_flag(flag) == 0) != 0 {}
+                    arch::set_flag(flag, 0);
+                }
+                arch::sync_warp();
+            }
+            sender(index).add_to(sum);
         }
-        arch::sync_warp();
+    }
+
+    #[inline]
+    fn add_to<G: Descriptor>(self, sum: &mut Accumulator<G>) {
         self.for_each_run::<G>(|address, slot, length| {
             // SAFETY: the sender's thread of the same rank wrote it.
             let values = unsafe { arch::load::<Part<G>>(address, length) };

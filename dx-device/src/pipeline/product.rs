@@ -1,5 +1,6 @@
 //! The pipeline that owns the loops over tiles and over K.
 
+use super::baton::Baton;
 use super::partial::Mailbox;
 use super::ring::Place;
 use super::stage::Audience;
@@ -103,14 +104,10 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
         let pipeline =
             Self { raw, place: Place { depth: raw.depth.max(MIN_DEPTH as u32), cluster_size, ..place }, consumers };
         pipeline.place.open::<StageOf<G>>(if pipeline.is_mapped() { 1 } else { PRODUCER_THREADS as u32 / 32 });
-        if let Some((a, b)) = raw.a[0].map().zip(raw.b[0].map())
-            && arch::thread_rank() == Self::PLAN.roles.consumers as u32
-        {
-            // SAFETY: the launch has both.
-            unsafe {
-                arch::prefetch_tensor_map(a);
-                arch::prefetch_tensor_map(b);
-            }
+        Baton::open(pipeline.place);
+        if G::SM >= 90 && arch::thread_rank() == Self::PLAN.roles.consumers as u32 {
+            // Those of the operands, and of one output.
+            (0..2 * PRODUCTS as u32 + 1).for_each(arch::prefetch_tensor_map);
         }
         if cluster_size > 1 {
             arch::sync_cluster()
@@ -195,24 +192,32 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
     fn consume<R: Leftover>(&self, mut epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) {
         let (schedule, block, mut reader) =
             (&self.raw.schedule, arch::block_index()[0], Reader::<StageOf<G>>::new(self.place));
-        let mailbox = |block| Mailbox { scratch: self.raw.scratch, block, plan: Self::PLAN };
-        let mut leftover = None;
+        let mailbox = Mailbox { scratch: self.raw.scratch, block, plan: Self::PLAN };
+        let (mut leftover, mut baton) = (None, Baton::new(self.place));
         for work in schedule.tour(block) {
-            let mut sum = G::accumulator();
-            reader.add_products(work.to - work.from, &mut sum, || leftover.iter_mut().for_each(R::advance));
+            let (mut sum, steps) = (G::accumulator(), work.to - work.from);
+            // Sent all at once, the last tile's pieces would hold up the loads.
+            let (pause, mut until_next) = ((steps / 4).clamp(1, 4), 1);
+            reader.add_products(steps, &mut sum, |left| {
+                baton.after_step(steps, left);
+                until_next -= 1;
+                if until_next == 0 {
+                    until_next = pause;
+                    if let Some(leftover) = &mut leftover {
+                        R::advance(leftover);
+                    }
+                }
+            });
             leftover = None;
             let tile = schedule.tile(block, work.group);
             if !tile.exists {
                 continue;
             }
             if work.to < schedule.steps() {
-                mailbox(block).send(&sum);
+                mailbox.send(&sum);
                 continue;
             }
-            for helper in schedule.helpers(block, work) {
-                arch::keep_rolled();
-                mailbox(helper).add_to(&mut sum);
-            }
+            mailbox.collect(schedule.helpers(block, work), schedule.cluster_size(), &mut sum);
             let [matrix, row, col] = [tile.matrix as usize, tile.row as usize, tile.col as usize];
             leftover = Some(epilogue(PipelineTile { matrix, row, col, consumers: self.consumers }, sum));
         }

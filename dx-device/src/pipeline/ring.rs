@@ -96,7 +96,7 @@ impl<S: Stage> Writer<'_, S> {
         unsafe {
             arch::mbarrier_wait(cursor.empty(), cursor.phase);
             if S::copy(from, address, arch::thread_rank() % dx_core::PRODUCER_THREADS as u32) {
-                if roles.needs_proxy_fence {
+                if roles.uses_wgmma {
                     arch::commit_copies();
                     arch::wait_copies::<0>();
                     arch::fence_proxy_async();
@@ -176,7 +176,7 @@ fn release(empty: u32, cluster_size: u32) {
     arch::sync_warp();
     let lane = arch::thread_rank() % 32;
     // SAFETY: the barrier is the ring's, and every block waits in `drain` for these arrivals.
-    unsafe { arch::mbarrier_arrive_in(empty, lane, lane < cluster_size) };
+    unsafe { arch::mbarrier_arrive_in(empty, lane & (cluster_size - 1), lane < cluster_size) };
 }
 
 impl<S: Stage> Reader<'_, S> {
@@ -212,16 +212,16 @@ impl<S: Stage> Reader<'_, S> {
         S: Operands<G>,
     {
         let _site = arch::enter();
-        self.add_products(steps.min(u32::MAX as usize) as u32, sum.as_own(), || {});
+        self.add_products(steps.min(u32::MAX as usize) as u32, sum.as_own(), |_| {});
     }
 
-    /// The stages must be `StageOf<G>`. `meanwhile` runs once in each step.
+    /// The stages must be `StageOf<G>`. `meanwhile` runs in each step, and is told how many follow.
     #[inline]
     pub(super) fn add_products<G: Descriptor>(
         &mut self,
         steps: u32,
         sum: &mut Accumulator<G>,
-        mut meanwhile: impl FnMut(),
+        mut meanwhile: impl FnMut(u32),
     ) {
         let place = self.0.place;
         let overlaps = const { gemm::Suggested::<G>::IS_ASYNC } && place.depth > 1;
@@ -242,8 +242,8 @@ impl<S: Stage> Reader<'_, S> {
                 gemm::Suggested::<G>::execute(a, b, sum);
                 release(empty, place.cluster_size);
             }
-            meanwhile();
             left -= 1;
+            meanwhile(left);
         }
         if overlaps {
             arch::wgmma_wait::<0>();

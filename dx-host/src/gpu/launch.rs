@@ -51,7 +51,7 @@ fn encode(map: &TensorMap, encoded: &mut sys::CUtensorMap) -> Result<()> {
         steps.as_ptr(),
         sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
         swizzles[(map.swizzle / 16).ilog2() as usize],
-        sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE
     ))
 }

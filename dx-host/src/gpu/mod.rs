@@ -21,6 +21,7 @@ macro_rules! driver {
 }
 
 mod launch;
+mod memory;
 
 pub use launch::Shape;
 
@@ -52,6 +53,8 @@ pub struct Gpu {
     pub shared_limit: usize,
     pub stream: sys::CUstream,
     context: sys::CUcontext,
+    /// Null if the driver has no pools for this GPU.
+    pool: sys::CUmemoryPool,
     /// By the address of their PTX.
     functions: Mutex<BTreeMap<usize, Function>>,
     last_kernel: Mutex<&'static str>,
@@ -127,6 +130,11 @@ impl Gpu {
             shared_limit: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             stream,
             context,
+            pool: if attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+                null_mut()
+            } else {
+                memory::new_pool(device)?
+            },
             functions: Mutex::default(),
             last_kernel: Mutex::new(""),
             resident_clusters: Mutex::default(),
@@ -148,39 +156,6 @@ impl Gpu {
         let panic = lock(&self.functions).values().find_map(Function::panic);
         let message = format!("the GPU stopped it, or a kernel before it, with {code}: DX_DEVICE=cpu may say more");
         panic.or_else(|| Some(Fault::new(FaultKind::Trap, &lock(&self.last_kernel), None, message)))
-    }
-
-    /// Zeroed memory, or `None` if there is no room.
-    pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
-        self.call(|| {
-            let mut address = 0;
-            // SAFETY: it only writes the address.
-            match unsafe { sys::cuMemAlloc_v2(&mut address, bytes) } {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => return Ok(None),
-                code => check("cuMemAlloc", code)?,
-            }
-            driver!(cuMemsetD8Async(address, 0, bytes, self.stream)).map(|()| Some(address))
-        })
-    }
-
-    /// Room for a pipeline's flags, and for all registers of all multiprocessors.
-    pub fn scratch(&self) -> Result<u64> {
-        let (mut scratch, len) = (lock(&self.scratch), dx_core::SCRATCH_FLAG_BYTES + self.sm_count * (256 << 10));
-        if scratch.is_none() {
-            *scratch = self.allocate(len)?;
-        }
-        scratch.ok_or_else(|| Error::OutOfMemory { device: self.name.clone(), len, element_size: 1 })
-    }
-
-    /// Waits first, as kernels in the stream may still use the memory.
-    pub unsafe fn free(&self, address: u64) {
-        let _ = self.synchronize().and_then(|()| driver!(cuMemFree_v2(address)));
-    }
-
-    /// Copies between any two of host and device memory, and waits.
-    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
-        self.call(|| driver!(cuMemcpyAsync(to, from, bytes, self.stream)))?;
-        self.synchronize()
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -1,0 +1,129 @@
+//! Brings a product into the form that the kernels take.
+
+use crate::Input;
+use crate::choice::Problem;
+use crate::input::{View, ViewMut};
+use dx::{Buffer, Error, Layout, Matrix, Memory, MemoryMut, Order};
+
+/// Below this many multiply-adds, one more launch costs more than slow copies.
+const REPACKING_PAYS: f64 = (1 << 21) as f64;
+
+/// How fp8 products are summed. Other types have one way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Accumulation {
+    /// In a real `f32`.
+    #[default]
+    Full,
+    /// In about 14 bits, where that is faster.
+    Fast,
+}
+
+/// Enqueues `c = alpha a b + beta c`. If `beta` is zero, `c` is not read.
+///
+/// A and B may have any strides; C is row-major or column-major. The same call gives the same bits on the same GPU.
+///
+/// The kernel is chosen by this rule:
+/// 1. Of those for the type, take the ones for the orders of A and B, or else for the type's best orders.
+/// 2. Take the tile with the least time: its area, and a little for its sides, times the rounds in which the
+///    multiprocessors cover C. A short last round counts in part, and a fixed cost more, if that is less.
+/// 3. Unless the product is tiny, first copy an operand that has another order than the kernel's, or is not aligned
+///    to 16 bytes, to a temporary one. `f64` and its complex type need no such copy.
+///
+/// ```
+/// use dx::prelude::*;
+///
+/// let device = Device::best()?;
+/// let a = Matrix::new(device.upload(&[1.0, 2.0, 3.0, 4.0])?, Layout::row_major(2, 2))?;
+/// let mut c = Matrix::new(device.upload(&[100.0; 4])?, Layout::row_major(2, 2))?;
+/// dx_blas::gemm::<f64>(1.0, &a, &a.view().transposed(), 2.0, &mut c)?;
+/// assert_eq!(c.memory().to_vec()?, [205.0, 211.0, 211.0, 225.0]);
+/// # Ok::<(), dx::Error>(())
+/// ```
+///
+/// # Errors
+/// If the shapes do not match, C has no stride of 1, the matrices lie on different devices, or the GPU is older than
+/// sm_80.
+pub fn gemm<T: Input>(
+    alpha: T::Sum,
+    a: &Matrix<impl Memory<Element = T>>,
+    b: &Matrix<impl Memory<Element = T>>,
+    beta: T::Sum,
+    c: &mut Matrix<impl MemoryMut<Element = T::Output>>,
+) -> Result<(), Error> {
+    gemm_with(Accumulation::Full, alpha, a, b, beta, c)
+}
+
+/// [`gemm`] with a choice of [`Accumulation`].
+///
+/// # Errors
+/// Those of [`gemm`].
+pub fn gemm_with<T: Input>(
+    accumulation: Accumulation,
+    alpha: T::Sum,
+    a: &Matrix<impl Memory<Element = T>>,
+    b: &Matrix<impl Memory<Element = T>>,
+    beta: T::Sum,
+    c: &mut Matrix<impl MemoryMut<Element = T::Output>>,
+) -> Result<(), Error> {
+    let (a, b, c) = (a.view(), b.view(), c.view_mut());
+    if (a.rows(), a.cols(), b.cols()) != (c.rows(), b.rows(), c.cols()) {
+        return Err(Error::Shapes {
+            a: [1, a.rows(), a.cols()],
+            b: [1, b.rows(), b.cols()],
+            c: [1, c.rows(), c.cols()],
+        });
+    }
+    match c.layout().order() {
+        Order::RowMajor => by_rows(accumulation, [alpha, beta], a, b, c),
+        Order::ColMajor => by_rows(accumulation, [alpha, beta], b.transposed(), a.transposed(), c.transposed()),
+    }
+}
+
+fn by_rows<T: Input>(
+    accumulation: Accumulation,
+    scales: [T::Sum; 2],
+    a: View<T>,
+    b: View<T>,
+    mut c: ViewMut<T::Output>,
+) -> Result<(), Error> {
+    let (size, orders, device) = ([c.rows(), c.cols(), a.cols()], [a.layout().order(), b.layout().order()], c.device());
+    let problem = Problem {
+        size,
+        element_bytes: size_of::<T>(),
+        orders,
+        accumulation,
+        sm: device.sm(),
+        sm_count: device.sm_count(),
+    };
+    let too_old = || Error::NoInstance { kernel: "gemm", built_for: vec![80, 90], sm: problem.sm };
+    let (shape, start) = problem.choose(T::KERNELS).ok_or_else(too_old)?;
+
+    let may_repack =
+        size.iter().map(|&extent| extent as f64).product::<f64>() >= REPACKING_PAYS && size_of::<T::Real>() < 8;
+    let repacked = |matrix: View<T>, order| {
+        (may_repack && !is_aligned(&matrix, order)).then(|| repacked(matrix, order)).transpose()
+    };
+    let (new_a, new_b) = (repacked(a, shape.orders[0])?, repacked(b, shape.orders[1])?);
+    start(scales, &new_a.as_ref().map_or(a, Matrix::view), &new_b.as_ref().map_or(b, Matrix::view), &mut c)
+}
+
+/// Whether each line lies in `order`, from a multiple of 16 bytes on.
+fn is_aligned<T: Input>(matrix: &View<T>, order: Order) -> bool {
+    let matrix = if order == Order::RowMajor { *matrix } else { matrix.transposed() };
+    let [down, across] = matrix.layout().strides().unwrap_or_default();
+    (across == 1 || matrix.cols() == 1)
+        && matrix.raw_address().is_multiple_of(16)
+        && (matrix.rows() == 1 || (down * size_of::<T>()).is_multiple_of(16))
+}
+
+fn repacked<T: Input>(matrix: View<T>, order: Order) -> Result<Matrix<Buffer<T>>, Error> {
+    if order == Order::ColMajor {
+        return repacked(matrix.transposed(), Order::RowMajor).map(Matrix::transposed);
+    }
+    // Rows that start on a line of the cache are fetched in fewer sectors.
+    let layout =
+        Layout::row_major(matrix.rows(), matrix.cols()).with_ld(matrix.cols().next_multiple_of(128 / size_of::<T>()));
+    let mut copy = Matrix::new(matrix.device().temporary(layout.cosize())?, layout)?;
+    T::repack(&matrix, &mut copy.view_mut()).map(|()| copy)
+}

@@ -1,0 +1,84 @@
+//! One kernel that multiplies, for many tiles, and one that repacks an operand.
+
+use dx::prelude::*;
+
+pub type C32 = Complex<f32>;
+pub type C64 = Complex<f64>;
+
+/// The orders of A and B. C is row-major.
+pub type RowCol = Arrangement<RowMajor, ColMajor, RowMajor>;
+pub type RowRow = Arrangement<RowMajor, RowMajor, RowMajor>;
+pub type ColCol = Arrangement<ColMajor, ColMajor, RowMajor>;
+pub type ColRow = Arrangement<ColMajor, RowMajor, RowMajor>;
+pub type Fast = (RowCol, FastAccumulation);
+
+pub type Tile<T, Sum, const M: usize, const N: usize, const K: usize, const THREADS: usize, const SM: u32, More> =
+    Blas<(Size<M, N, K>, Precision<T, T, Sum>, BlockDim<THREADS>, Sm<SM>, More)>;
+
+/// Hands `$consumer` each type of input with those of its sum and its output, and then its kernels.
+macro_rules! all_tiles {
+    ($consumer:ident) => {
+        $crate::kernels::all_tiles!(@with $consumer; f16 bf16);
+    };
+    (@with $consumer:ident; $($half:ident)*) => {
+        $consumer! {
+            $($half, f32, $half:
+                (128, 256, 64, 256, 90, RowCol) (128, 192, 64, 256, 90, RowCol) (128, 128, 64, 256, 90, RowCol)
+                (64, 128, 128, 128, 90, RowCol) (128, 64, 128, 256, 90, RowCol)
+                (128, 256, 64, 256, 90, RowRow) (128, 128, 64, 256, 90, RowRow) (64, 128, 128, 128, 90, RowRow)
+                (128, 256, 64, 256, 90, ColCol) (64, 128, 128, 128, 90, ColCol)
+                (128, 256, 64, 256, 90, ColRow) (64, 128, 128, 128, 90, ColRow)
+                (128, 128, 64, 256, 80, RowCol);
+            )*
+            e4m3, f32, bf16:
+                (128, 256, 128, 256, 90, RowCol) (128, 256, 128, 256, 90, Fast) (64, 128, 256, 128, 90, RowCol)
+                (128, 64, 64, 256, 80, RowCol);
+            i8, i32, i32: (128, 256, 128, 256, 90, RowCol) (64, 128, 256, 128, 90, RowCol) (128, 128, 64, 256, 80, RowCol);
+            tf32, f32, f32: (128, 256, 32, 256, 90, RowCol) (64, 128, 64, 128, 90, RowCol) (128, 128, 32, 256, 80, RowCol);
+            f32, f32, f32: (128, 128, 32, 256, 90, ColRow) (128, 128, 16, 256, 80, ColRow);
+            f64, f64, f64: (128, 128, 32, 256, 90, RowCol) (128, 64, 16, 256, 80, RowCol);
+            C32, C32, C32: (64, 128, 32, 256, 90, ColRow) (64, 128, 16, 256, 80, ColRow);
+            C64, C64, C64: (128, 64, 16, 256, 90, RowCol) (64, 64, 8, 256, 80, RowCol);
+        }
+    };
+}
+pub(crate) use all_tiles;
+
+type Square = RowMajorTile<REPACKED, REPACKED>;
+
+/// The side of the square that one block repacks.
+pub const REPACKED: usize = 64;
+
+macro_rules! kernels {
+    ($($T:ty, $Sum:ty, $Out:ty: $(($m:literal, $n:literal, $k:literal, $threads:literal, $sm:literal, $More:ty))*;)*) => {
+        /// `c = alpha a b + beta c`.
+        #[kernel(sm = G::SM, instances = [$($(<Tile<$T, $Sum, $m, $n, $k, $threads, $sm, $More>, $Out>,)*)*])]
+        pub fn multiply<G: Gemm, Out: Element>(pipeline: TilePipeline<G>, alpha: G::C, beta: G::C, c: Output<Out>) {
+            pipeline.run(|tile, sum| {
+                let result: Accumulator<G, Out> = match alpha == convert(1) && beta == G::C::ZERO {
+                    true => sum.convert(),
+                    false => sum.axpby_from(alpha, beta, c.view().tile(tile.row, tile.col)).convert(),
+                };
+                tile.store(&result, c)
+            })
+        }
+
+        /// `to = from`, in squares that are numbered along the rows.
+        #[kernel(sm = 80, block = 256, shared = Padded::<T>::LAYOUT.cosize() * size_of::<T>(), instances = [$(<$T>,)*])]
+        pub fn repack<T: Element>(from: Global<T>, to: GlobalMut<T, Aligned<RowMajor>>, shared: SharedMemory) {
+            let across = from.cols().div_ceil(REPACKED);
+            let (row, col, square) = (block::idx_x() / across, block::idx_x() % across, shared.tile::<T, Padded<T>>());
+            copy(from.tile(row, col), square);
+            copy_wait();
+            copy(square, to.tile(row, col));
+        }
+    };
+}
+all_tiles!(kernels);
+
+/// A column of it lies in many banks.
+pub struct Padded<T>(core::marker::PhantomData<T>);
+
+impl<T: Element> TileLayout for Padded<T> {
+    const LAYOUT: Layout = Square::LAYOUT.with_ld(REPACKED + 16 / size_of::<T>());
+}

@@ -1,0 +1,75 @@
+//! A GPU's memory.
+
+use super::{Gpu, check, lock};
+use crate::{Error, Result};
+use cudarc::driver::sys::{self, CUresult};
+use std::ptr::null_mut;
+
+const KEPT_BYTES: u64 = 1 << 30;
+
+/// dx has a pool of its own, so that its setting touches no other library.
+pub fn new_pool(device: sys::CUdevice) -> Result<sys::CUmemoryPool> {
+    // SAFETY: it is plain data, in which zero is each field's default.
+    let mut properties = unsafe { std::mem::zeroed::<sys::CUmemPoolProps>() };
+    let (mut pool, mut kept) = (null_mut(), KEPT_BYTES);
+    properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = sys::CUmemLocation { type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: device };
+    driver!(cuMemPoolCreate(&mut pool, &properties))?;
+    driver!(cuMemPoolSetAttribute(
+        pool,
+        sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+        (&raw mut kept).cast()
+    ))?;
+    Ok(pool)
+}
+
+impl Gpu {
+    pub fn has_pool(&self) -> bool {
+        !self.pool.is_null()
+    }
+
+    /// Zeroed memory, or any from the pool. `None` if there is no room.
+    pub fn allocate(&self, bytes: usize, is_pooled: bool) -> Result<Option<u64>> {
+        self.call(|| {
+            let mut address = 0;
+            // SAFETY: both only write the address.
+            let code = unsafe {
+                match is_pooled {
+                    true => sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.stream),
+                    false => sys::cuMemAlloc_v2(&mut address, bytes),
+                }
+            };
+            if code == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+                return Ok(None);
+            }
+            check("cuMemAlloc", code)?;
+            if !is_pooled {
+                driver!(cuMemsetD8Async(address, 0, bytes, self.stream))?;
+            }
+            Ok(Some(address))
+        })
+    }
+
+    /// Room for a pipeline's flags, and for all registers of all multiprocessors.
+    pub fn scratch(&self) -> Result<u64> {
+        let (mut scratch, len) = (lock(&self.scratch), dx_core::SCRATCH_FLAG_BYTES + self.sm_count * (256 << 10));
+        if scratch.is_none() {
+            *scratch = self.allocate(len, false)?;
+        }
+        scratch.ok_or_else(|| Error::OutOfMemory { device: self.name.clone(), len, element_size: 1 })
+    }
+
+    /// After the kernels in the stream, which may still use the memory.
+    pub unsafe fn free(&self, address: u64, is_pooled: bool) {
+        let _ = match is_pooled {
+            true => self.call(|| driver!(cuMemFreeAsync(address, self.stream))),
+            false => self.synchronize().and_then(|()| driver!(cuMemFree_v2(address))),
+        };
+    }
+
+    /// Copies between any two of host and device memory, and waits.
+    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        self.call(|| driver!(cuMemcpyAsync(to, from, bytes, self.stream)))?;
+        self.synchronize()
+    }
+}
