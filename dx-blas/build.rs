@@ -1,3 +1,5 @@
+//! Compiles the kernels.
+
 fn main() {
     dx_build::kernels();
 }

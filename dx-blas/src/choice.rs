@@ -24,7 +24,7 @@ pub struct Problem {
 }
 
 /// Fetching a row of A or a column of B costs about as much as this many elements of C.
-const LINE_COST: f64 = 12.0;
+const LINE_COST: f64 = 40.0;
 /// Sharing a tile's K costs about as much as this many bytes of K.
 const SHARING_BYTES: f64 = 1400.0;
 
