@@ -50,7 +50,9 @@ impl Problem {
             .map(|(shape, _)| shape.orders)
             .find(|&orders| orders == self.orders)
             .unwrap_or(usable().next()?.0.orders);
-        let rank = |(shape, _): &&(Shape, K)| (self.time(shape.tile) as u128, !shape.is_fast);
+        // A tile that spans C reads the other operand only once.
+        let spans = |[rows, cols]: [usize; 2]| rows >= self.size[0] || cols >= self.size[1];
+        let rank = |(shape, _): &&(Shape, K)| (self.time(shape.tile) as u128, !shape.is_fast, !spans(shape.tile));
         usable().filter(|(shape, _)| shape.orders == orders).min_by_key(rank)
     }
 }

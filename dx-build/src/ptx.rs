@@ -40,6 +40,15 @@ fn with_tensor_maps(signature: &str) -> String {
     format!("{open},\n\t.param .align 64 .b8 {TENSOR_MAPS}[{TENSOR_MAPS_BYTES}]\n)")
 }
 
+/// Makes the first `threads` threads the whole block, as far as its size and its barrier go.
+fn with_block_of(threads: u32, ptx: &str) -> String {
+    let line = |line: &str| match line.split_whitespace().eq(["bar.sync", "0;"]) {
+        true => format!("\tbar.sync 0, {threads};\n"),
+        false => line.replace("%ntid.x", &threads.to_string()) + "\n",
+    };
+    ptx.lines().map(line).collect()
+}
+
 pub fn uses_local_memory(ptx: &str) -> bool {
     // Formatting needs a stack, and nobody times a kernel that prints. libm's f64 functions use a few bytes.
     let sizes = ptx
@@ -70,10 +79,10 @@ impl Module {
     }
 
     /// Each kernel's symbol, and the words of its `Bounds`.
-    fn bounds(&self) -> impl Iterator<Item = (&str, [u32; 6])> {
+    fn bounds(&self) -> impl Iterator<Item = (&str, [u32; 7])> {
         self.items.iter().filter_map(|item| {
             let symbol = name_of(item).strip_prefix(BOUNDS_PREFIX)?;
-            let mut bounds = [0; 6];
+            let mut bounds = [0; 7];
             for (index, byte) in words(item.split_once('=')?.1).enumerate() {
                 bounds[index / 4] |= byte.parse::<u32>().ok()? << (8 * (index % 4));
             }
@@ -91,7 +100,7 @@ impl Module {
         wanted.map(|(symbol, bounds)| Ok((symbol, self.kernel(symbol, bounds)?))).collect()
     }
 
-    fn kernel(&self, symbol: &str, [sm, x, y, z, shared, blocks_per_sm]: [u32; 6]) -> Result<String> {
+    fn kernel(&self, symbol: &str, [sm, x, y, z, shared, blocks_per_sm, hidden]: [u32; 7]) -> Result<String> {
         let (mut reached, mut pending) = (BTreeSet::new(), vec![symbol]);
         while let Some(name) = pending.pop() {
             for &index in self.by_name.get(name).into_iter().flatten() {
@@ -151,6 +160,6 @@ impl Module {
                 None => text += item,
             }
         }
-        Ok(text)
+        Ok(if hidden > 0 { with_block_of(x - hidden, &text) } else { text })
     }
 }

@@ -49,10 +49,23 @@ impl Bounds {
         blocks_per_sm
     }
 
+    /// A pipeline's producer, which counts neither in the block's size nor at its barrier.
+    pub const fn hidden_threads(&self) -> usize {
+        if self.pipeline.is_some() { crate::PRODUCER_THREADS } else { 0 }
+    }
+
     /// What the builder reads back from the PTX.
-    pub const fn words(&self) -> [u32; 6] {
+    pub const fn words(&self) -> [u32; 7] {
         let Dim3 { x, y, z } = self.block;
-        [self.sm, x as u32, y as u32, z as u32, self.shared as u32, self.blocks_per_sm as u32]
+        [
+            self.sm,
+            x as u32,
+            y as u32,
+            z as u32,
+            self.shared as u32,
+            self.blocks_per_sm as u32,
+            self.hidden_threads() as u32,
+        ]
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Launch {
     pub grid: [usize; 3],
     /// In threads.
     pub block: [usize; 3],
+    /// That many threads at the end of the block take no part in its barrier.
+    pub hidden_threads: usize,
     /// How many neighbours along x run together. If several, a block is whole warpgroups.
     pub cluster: usize,
     /// What bulk copies name by number.

@@ -14,7 +14,7 @@ pub enum Group {
     Warp,
     /// 128 threads.
     Warpgroup,
-    /// All threads of the block.
+    /// All threads of the block that are not hidden.
     Block,
     /// That many of the block's threads, from the first on.
     First(usize),
@@ -39,7 +39,7 @@ impl Group {
         let width = match self {
             Self::Warp => 32,
             Self::Warpgroup => 128,
-            Self::Block => block.size,
+            Self::Block => block.size - block.common.launch.hidden_threads,
             Self::First(count) => count,
             Self::Cluster => return 0..block.threads.len(),
         };

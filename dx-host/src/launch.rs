@@ -216,6 +216,7 @@ unsafe fn start(binder: Binder, pointers: Vec<*mut c_void>, body: &(dyn Fn() + S
         kernel: kernel.name,
         grid: [x, y, z],
         block: [block.x, block.y, block.z],
+        hidden_threads: kernel.bounds.hidden_threads(),
         cluster,
         tensor_maps: binder.tensor_maps,
         shared_bytes,

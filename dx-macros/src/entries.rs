@@ -42,12 +42,12 @@ impl Kernel {
                         const __DX_BOUNDS: ::dx::__private::Bounds = #bounds;
 
                         #[unsafe(export_name = #bounds_symbol)]
-                        static __DX_WORDS: [u32; 6] = __DX_BOUNDS.words();
+                        static __DX_WORDS: [u32; 7] = __DX_BOUNDS.words();
 
                         #[unsafe(export_name = #symbol)]
                         unsafe extern "ptx-kernel" fn __dx_entry(#(#variables: #types),*) {
                             if const { __DX_BOUNDS.sm == crate::TARGET_SM } {
-                                unsafe { ::dx::__private::arch::assume_block(__DX_BOUNDS.block) };
+                                unsafe { ::dx::__private::arch::assume_block(__DX_BOUNDS.block, __DX_BOUNDS.hidden_threads()) };
                                 #call
                             }
                         }

@@ -22,7 +22,7 @@ macro_rules! triples {
 triples! {
     thread_index: _thread_idx_x _thread_idx_y _thread_idx_z, emulator::thread_index();
     block_index: _block_idx_x _block_idx_y _block_idx_z, emulator::block_index();
-    block_dim: _block_dim_x _block_dim_y _block_dim_z, emulator::launch_shape(|launch| launch.block);
+    block_dim: _block_dim_x _block_dim_y _block_dim_z, emulator::launch_shape(|launch| [launch.block[0] - launch.hidden_threads, launch.block[1], launch.block[2]]);
     grid_dim: _grid_dim_x _grid_dim_y _grid_dim_z, emulator::launch_shape(|launch| launch.grid);
 }
 
@@ -54,18 +54,18 @@ pub fn uniform_warp_index() -> u32 {
     }
 }
 
-/// Lets LLVM fold all that depends on the size of the block, which must be `dim`.
+/// Lets LLVM fold all that depends on the size of the block, which must be `dim`, with `hidden` threads at its end.
 #[inline(always)]
-pub unsafe fn assume_block(dim: dx_core::Dim3) {
+pub unsafe fn assume_block(dim: dx_core::Dim3, hidden: usize) {
     let ([x, y, z], [width, height, depth]) = (thread_index(), block_dim());
     // No loop: LLVM deletes one that only assumes.
-    let assume = |index: u32, size: u32, known: usize| unsafe {
-        core::hint::assert_unchecked(size == known as u32);
+    let assume = |index: u32, size: u32, known: usize, hidden: usize| unsafe {
+        core::hint::assert_unchecked(size == (known - hidden) as u32);
         core::hint::assert_unchecked(index < known as u32);
     };
-    assume(x, width, dim.x);
-    assume(y, height, dim.y);
-    assume(z, depth, dim.z);
+    assume(x, width, dim.x, hidden);
+    assume(y, height, dim.y, 0);
+    assume(z, depth, dim.z, 0);
 }
 
 #[cfg(target_os = "cuda")]

@@ -43,13 +43,19 @@ pub fn sync_first(threads: u32) {
     emulator::barrier(Group::First(threads as usize));
 }
 
-/// It orders only what [`fence_mbarrier_init`](super::fence_mbarrier_init) has released, as more costs a microsecond.
+/// A barrier of all threads of `blocks` blocks of `threads`. Between blocks it orders only what
+/// [`fence_mbarrier_init`](super::fence_mbarrier_init) has released, as more costs a microsecond.
 #[inline(always)]
-pub fn sync_cluster() {
+#[cfg_attr(not(target_os = "cuda"), allow(unused_variables))]
+pub fn sync_cluster(blocks: u32, threads: u32) {
     #[cfg(target_os = "cuda")]
     unsafe {
-        cluster_arrive();
-        cluster_wait();
+        if blocks > 1 {
+            cluster_arrive();
+            cluster_wait();
+        } else {
+            barrier_of_some(2, threads);
+        }
     }
     #[cfg(not(target_os = "cuda"))]
     emulator::barrier(Group::Cluster);
@@ -69,13 +75,21 @@ pub fn set_registers<Registers: super::Count, const MORE: bool>() {
     emulator::collective(Group::Warpgroup, "setmaxnreg", &mut (), |_| {});
 }
 
-/// Waits for the grid before this one, which may still run, and lets the next one's blocks start as room comes free.
-/// The CPU executor runs one grid at a time.
+/// Lets the next grid's blocks start as room comes free. The CPU executor runs one grid at a time.
 #[inline(always)]
-pub fn follow_last_grid() {
+pub fn let_next_grid_start() {
     #[cfg(target_os = "cuda")]
     if target_sm() >= 90 {
-        unsafe { asm!("griddepcontrol.wait; griddepcontrol.launch_dependents;", options(nostack)) };
+        unsafe { asm!("griddepcontrol.launch_dependents;", options(nostack)) };
+    }
+}
+
+/// Waits until the grid before this one has ended.
+#[inline(always)]
+pub fn wait_for_last_grid() {
+    #[cfg(target_os = "cuda")]
+    if target_sm() >= 90 {
+        unsafe { asm!("griddepcontrol.wait;", options(nostack)) };
     }
 }
 

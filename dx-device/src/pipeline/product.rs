@@ -6,6 +6,7 @@ use super::ring::Place;
 use super::stage::Audience;
 use super::{Consumers, Leftover, Mapped, Output, Reader, Slot, Source, Stage, StageOf, Stored, Writer};
 use crate::{Accumulator, Form, Gemm, Strided, arch};
+use core::mem::ManuallyDrop;
 use dx_core::{
     Descriptor, Element, MIN_DEPTH, Major, PRODUCER_THREADS, PipelinePlan, Schedule, SuggestedA, SuggestedB,
 };
@@ -42,6 +43,9 @@ impl<G: Descriptor, const PRODUCTS: usize> PipelineParameter for TilePipeline<'_
 
 /// A whole product `A B`, or a sum of `PRODUCTS` of them, in tiles of the description `G`. The host passes a
 /// `&Pipeline`, and a kernel with this parameter needs no `block`.
+///
+/// The kernel's code runs on the threads of `G`, and to it they are the whole block. One more warpgroup fetches the
+/// operands from the start.
 pub struct TilePipeline<'k, G: Descriptor, const PRODUCTS: usize = 1> {
     raw: RawPipeline<G::StoredA, G::StoredB, PRODUCTS>,
     place: Place,
@@ -78,24 +82,19 @@ impl<'k, G: Descriptor> PipelineTile<'k, G> {
             Stored::<G, U, O>::HELD,
         )
     }
-
-    /// The threads that run the epilogue.
-    #[inline]
-    pub fn consumers(self) -> Consumers<'k, G> {
-        self.consumers
-    }
 }
 
 impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
     const PLAN: &'static PipelinePlan = &require!(G::PLAN.pipeline());
 
-    /// Does all that needs no global memory, and then waits for the grid before this one.
+    /// Returns to the consumers alone. The grid before this one may still run, so each role waits for that as late
+    /// as it can, but before it touches global memory.
     ///
     /// # Safety
     /// Only a kernel's entry calls this, once, before anything else.
     #[doc(hidden)]
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub unsafe fn enter(raw: RawPipeline<G::StoredA, G::StoredB, PRODUCTS>) -> Self {
         let _site = arch::enter();
         let (place, consumers) = Consumers::lay_out(raw.offset, raw.depth * StageOf::<G>::BYTES as u32);
@@ -109,12 +108,10 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
             // Those of the operands, and of one output.
             (0..2 * PRODUCTS as u32 + 1).for_each(arch::prefetch_tensor_map);
         }
-        if cluster_size > 1 {
-            arch::sync_cluster()
-        } else {
-            arch::sync_block()
-        }
-        arch::follow_last_grid();
+        arch::let_next_grid_start();
+        arch::sync_cluster(cluster_size, Self::PLAN.roles.block.x as u32);
+        consumers.part_from_producer(|| pipeline.produce());
+        arch::wait_for_last_grid();
         pipeline
     }
 
@@ -128,22 +125,20 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
         is_mapped
     }
 
-    /// Calls `epilogue(tile, sum)` in the consumers of some block for each tile of C, and then ends the thread.
-    /// The next tile's operands arrive meanwhile.
-    ///
-    /// All threads of the grid must call this. The epilogue must not call what needs the whole block, such as
-    /// `sync_threads` or `copy`.
+    /// Calls `epilogue(tile, sum)` in some block for each tile of C. The next tile's operands arrive meanwhile.
+    /// All threads of the grid must call this.
     #[track_caller]
-    #[inline(always)]
-    pub fn run<R: Leftover>(self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) -> ! {
+    #[inline]
+    pub fn run<R: Leftover>(self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) {
         let _site = arch::enter();
-        self.consumers.split(|| self.produce(), || self.consume(epilogue))
+        ManuallyDrop::new(self).consume(epilogue);
     }
 
     #[inline]
     fn produce(&self) {
         let mut writer = Writer::<StageOf<G>>::new(self.place);
         if !self.is_mapped() {
+            arch::wait_for_last_grid();
             self.for_each_step(|sources| writer.fill(sources));
             return writer.drain();
         }
@@ -156,9 +151,13 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
         let in_first_row = (0..4).map(|col| u32::from(col < across) << (col * down % 16)).sum::<u32>();
         let of_a = Audience { bits: across / 2, own: col, members: (in_first_row << row) as u16 };
         let of_b = Audience { bits: down / 2, own: row, members: (((1 << down) - 1) << (col * down)) as u16 };
+        let mut is_first = true;
         self.for_each_step(|(a, b)| {
             // SAFETY: the stage is empty in all blocks, and the host made the maps for these audiences.
             writer.fill_alone(SlotA::<G>::BULK_BYTES + SlotB::<G>::BULK_BYTES, |address, barrier| unsafe {
+                if core::mem::take(&mut is_first) {
+                    arch::wait_for_last_grid();
+                }
                 SlotA::<G>::fetch(a, address, barrier, of_a);
                 SlotB::<G>::fetch(b, address + SlotA::<G>::BYTES as u32, barrier, of_b);
             });
@@ -196,6 +195,9 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
         let (mut leftover, mut baton) = (None, Baton::new(self.place));
         for work in schedule.tour(block) {
             let (mut sum, steps) = (G::accumulator(), work.to - work.from);
+            // Worked out while the first stage is still on its way.
+            let tile = schedule.tile(block, work.group);
+            let [matrix, row, col] = [arch::here(tile.matrix), arch::here(tile.row), arch::here(tile.col)];
             // Sent all at once, the last tile's pieces would hold up the loads.
             let (pause, mut until_next) = ((steps / 4).clamp(1, 4), 1);
             reader.add_products(steps, &mut sum, |left| {
@@ -209,7 +211,6 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
                 }
             });
             leftover = None;
-            let tile = schedule.tile(block, work.group);
             if !tile.exists {
                 continue;
             }
@@ -218,8 +219,18 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
                 continue;
             }
             mailbox.collect(schedule.helpers(block, work), schedule.cluster_size(), &mut sum);
-            let [matrix, row, col] = [tile.matrix as usize, tile.row as usize, tile.col as usize];
+            let [matrix, row, col] = [matrix as usize, row as usize, col as usize];
             leftover = Some(epilogue(PipelineTile { matrix, row, col, consumers: self.consumers }, sum));
         }
+        drop(leftover);
+        self.consumers.finish();
+    }
+}
+
+/// The producer has started, so its stages must be taken.
+impl<G: Descriptor, const PRODUCTS: usize> Drop for TilePipeline<'_, G, PRODUCTS> {
+    #[inline]
+    fn drop(&mut self) {
+        self.consume(|_, _| {});
     }
 }

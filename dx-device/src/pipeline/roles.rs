@@ -147,14 +147,14 @@ impl<G: Descriptor, R: Rings> Roles<G, R> {
         let (place, consumers) = Consumers::<G>::lay_out(start, R::BYTES as u32);
         R::open(&mut { place });
         crate::copy_wait();
-        consumers.split(
-            || {
-                let mut writers = R::writers(&mut { place });
-                produce(&mut writers);
-                R::drain(&mut writers);
-            },
-            || consume(&mut R::readers(&mut { place }), consumers),
-        )
+        consumers.part_from_producer(|| {
+            let mut writers = R::writers(&mut { place });
+            produce(&mut writers);
+            R::drain(&mut writers);
+        });
+        consume(&mut R::readers(&mut { place }), consumers);
+        consumers.finish();
+        arch::exit()
     }
 }
 
@@ -185,28 +185,31 @@ impl<G: Descriptor> Consumers<'_, G> {
         (place, Self { staging, marker: PhantomData })
     }
 
-    /// The block must be [`RolePlan::block`].
+    /// The producer runs `produce` and ends. The block must be [`RolePlan::block`].
     #[inline(always)]
-    pub(super) fn split(self, produce: impl FnOnce(), consume: impl FnOnce()) -> ! {
-        let RolePlan { consumers, registers, staging_bytes, .. } = Self::ROLES;
+    pub(super) fn part_from_producer(self, produce: impl FnOnce()) {
+        let RolePlan { consumers, registers, .. } = Self::ROLES;
         arch::require_sm(G::SM);
         if arch::uniform_warp_index() >= consumers as u32 / 32 {
             if registers.is_some() {
                 arch::set_registers::<Registers<G, 0>, false>();
             }
             produce();
-        } else {
-            // SAFETY: the warp's index is the rank over 32. Told so, LLVM drops each product's test for idle warps.
-            unsafe { core::hint::assert_unchecked(arch::thread_rank() < consumers as u32) };
-            if registers.is_some() {
-                arch::set_registers::<Registers<G, 1>, true>();
-            }
-            consume();
-            if staging_bytes > 0 {
-                arch::wait_stores::<0>();
-            }
+            arch::exit();
         }
-        arch::exit()
+        // SAFETY: the warp's index is the rank over 32. Told so, LLVM drops each product's test for idle warps.
+        unsafe { core::hint::assert_unchecked(arch::thread_rank() < consumers as u32) };
+        if registers.is_some() {
+            arch::set_registers::<Registers<G, 1>, true>();
+        }
+    }
+
+    /// Shared memory must outlast the stores from it.
+    #[inline]
+    pub(super) fn finish(self) {
+        if self.staging().is_some() {
+            arch::wait_stores::<0>();
+        }
     }
 
     /// [`sync_threads`](crate::sync_threads) for the consumers alone. It also shows wgmma what they have written.
