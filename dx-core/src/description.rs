@@ -95,6 +95,8 @@ description! {
     with_sm sets sm: u32 as "Sm";
     /// Whether each warp computes a product of its own.
     with_warp_scope sets warp_scope: bool as "Warp";
+    /// Whether each row of C lies within one warp.
+    with_whole_rows sets whole_rows: bool as "WholeRows";
     /// Whether fp8 sums may stay as narrow as the hardware keeps them.
     with_fast_accumulation sets fast_accumulation: bool as "FastAccumulation";
 }

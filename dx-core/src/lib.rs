@@ -28,7 +28,7 @@ pub use element::{Complex, Element, ElementType, Scalar, bf16, e4m3, e5m2, f16, 
 pub use instruction::{Instruction, Opcode, Unit};
 pub use operators::{
     Alignment, Arrangement, BlockDim, ColMajor, FastAccumulation, LeadingDimension, Major, MaxAlignment, Operator,
-    Precision, RowMajor, Size, Sm, Storage, Warp,
+    Precision, RowMajor, Size, Sm, Storage, Warp, WholeRows,
 };
 pub use parameter::Parameter;
 pub use plan::Plan;

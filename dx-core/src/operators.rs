@@ -37,6 +37,10 @@ pub struct Sm<const SM: u32>;
 /// The sizes of shared memory then cover all warps, and the slicers give each warp its own tiles.
 pub struct Warp;
 
+/// Each row of C lies within one warp. Then rows reduce with no shared memory, and the accumulator can be the A of
+/// another product. With fewer than 16 rows for each warp, some stay idle.
+pub struct WholeRows;
+
 /// Lets tensor cores sum fp8 products in about 14 bits, and not in a real `f32`.
 pub struct FastAccumulation;
 
@@ -84,7 +88,7 @@ impl<A: Element, B: Element, C: Element> Types for (A, B, C) {
 
 /// An operator, or a tuple of them. Tuples nest, so a description can extend another's operators.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not an operator: use Size, Precision, Storage, Arrangement, Alignment, LeadingDimension, BlockDim, Sm, Warp or FastAccumulation"
+    message = "`{Self}` is not an operator: use Size, Precision, Storage, Arrangement, Alignment, LeadingDimension, BlockDim, Sm, Warp, WholeRows or FastAccumulation"
 )]
 pub trait Operator: Sealed + 'static {
     #[doc(hidden)]
@@ -121,6 +125,7 @@ operator!([const A: usize, const B: usize, const C: usize] LeadingDimension<A, B
     with_leading_dimension([A, B, C]));
 operator!([const X: usize, const Y: usize, const Z: usize] BlockDim<X, Y, Z>: with_block_dim(Dim3::new(X, Y, Z)));
 operator!([const SM: u32] Sm<SM>: with_sm(SM));
+operator!([] WholeRows: with_whole_rows(true));
 operator!([] Warp: with_warp_scope(true));
 operator!([] FastAccumulation: with_fast_accumulation(true));
 operator!([] (): and(Description::NEW));

@@ -48,10 +48,10 @@ impl Description {
         let [m, n, _] = size;
         let warps = self.warps_per_product(block_dim);
         let (general, tiling) = match Opcode::find(Unit::MmaSync, architecture.sm, self.precision()) {
-            Some(instruction) => (instruction, Tiling::for_mma(m, n, warps)),
+            Some(instruction) => (instruction, Tiling::for_mma(m, n, warps, self.max_warps_across())),
             None => (
                 Instruction::fma(self.working_type().scalar),
-                Tiling::for_fma(m, n, warps, self.line_runs(), self.arrangement()[2]),
+                Tiling::for_fma(m, n, [warps, self.max_warps_across()], self.line_runs(), self.arrangement()[2]),
             ),
         };
         let plan = Plan {
@@ -91,6 +91,10 @@ impl Description {
 
     const fn is_warp_scope(&self) -> bool {
         matches!(self.warp_scope, Some(true))
+    }
+
+    const fn max_warps_across(&self) -> usize {
+        if matches!(self.whole_rows, Some(true)) { 1 } else { usize::MAX }
     }
 
     const fn warps_per_product(&self, block_dim: Dim3) -> usize {
@@ -251,7 +255,11 @@ impl Plan {
         if warps < 4 {
             return Err(refusal!(Invalid, "it needs 4 warps for a product, not {}", warps));
         }
-        let moved = Self { wgmma, tiling: Tiling::for_wgmma(self.size[0], self.size[1], warps / 4), ..*self };
+        let moved = Self {
+            wgmma,
+            tiling: Tiling::for_wgmma(self.size[0], self.size[1], warps / 4, self.description.max_warps_across()),
+            ..*self
+        };
         // Where only a few of the warpgroups divide C, all the warps may hold what they cannot.
         if moved.check_registers().is_err() && self.check_registers().is_ok() {
             let (needed, limit) = (moved.registers(), self.register_limit());

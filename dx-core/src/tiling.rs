@@ -26,6 +26,19 @@ pub struct Split {
 }
 
 impl Split {
+    /// `==` for constants, but for the passes.
+    pub const fn is(&self, other: &Self) -> bool {
+        let has_same_warps = self.warps == other.warps && self.warp_step == other.warp_step;
+        let has_same_lanes = self.lane_mask == other.lane_mask && self.lane_step == other.lane_step;
+        let has_same_values =
+            self.count == other.count && self.group == other.group && self.group_step == other.group_step;
+        self.extent == other.extent
+            && has_same_warps
+            && has_same_lanes
+            && has_same_values
+            && self.value_step == other.value_step
+    }
+
     /// How many lanes lie side by side.
     #[inline]
     pub const fn lanes(&self) -> u32 {
@@ -174,10 +187,10 @@ impl Tiling {
         if other.cost() < self.cost() { other } else { self }
     }
 
-    pub(crate) const fn for_mma(m: usize, n: usize, warps: usize) -> Self {
+    pub(crate) const fn for_mma(m: usize, n: usize, warps: usize, max_across: usize) -> Self {
         let (mut best, mut down) = (Self::tensor(m, n, [1, 1]), 1);
         while down <= min(warps, m.div_ceil(16)) {
-            let across = fewest_parts(n.div_ceil(8), warps / down);
+            let across = fewest_parts(n.div_ceil(8), min(warps / down, max_across));
             best = best.better_of(Self::tensor(m, n, [down, across]));
             down += 1;
         }
@@ -185,10 +198,10 @@ impl Tiling {
     }
 
     /// wgmma reads whole bands, so the warpgroups must divide C exactly. Wide instructions read A less often.
-    pub(crate) const fn for_wgmma(m: usize, n: usize, groups: usize) -> Self {
+    pub(crate) const fn for_wgmma(m: usize, n: usize, groups: usize, max_across: usize) -> Self {
         let (mut best, mut down) = (Self::tensor(m, n, [4, 1]), 1);
         while down <= groups {
-            let mut across = groups / down;
+            let mut across = min(groups / down, max_across);
             while !(n / 8).is_multiple_of(across) {
                 across -= 1;
             }
@@ -202,7 +215,13 @@ impl Tiling {
     }
 
     /// `runs` are the most rows of A, and columns of B, that one load can take.
-    pub(crate) const fn for_fma(m: usize, n: usize, warps: usize, runs: [usize; 2], c: Order) -> Self {
+    pub(crate) const fn for_fma(
+        m: usize,
+        n: usize,
+        [warps, max_across]: [usize; 2],
+        runs: [usize; 2],
+        c: Order,
+    ) -> Self {
         // Where it can be, bit 0 of the lane moves along one axis and bit 1 along the other. Then pairs of lanes
         // share each wide load, and shared memory serves it in half the cycles.
         // Of equal tilings the first wins, which has the most lanes along a line of C.
@@ -225,7 +244,10 @@ impl Tiling {
             let mask = if matches!(c, Order::ColMajor) { along_c } else { all & !along_c };
             // More warps down for the same number across is never worse.
             if down == warps / (warps / down) {
-                let tiling = Self([split(m, down, mask, runs[0]), split(n, warps / down, all & !mask, runs[1])]);
+                let tiling = Self([
+                    split(m, down, mask, runs[0]),
+                    split(n, min(warps / down, max_across), all & !mask, runs[1]),
+                ]);
                 best = if choice == 0 { tiling } else { best.better_of(tiling) };
             }
             choice += 1;

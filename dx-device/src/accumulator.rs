@@ -11,7 +11,7 @@ use dx_layout::{refusal, require};
 
 /// An M x N matrix of `T`s, spread over the registers of a product's threads. Each element has one owner.
 ///
-/// Who owns what follows from the description alone. No method waits for other threads.
+/// Who owns what follows from the description alone. Only reductions wait for other threads.
 pub struct Accumulator<G, T = <G as Descriptor>::C> {
     pub(crate) registers: Registers,
     marker: PhantomData<(G, *const T)>,
@@ -52,13 +52,19 @@ impl<G: Descriptor, T: Element> Default for Accumulator<G, T> {
                 .panic();
             }
         }
-        Self { registers: const { Registers::ZERO }, marker: PhantomData }
+        Self::unchecked()
     }
 }
 
 impl<G: Descriptor, T: Element> Accumulator<G, T> {
     const VALUES: u32 = G::PLAN.tiling().values() as u32;
     const SHAPE: [u32; 2] = [G::M as u32, G::N as u32];
+
+    /// Zeros, for values that will share registers.
+    #[inline]
+    pub(crate) fn unchecked() -> Self {
+        Self { registers: const { Registers::ZERO }, marker: PhantomData }
+    }
 
     /// Sets every element to zero.
     #[inline]
@@ -87,10 +93,48 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         result
     }
 
+    /// `closure(value, the other's)` for each element. Where the warps reach beyond M or N, the closure also gets
+    /// values that belong to no element, so it should only compute.
+    #[inline]
+    pub fn zip<U: Element, V: Element>(
+        &self,
+        other: &Accumulator<G, U>,
+        closure: impl Fn(T, U) -> V,
+    ) -> Accumulator<G, V> {
+        self.zip3(other, other, |value, other, _| closure(value, other))
+    }
+
+    /// [`Self::zip`] with two others, as for a fused multiply-add.
+    #[inline]
+    pub fn zip3<U: Element, V: Element, W: Element>(
+        &self,
+        second: &Accumulator<G, U>,
+        third: &Accumulator<G, V>,
+        closure: impl Fn(T, U, V) -> W,
+    ) -> Accumulator<G, W> {
+        let mut result = Accumulator::default();
+        for slot in 0..Self::VALUES {
+            result
+                .registers
+                .set(slot, closure(self.registers.get(slot), second.registers.get(slot), third.registers.get(slot)));
+        }
+        result
+    }
+
+    /// Each element for which `keep(row, col)` holds, and `fill` for the others.
+    #[inline]
+    #[must_use]
+    pub fn mask(&self, fill: T, keep: impl Fn(usize, usize) -> bool) -> Self {
+        self.map_indexed(|row, col, value| core::hint::select_unpredictable(keep(row, col), value, fill))
+    }
+
     /// Each element through [`convert`].
     #[inline]
     pub fn convert<U: Element>(&self) -> Accumulator<G, U> {
         let mut result = Accumulator::default();
+        if const { T::TYPE.is(U::TYPE) } {
+            return Accumulator { registers: self.registers, marker: PhantomData };
+        }
         pack::<T, U, _>(&mut result.registers, Self::VALUES, |slot| self.registers.get(slot));
         result
     }

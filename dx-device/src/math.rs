@@ -1,4 +1,4 @@
-//! Functions of `f32` and `f64` that `core` lacks. All are within 4 units in the last place.
+//! Functions of `f32` and `f64` that `core` lacks. All but [`rough_tanh`] are within 4 units in the last place.
 
 use crate::arch::{self, exp2_approx, fma_f32, reciprocal_approx};
 use core::f32::consts::{LN_2, LOG2_E};
@@ -44,6 +44,12 @@ functions! {
     erf(x) = erf_f32, libm::erf;
     /// The hyperbolic tangent.
     tanh(x) = tanh_f32, libm::tanh;
+}
+
+/// The hyperbolic tangent in one instruction, to about the precision of an `f16`.
+#[inline(always)]
+pub fn rough_tanh(x: f32) -> f32 {
+    arch::tanh_approx(x)
 }
 
 /// The lowest coefficient comes first. All are minimax fits on the range where they are used.

@@ -1,11 +1,11 @@
 //! Matrices in shared memory.
 
 use crate::arch::{self, Address, fail};
-use crate::window::{At, InKernel, Window, if_packed};
+use crate::window::{At, InKernel, Window, if_packed, oriented};
 use crate::{Atomic, AtomicElement, Sealed, Tile, TileMut};
 use core::marker::PhantomData;
 use dx_core::Element;
-use dx_layout::{Layout, Order, SubTile, Swizzle, TileLayout, Transposed};
+use dx_layout::{Layout, Order, SubTile, Swizzle, TileLayout, Transposed, refusal};
 
 /// A matrix in shared memory with the layout `L`, from a [`SharedMemory`](crate::SharedMemory).
 pub struct Shared<'k, T, L> {
@@ -90,6 +90,37 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         let _site = arch::enter();
         // SAFETY: `element` checks the bounds.
         unsafe { arch::get(self.element(row, col)) }
+    }
+
+    /// Reads `LEN` neighbours in the tile's order with one instruction: the `index`th such run of row or column
+    /// `line`. The layout must allow that, and it is at most 16 bytes.
+    ///
+    /// # Panics
+    /// If they are outside the matrix.
+    #[track_caller]
+    #[inline]
+    pub fn get_run<const LEN: usize>(self, line: usize, index: usize) -> [T; LEN] {
+        let (axis, lines, runs) = const {
+            let axis = L::LAYOUT.order().inner_axis();
+            let longest = if L::RUNTIME_LD { 1 } else { L::LAYOUT.vector_length(axis, size_of::<T>()) };
+            if !LEN.is_power_of_two() || LEN > longest {
+                refusal!(
+                    Invalid,
+                    "one load cannot take {} elements of this tile: use a power of two up to {}",
+                    LEN,
+                    longest
+                )
+                .panic();
+            }
+            (axis, L::LAYOUT.extent(1 - axis), L::LAYOUT.extent(axis) / LEN)
+        };
+        if line >= lines || index >= runs {
+            fail!("run {} of line {} is outside a tile of {} lines of {} runs", index, line, lines, runs);
+        }
+        let (_site, thread) = (arch::enter(), oriented(axis, (index * LEN) as u32, line as u32));
+        // SAFETY: the run is inside the tile, and aligned.
+        let values = unsafe { arch::load::<T>(self.address(At { thread, fixed: [0; 2] }), LEN as u32) };
+        core::array::from_fn(|index| values.get(index as u32))
     }
 
     /// Writes an element.

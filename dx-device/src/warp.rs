@@ -33,17 +33,23 @@ pub fn sync_warp() {
     arch::sync_warp();
 }
 
+#[inline(always)]
+pub(crate) fn exchange<T: Element>(mode: Shuffle, value: T, operand: u32) -> T {
+    let mut words = Vector::of(value);
+    for word in 0..size_of::<T>().div_ceil(4) {
+        words.0[word] = arch::shuffle(mode, words.0[word], operand);
+    }
+    words.get(0)
+}
+
 macro_rules! shuffles {
     ($($(#[$doc:meta])* $name:ident($operand:ident) = $mode:ident;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         #[inline(always)]
         pub fn $name<T: Element>(value: T, $operand: usize) -> T {
-            let (_site, mut words) = (arch::enter(), Vector::of(value));
-            for word in 0..size_of::<T>().div_ceil(4) {
-                words.0[word] = arch::shuffle(Shuffle::$mode, words.0[word], $operand as u32);
-            }
-            words.get(0)
+            let _site = arch::enter();
+            exchange(Shuffle::$mode, value, $operand as u32)
         }
     )*};
 }

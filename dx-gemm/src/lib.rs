@@ -33,18 +33,18 @@ pub use dx_core::{
     Alignment, Architecture, Arrangement, Blas, BlockDim, ColMajor, Complex, Description, Descriptor, Dim3, Element,
     ElementType, FastAccumulation, Instruction, LeadingDimension, Major, MaxAlignment, Operator, Parameter, PlainA,
     PlainB, PlainC, Plan, Precision, Role, RowMajor, Scalar, Size, Sm, Storage, SuggestedA, SuggestedB, SuggestedC,
-    Unit, WARP_SIZE, Warp, bf16, e4m3, e5m2, f16, get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c,
+    Unit, WARP_SIZE, Warp, WholeRows, bf16, e4m3, e5m2, f16, get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c,
     get_layout_smem_a, get_layout_smem_b, get_layout_smem_c, get_shared_storage_size, get_shared_storage_size_ab,
     get_shared_storage_size_ab_with_layouts, get_shared_storage_size_ab_with_ld, get_shared_storage_size_with_layouts,
     get_shared_storage_size_with_ld, suggest_layout_smem_a, suggest_layout_smem_b, suggest_layout_smem_c, tf32,
 };
 pub use dx_device::{
     Accumulator, Aligned, Atomic, AtomicElement, BatchView, Consumers, Filled, Fixed, Form, Gemm, Global, GlobalBatch,
-    GlobalBatchMut, GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, GlobalView, Leftover, Operand, Output,
-    OutputTile, PipelineTile, Reader, Ring, Rings, Roles, Shared, SharedMemory, SharedVector, Slice, Slices, Slot,
-    Source, SourceTile, Stage, StageOf, Stored, Strided, Tile, TileMut, TilePipeline, Transformed, VectorView, Writer,
-    block, convert, copy, copy_commit, copy_wait, copy_wait_prior, copy_with, fence_block, fence_device, grid, math,
-    println, sync_threads, thread, warp,
+    GlobalBatchMut, GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, GlobalView, LeftOperand, Leftover, Margin,
+    Operand, Output, OutputTile, PerCol, PerRow, PipelineTile, Reader, Ring, Rings, Roles, Shared, SharedMemory,
+    SharedVector, Slice, Slices, Slot, Source, SourceTile, Stage, StageOf, Stored, Strided, Tile, TileMut,
+    TilePipeline, Transformed, VectorView, Writer, block, convert, copy, copy_commit, copy_wait, copy_wait_prior,
+    copy_with, fence_block, fence_device, grid, math, println, sync_threads, thread, warp,
 };
 #[cfg(not(target_os = "cuda"))]
 pub use dx_host::{
@@ -93,12 +93,12 @@ pub mod prelude {
     pub use crate::{
         Accumulator, Aligned, Alignment, Arrangement, Axis, Blas, BlockDim, ColMajor, ColMajorTile, Complex,
         Descriptor, Element, FastAccumulation, Fixed, Gemm, Global, GlobalBatch, GlobalBatchMut, GlobalMut,
-        GlobalVector, GlobalVectorMut, Layout, LeadingDimension, MaxAlignment, Order, Output, Parameter, PlainA,
-        PlainB, PlainC, Precision, Ring, Role, Roles, RowMajor, RowMajorTile, Shared, SharedMemory, SharedVector, Size,
-        Slice, Slot, Sm, Source, StageOf, Storage, SuggestedA, SuggestedB, SuggestedC, Swizzle, TileLayout,
-        TilePipeline, Warp, bf16, block, convert, copy, copy_commit, copy_wait, copy_wait_prior, copy_with, e4m3, e5m2,
-        f16, fence_block, fence_device, get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c, get_layout_smem_a,
-        get_layout_smem_b, get_layout_smem_c, get_shared_storage_size, get_shared_storage_size_ab,
+        GlobalVector, GlobalVectorMut, Layout, LeadingDimension, MaxAlignment, Order, Output, Parameter, PerCol,
+        PerRow, PlainA, PlainB, PlainC, Precision, Ring, Role, Roles, RowMajor, RowMajorTile, Shared, SharedMemory,
+        SharedVector, Size, Slice, Slot, Sm, Source, StageOf, Storage, SuggestedA, SuggestedB, SuggestedC, Swizzle,
+        TileLayout, TilePipeline, Warp, WholeRows, bf16, block, convert, copy, copy_commit, copy_wait, copy_wait_prior,
+        copy_with, e4m3, e5m2, f16, fence_block, fence_device, get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c,
+        get_layout_smem_a, get_layout_smem_b, get_layout_smem_c, get_shared_storage_size, get_shared_storage_size_ab,
         get_shared_storage_size_ab_with_layouts, get_shared_storage_size_ab_with_ld,
         get_shared_storage_size_with_layouts, get_shared_storage_size_with_ld, grid, kernel, make_shared_storage_calc,
         math, suggest_layout_smem_a, suggest_layout_smem_b, suggest_layout_smem_c, sync_threads, tf32, thread, warp,

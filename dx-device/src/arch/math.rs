@@ -47,6 +47,8 @@ macro_rules! approximate {
 approximate! {
     /// Within 2 units in the last place. Subnormal numbers count as zero.
     exp2_approx = "ex2.approx.ftz.f32", f32::exp2;
+    /// Within 2^-11 of the result.
+    tanh_approx = "tanh.approx.f32", f32::tanh;
     /// Within 1 unit in the last place. Subnormal numbers count as zero.
     reciprocal_approx = "rcp.approx.ftz.f32", f32::recip;
 }

@@ -34,33 +34,49 @@ impl MatrixDescriptor {
     }
 }
 
+/// The A of a wgmma. In registers, each warp holds its 16 rows as for `mma.sync`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Left {
+    Shared(MatrixDescriptor),
+    Registers([u32; 4]),
+}
+
 #[cfg(target_os = "cuda")]
 macro_rules! forms {
-    ($I:ident, $args:tt; $($A:ident $B:ident $C:ident $name:literal $tail:literal $widths:tt;)*) => {$(
+    ($I:ident, $args:tt; $($A:ident $B:ident $C:ident $name:literal $tails:tt $widths:tt;)*) => {$(
         if const { super::mma::has_types($I::INSTRUCTION, [dx_core::Scalar::$A, dx_core::Scalar::$B, dx_core::Scalar::$C]) } {
-            forms!(@widths $I, $args, $name, $tail, $widths);
+            forms!(@widths $I, $args, $name, $tails, $widths);
         }
     )*};
-    (@widths $I:ident, $args:tt, $name:literal, $tail:literal, whole) => {
-        forms!(@issue $I, $args, $name, $tail, 8 4, 16 8, 32 16, 64 32, 128 64, 256 128)
+    (@widths $I:ident, $args:tt, $name:literal, $tails:tt, whole) => {
+        forms!(@left $I, $args, $name, $tails, [8 4, 16 8, 32 16, 64 32, 128 64, 256 128])
     };
-    (@widths $I:ident, $args:tt, $name:literal, $tail:literal, halves) => {
-        forms!(@issue $I, $args, $name, $tail, 8 2, 16 4, 32 8, 64 16, 128 32, 256 64)
+    (@widths $I:ident, $args:tt, $name:literal, $tails:tt, halves) => {
+        forms!(@left $I, $args, $name, $tails, [8 2, 16 4, 32 8, 64 16, 128 32, 256 64])
     };
-    (@issue $I:ident, ($n:ident, $sum:ident, $a:ident, $b:ident, $keep:ident), $name:literal, $tail:literal,
-        $($width:literal $registers:literal),*) => {
+    (@left $I:ident, ($n:ident, $sum:ident, $a:ident, $b:ident, $keep:ident), $name:literal, ($scales:literal $of_a:literal $of_b:literal), $widths:tt) => {
+        match $a {
+            Left::Shared(a) => forms!(
+                @issue $I, ($n, $sum, $b, $keep, [a.low, a.high, 0u32, 0u32]), $name, "a", concat!($scales, $of_a, $of_b), $widths
+            ),
+            Left::Registers(a) => forms!(
+                @issue $I, ($n, $sum, $b, $keep, a), $name, "{{{a0}, {a1}, {a2}, {a3}}}", concat!($scales, $of_b), $widths
+            ),
+        }
+    };
+    (@issue $I:ident, ($n:ident, $sum:ident, $b:ident, $keep:ident, $a:expr), $name:literal, $left:literal, $tail:expr, [$($width:literal $registers:literal),*]) => {
         match $n {
             $($width => seq_macro::seq!(R in 1..$registers {{
-                let d = $sum.first_chunk_mut::<$registers>().unwrap();
+                let (d, a) = ($sum.first_chunk_mut::<$registers>().unwrap(), $a);
                 asm!(
                     concat!(
                         "{{ .reg .pred keep; .reg .b64 a, b; setp.ne.b32 keep, {keep}, 0; ",
-                        "mov.b64 a, {{{a_low}, {a_high}}}; mov.b64 b, {{{b_low}, {b_high}}}; ",
-                        "wgmma.mma_async.sync.aligned.m64n", $width, $name, " {{{0}", #(", {", R, "}",)* "}}, a, b, keep",
-                        $tail, "; }} // transposed: {a_transposed} {b_transposed}"
+                        "mov.b64 a, {{{a0}, {a1}}}; mov.b64 b, {{{b_low}, {b_high}}}; ",
+                        "wgmma.mma_async.sync.aligned.m64n", $width, $name, " {{{0}", #(", {", R, "}",)* "}}, ", $left, ", b, keep",
+                        $tail, "; }} // {a2} {a3} {a_transposed} {b_transposed}"
                     ),
                     inout(reg32) d[0], #(inout(reg32) d[R],)*
-                    a_low = in(reg32) $a.low, a_high = in(reg32) $a.high,
+                    a0 = in(reg32) a[0], a1 = in(reg32) a[1], a2 = in(reg32) a[2], a3 = in(reg32) a[3],
                     b_low = in(reg32) $b.low, b_high = in(reg32) $b.high,
                     keep = in(reg32) u32::from($keep),
                     a_transposed = const $I::TRANSPOSED[0] as u32, b_transposed = const $I::TRANSPOSED[1] as u32,
@@ -74,30 +90,31 @@ macro_rules! forms {
 
 /// Starts `sum = a b`, plus `sum` if `keep`, on 64 x `n` elements. `n` is a power of two from 8 to 256.
 #[inline(always)]
-pub unsafe fn wgmma<I: Chosen>(n: u32, sum: &mut [u32], a: MatrixDescriptor, b: MatrixDescriptor, keep: bool) {
+pub unsafe fn wgmma<I: Chosen>(n: u32, sum: &mut [u32], a: Left, b: MatrixDescriptor, keep: bool) {
     #[cfg(target_os = "cuda")]
     unsafe {
-        forms! { I, (n, sum, a, b, keep);
-            F16 F16 F32 "k16.f32.f16.f16" ", 1, 1, {a_transposed}, {b_transposed}" whole;
-            F16 F16 F16 "k16.f16.f16.f16" ", 1, 1, {a_transposed}, {b_transposed}" halves;
-            BF16 BF16 F32 "k16.f32.bf16.bf16" ", 1, 1, {a_transposed}, {b_transposed}" whole;
-            TF32 TF32 F32 "k8.f32.tf32.tf32" ", 1, 1" whole;
-            E4M3 E4M3 F32 "k32.f32.e4m3.e4m3" ", 1, 1" whole;
-            E4M3 E5M2 F32 "k32.f32.e4m3.e5m2" ", 1, 1" whole;
-            E5M2 E4M3 F32 "k32.f32.e5m2.e4m3" ", 1, 1" whole;
-            E5M2 E5M2 F32 "k32.f32.e5m2.e5m2" ", 1, 1" whole;
-            E4M3 E4M3 F16 "k32.f16.e4m3.e4m3" ", 1, 1" halves;
-            E4M3 E5M2 F16 "k32.f16.e4m3.e5m2" ", 1, 1" halves;
-            E5M2 E4M3 F16 "k32.f16.e5m2.e4m3" ", 1, 1" halves;
-            E5M2 E5M2 F16 "k32.f16.e5m2.e5m2" ", 1, 1" halves;
-            I8 I8 I32 "k32.s32.s8.s8" "" whole;
-            I8 U8 I32 "k32.s32.s8.u8" "" whole;
-            U8 I8 I32 "k32.s32.u8.s8" "" whole;
-            U8 U8 I32 "k32.s32.u8.u8" "" whole;
+        forms! {
+            I, (n, sum, a, b, keep);
+            F16 F16 F32 "k16.f32.f16.f16" (", 1, 1" ", {a_transposed}" ", {b_transposed}") whole;
+            F16 F16 F16 "k16.f16.f16.f16" (", 1, 1" ", {a_transposed}" ", {b_transposed}") halves;
+            BF16 BF16 F32 "k16.f32.bf16.bf16" (", 1, 1" ", {a_transposed}" ", {b_transposed}") whole;
+            TF32 TF32 F32 "k8.f32.tf32.tf32" (", 1, 1" "" "") whole;
+            E4M3 E4M3 F32 "k32.f32.e4m3.e4m3" (", 1, 1" "" "") whole;
+            E4M3 E5M2 F32 "k32.f32.e4m3.e5m2" (", 1, 1" "" "") whole;
+            E5M2 E4M3 F32 "k32.f32.e5m2.e4m3" (", 1, 1" "" "") whole;
+            E5M2 E5M2 F32 "k32.f32.e5m2.e5m2" (", 1, 1" "" "") whole;
+            E4M3 E4M3 F16 "k32.f16.e4m3.e4m3" (", 1, 1" "" "") halves;
+            E4M3 E5M2 F16 "k32.f16.e4m3.e5m2" (", 1, 1" "" "") halves;
+            E5M2 E4M3 F16 "k32.f16.e5m2.e4m3" (", 1, 1" "" "") halves;
+            E5M2 E5M2 F16 "k32.f16.e5m2.e5m2" (", 1, 1" "" "") halves;
+            I8 I8 I32 "k32.s32.s8.s8" ("" "" "") whole;
+            I8 U8 I32 "k32.s32.s8.u8" ("" "" "") whole;
+            U8 I8 I32 "k32.s32.u8.s8" ("" "" "") whole;
+            U8 U8 I32 "k32.s32.u8.u8" ("" "" "") whole;
         }
     }
     #[cfg(not(target_os = "cuda"))]
-    twin::wgmma(I::INSTRUCTION, I::TRANSPOSED, n as usize, sum, [a, b], keep);
+    twin::wgmma(I::INSTRUCTION, I::TRANSPOSED, n as usize, sum, (a, b), keep);
 }
 
 /// Comes before the first wgmma, and before any whose registers were touched since the last.
@@ -133,7 +150,7 @@ pub fn wgmma_wait<const NEWEST: usize>() {
 
 #[cfg(not(target_os = "cuda"))]
 mod twin {
-    use super::MatrixDescriptor;
+    use super::{Left, MatrixDescriptor};
     use crate::arch::emulator::{self, Group};
     use crate::arch::tensor_model::{decode, multiply_add, require_full};
     use dx_core::{Instruction, Scalar};
@@ -171,21 +188,33 @@ mod twin {
         transposed: [bool; 2],
         n: usize,
         sum: &mut [u32],
-        operands: [MatrixDescriptor; 2],
+        (a, b): (Left, MatrixDescriptor),
         keep: bool,
     ) {
         let ([.., k], [a_type, b_type, sum_type]) = (instruction.shape, instruction.types);
         let per_register = 4 / sum_type.size();
         let sum = &mut sum[..n / 2 / per_register];
         emulator::start_product(sum);
-        let mut mine = (core::ptr::from_mut(sum), (n, operands, keep));
+        let (tile, registers) = match a {
+            Left::Shared(tile) => (Some(tile), [0; 4]),
+            Left::Registers(registers) => (None, registers),
+        };
+        let mut mine = (core::ptr::from_mut(sum), (n, tile, b, keep), registers);
         emulator::collective(Group::Warpgroup, "wgmma", &mut mine, |threads| {
             require_full(threads.len(), 128, "wgmma");
-            if threads.iter().any(|thread| thread.1 != (n, operands, keep)) {
+            if threads.iter().any(|thread| thread.1 != (n, tile, b, keep)) {
                 emulator::refuse("is in wgmma with other tiles than the rest of its warpgroup");
             }
-            let rows = read(operands[0], transposed[0], a_type, 64);
-            let cols = read(operands[1], transposed[1], b_type, n);
+            let from_registers = |row: usize| {
+                let per_lane = instruction.per_lane();
+                core::array::from_fn(|at| {
+                    let holder = &threads[row / 16 * 32 + row % 8 * 4 + at / per_lane % 4];
+                    decode(a_type, holder.2[at / (4 * per_lane) % 2 * 2 + row / 8 % 2].into(), at % per_lane)
+                })
+            };
+            let rows = tile
+                .map_or_else(|| (0..64).map(from_registers).collect(), |tile| read(tile, transposed[0], a_type, 64));
+            let cols = read(b, transposed[1], b_type, n);
             for (rank, thread) in threads.iter().enumerate() {
                 // The thread lent its registers, and waits.
                 for (index, register) in unsafe { &mut *thread.0 }.iter_mut().enumerate() {

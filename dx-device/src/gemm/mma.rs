@@ -8,6 +8,7 @@ use crate::number::cast;
 use crate::window::{At, Window};
 use core::marker::PhantomData;
 use dx_core::{Descriptor, Element, Instruction, Scalar, Split, Tiling, f16};
+use dx_layout::TileLayout;
 
 /// About how many instructions stand in a row before K becomes a loop.
 const UNROLLED: usize = 256;
@@ -19,7 +20,7 @@ impl<S: Schedule> Chosen for Mma<S> {
 }
 
 /// A lane's registers for 8 lines and one step: the real and the imaginary part of each chunk.
-type Fragment = [[u64; 2]; 2];
+pub type Fragment = [[u64; 2]; 2];
 
 /// Two blocks of 8 lines, or one, for one step.
 #[derive(Clone, Copy)]
@@ -34,6 +35,15 @@ struct Blocks {
 
 type Part<G> = <<G as Descriptor>::C as Element>::Real;
 
+impl Blocks {
+    /// `index` is the first of the thread's rows or columns that lies in the blocks, and `last` is the last.
+    #[inline]
+    fn new(split: &Split, first: u32, [index, last]: [u32; 2], count: u32, [moving, fixed, length]: [u32; 3]) -> Self {
+        let at = At { thread: [first, moving], fixed: [split.value_offset(index), fixed] };
+        Self { at, count, length, may_overhang: split.may_overhang(last) }
+    }
+}
+
 #[inline]
 pub fn multiply<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>(
     seat: Seat<S>,
@@ -41,44 +51,60 @@ pub fn multiply<S: Schedule, A: Lines, B: Lines, const VECTORS: bool>(
     b: &B,
     sum: &mut Registers,
 ) {
-    let (Tiling([rows, cols]), [first_row, first_col]) = (S::TILING, seat.warp_origin());
     let unrolled = const {
         let per_step = S::TILING.values().div_ceil(4) * <S::G as Descriptor>::C::TYPE.parts().pow(2);
         1 << dx_layout::max(1, UNROLLED / per_step).ilog2()
     };
+    let load = |band: u32, step| {
+        let blocks = Blocks::new(&S::TILING.0[0], seat.warp_origin()[0], [2 * band, 2 * band + 1], 2, step);
+        Mma::<S>::load::<A, 0, VECTORS>(a, seat.lane, blocks)
+    };
+    multiply_loaded::<S, B, VECTORS>(seat, load, b, sum, unrolled);
+}
+
+/// With A in registers: `held(band, chunk)` gives that chunk and the next.
+#[inline]
+pub fn multiply_held<S: Schedule, B: Lines>(
+    seat: Seat<S>,
+    held: impl Fn(u32, u32) -> [Fragment; 2],
+    b: &B,
+    sum: &mut Registers,
+) {
+    let load = |band, [_, k, _]: [u32; 3]| held(band, k / Mma::<S>::CHUNK);
+    if const { !B::Layout::RUNTIME_LD } || b.keeps_vectors() {
+        multiply_loaded::<S, B, true>(seat, load, b, sum, S::G::K as u32);
+    } else {
+        multiply_loaded::<S, B, false>(seat, load, b, sum, S::G::K as u32);
+    }
+}
+
+#[inline]
+fn multiply_loaded<S: Schedule, B: Lines, const VECTORS: bool>(
+    seat: Seat<S>,
+    load: impl Fn(u32, [u32; 3]) -> [Fragment; 2],
+    b: &B,
+    sum: &mut Registers,
+    unrolled: u32,
+) {
+    let (Tiling([rows, cols]), first_col) = (S::TILING, seat.warp_origin()[1]);
     for_each_step(S::G::K as u32, 2 * Mma::<S>::CHUNK, unrolled, |moving, fixed, length| {
-        // `last` is the last of the thread's rows or columns that lies in the blocks.
-        let blocks = |split: &Split, first: u32, index: u32, count: u32, last: u32| Blocks {
-            at: At { thread: [first, moving], fixed: [split.value_offset(index), fixed] },
-            count,
-            length,
-            may_overhang: split.may_overhang(last),
-        };
         let mut of_a = const { Registers::ZERO };
         for band in 0..rows.count / 2 {
-            let loaded =
-                Mma::<S>::load::<A, 0, VECTORS>(a, seat.lane, blocks(&rows, first_row, 2 * band, 2, 2 * band + 1));
-            Mma::<S>::keep::<A>(&mut of_a, band, loaded);
+            Mma::<S>::keep(&mut of_a, band, load(band, [moving, fixed, length]));
         }
         for pair in 0..cols.count.div_ceil(4) {
             let count = (cols.count / 2 - 2 * pair).min(2);
             let of_b = Mma::<S>::load::<B, 1, VECTORS>(
                 b,
                 seat.lane,
-                blocks(&cols, first_col, 4 * pair, count, 4 * pair + 2 * count - 1),
+                Blocks::new(&cols, first_col, [4 * pair, 4 * pair + 2 * count - 1], count, [moving, fixed, length]),
             );
             for block in 0..count {
                 for turn in 0..rows.count / 2 {
                     // Back and forth, so that each instruction shares an operand with the one before it.
                     let band = if block == 0 { turn } else { rows.count / 2 - 1 - turn };
                     let slot = S::TILING.slot(2 * band, 4 * pair + 2 * block);
-                    Mma::<S>::accumulate::<A, B>(
-                        sum,
-                        slot,
-                        Mma::<S>::kept::<A>(&of_a, band),
-                        of_b[block as usize],
-                        length,
-                    );
+                    Mma::<S>::accumulate::<B>(sum, slot, Mma::<S>::kept(&of_a, band), of_b[block as usize], length);
                 }
             }
         }
@@ -101,8 +127,8 @@ impl<S: Schedule> Mma<S> {
     }
 
     #[inline]
-    fn keep<A: Lines>(bag: &mut Registers, band: u32, fragments: [Fragment; 2]) {
-        let parts = const { A::Compute::TYPE.parts() };
+    fn keep(bag: &mut Registers, band: u32, fragments: [Fragment; 2]) {
+        let parts = const { <S::G as Descriptor>::A::TYPE.parts() };
         for index in 0..4 * parts {
             Self::set_register(
                 bag,
@@ -113,8 +139,8 @@ impl<S: Schedule> Mma<S> {
     }
 
     #[inline]
-    fn kept<A: Lines>(bag: &Registers, band: u32) -> [Fragment; 2] {
-        let (parts, mut fragments) = (const { A::Compute::TYPE.parts() }, [[[0; 2]; 2]; 2]);
+    fn kept(bag: &Registers, band: u32) -> [Fragment; 2] {
+        let (parts, mut fragments) = (const { <S::G as Descriptor>::A::TYPE.parts() }, [[[0; 2]; 2]; 2]);
         for index in 0..4 * parts {
             fragments[index % 2][index / 2 % 2][index / 4] =
                 Self::register(bag, band * 4 * parts as u32 + index as u32);
@@ -196,12 +222,12 @@ impl<S: Schedule> Mma<S> {
 
     /// Adds one step to the 16 x 8 block of C whose four values start at `slot`. Complex numbers take four products.
     #[inline]
-    fn accumulate<A: Lines, B: Lines>(sum: &mut Registers, slot: u32, a: [Fragment; 2], b: Fragment, length: u32) {
-        if const { Self::IS_DOUBLE && A::Compute::TYPE.complex && B::Compute::TYPE.complex } {
+    fn accumulate<B: Lines>(sum: &mut Registers, slot: u32, a: [Fragment; 2], b: Fragment, length: u32) {
+        if const { Self::IS_DOUBLE && <S::G as Descriptor>::A::TYPE.complex && B::Compute::TYPE.complex } {
             return Self::accumulate_complex_doubles(sum, slot, a, b, length);
         }
         let parts = const { <S::G as Descriptor>::C::TYPE.parts() as u32 };
-        for a_part in 0..const { A::Compute::TYPE.parts() } {
+        for a_part in 0..const { <S::G as Descriptor>::A::TYPE.parts() } {
             for b_part in 0..const { B::Compute::TYPE.parts() } {
                 let (part, negated) = ((a_part ^ b_part) as u32, a_part & b_part == 1);
                 let of_a = |block: usize, chunk: usize| Self::negated_if(negated, a[block][chunk][a_part]);

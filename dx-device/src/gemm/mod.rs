@@ -2,12 +2,13 @@
 
 mod factor;
 mod fma;
+mod left;
 mod mma;
 pub(crate) mod seat;
 mod wgmma;
 
 use crate::accumulator::{AccumulatorOf, slot_in_run};
-use crate::arch::{self, Chosen, fail};
+use crate::arch::{self, fail};
 use crate::bag::{Registers, Vector};
 use crate::number::{is_zero, scale_and_add, with_working_type};
 use crate::transform::Transform;
@@ -17,6 +18,7 @@ use core::marker::PhantomData;
 use dx_core::{Descriptor, Element, ElementType, Instruction, Role, SuggestedA, SuggestedB, Tiling, Unit, WARP_SIZE};
 use dx_layout::{Layout, TileLayout, Transposed, require};
 use factor::{Factor, Lines};
+pub use left::LeftOperand;
 use seat::{InPasses, Schedule, Seat, Whole};
 use wgmma::Wgmma;
 
@@ -36,26 +38,42 @@ pub trait Gemm: Descriptor {
     /// `sum += A B`.
     #[track_caller]
     #[inline]
-    fn execute<A: Operand<Self::StoredA>, B: Operand<Self::StoredB>>(a: A, b: B, sum: &mut impl AccumulatorOf<Self>) {
-        const { check_shapes::<Self>(&[A::Layout::LAYOUT, B::Layout::LAYOUT]) };
+    fn execute<A: LeftOperand<Self::StoredA>, B: Operand<Self::StoredB>>(
+        a: A,
+        b: B,
+        sum: &mut impl AccumulatorOf<Self>,
+    ) {
+        const { check_operands::<Self>([A::LAYOUT, B::Layout::LAYOUT], A::TILING) };
         let _site = arch::enter();
-        multiply(
-            take_seat::<Whole<Self>>(),
-            &lines_of_a::<Self, _>(&a),
-            &lines_of_b::<Self, _>(&b),
-            &mut sum.as_own().registers,
-        );
+        a.multiply(take_seat::<Whole<Self>>(), &lines_of_b::<Self, _>(&b), &mut sum.as_own().registers, false, || {});
     }
 
     /// `A B`, in a new accumulator.
     #[track_caller]
     #[inline]
-    fn execute_new<A: Operand<Self::StoredA>, B: Operand<Self::StoredB>>(a: A, b: B) -> Accumulator<Self> {
-        const { check_shapes::<Self>(&[A::Layout::LAYOUT, B::Layout::LAYOUT]) };
+    fn execute_new<A: LeftOperand<Self::StoredA>, B: Operand<Self::StoredB>>(a: A, b: B) -> Accumulator<Self> {
+        const { check_operands::<Self>([A::LAYOUT, B::Layout::LAYOUT], A::TILING) };
         const { require!(Self::PLAN.check_registers()) };
-        let mut sum = Self::accumulator();
-        Self::execute(a, b, &mut sum);
+        let (_site, mut sum) = (arch::enter(), Self::accumulator());
+        a.multiply(take_seat::<Whole<Self>>(), &lines_of_b::<Self, _>(&b), &mut sum.registers, true, || {});
         sum
+    }
+
+    /// `sum += A B`, while the thread does `work`. It returns when both are done, and until then `sum` is borrowed,
+    /// so no code can see it too early. `work` must not write the tiles.
+    ///
+    /// Only wgmma runs beside the thread, and not where it promotes fp8 sums. Otherwise the product comes first.
+    #[track_caller]
+    #[inline]
+    fn execute_while<A: LeftOperand<Self::StoredA>, B: Operand<Self::StoredB>, R>(
+        a: A,
+        b: B,
+        sum: &mut impl AccumulatorOf<Self>,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        const { check_operands::<Self>([A::LAYOUT, B::Layout::LAYOUT], A::TILING) };
+        let _site = arch::enter();
+        a.multiply(take_seat::<Whole<Self>>(), &lines_of_b::<Self, _>(&b), &mut sum.as_own().registers, false, work)
     }
 
     /// `C = alpha A B + beta C`, with C in shared memory, apart from A and B. If `beta` is zero, C is not read.
@@ -82,8 +100,8 @@ pub trait Gemm: Descriptor {
 
     /// The instruction that these operands get. `INSTRUCTION` is the best that any get.
     #[inline]
-    fn instruction_for<A: Operand<Self::StoredA>, B: Operand<Self::StoredB>>(_: &A, _: &B) -> Instruction {
-        Wgmma::<Whole<Self>, LinesOfA<Self, A>, LinesOfB<Self, B>>::INSTRUCTION
+    fn instruction_for<A: LeftOperand<Self::StoredA>, B: Operand<Self::StoredB>>(_: &A, _: &B) -> Instruction {
+        A::instruction::<Self, LinesOfB<Self, B>>()
     }
 }
 
@@ -96,6 +114,11 @@ const fn check_shapes<G: Descriptor>(layouts: &[Layout]) {
         require!(G::DESCRIPTION.check_shape(Role::ALL[index], &layouts[index]));
         index += 1;
     }
+}
+
+const fn check_operands<G: Descriptor>(layouts: [Layout; 2], tiling_of_a: Option<Tiling>) {
+    check_shapes::<G>(&layouts);
+    left::check_rows::<G>(tiling_of_a);
 }
 
 type StoredA<G> = <G as Descriptor>::StoredA;
@@ -139,18 +162,31 @@ fn take_seat<S: Schedule>() -> Seat<S> {
 
 #[inline]
 fn multiply<S: Schedule, A: Lines, B: Lines>(seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
-    if !seat.is_active() {
-        return;
-    }
+    multiply_while(seat, a, b, sum, false, || {});
+}
+
+#[inline]
+fn multiply_while<S: Schedule, A: Lines, B: Lines, R>(
+    seat: Seat<S>,
+    a: &A,
+    b: &B,
+    sum: &mut Registers,
+    is_new: bool,
+    work: impl FnOnce() -> R,
+) -> R {
     if const { Wgmma::<S, A, B>::APPLIES } {
-        Wgmma::multiply(seat, a, b, sum);
-    } else if const { !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD } || (a.keeps_vectors() && b.keeps_vectors()) {
-        multiply_from_registers::<S, A, B, true>(seat, a, b, sum);
-    } else {
-        multiply_from_registers::<S, A, B, false>(seat, a, b, sum);
+        return Wgmma::<S, A, B>::multiply_while(seat, (Wgmma::<S, A, B>::left(seat, a), false), b, sum, is_new, work);
     }
-    // Or LLVM sinks the arithmetic to where the sum is used, and every operand stays in a register until then.
-    pin_sum::<S>(sum);
+    if seat.is_active() {
+        if const { !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD } || (a.keeps_vectors() && b.keeps_vectors()) {
+            multiply_from_registers::<S, A, B, true>(seat, a, b, sum);
+        } else {
+            multiply_from_registers::<S, A, B, false>(seat, a, b, sum);
+        }
+        // Or LLVM sinks the arithmetic to where the sum is used, and every operand stays in a register until then.
+        pin_sum::<S>(sum);
+    }
+    work()
 }
 
 #[inline]
@@ -170,11 +206,13 @@ pub(crate) fn pin<G: Descriptor>(sum: &mut Accumulator<G>) {
 type TileA<'k, G> = Shared<'k, StoredA<G>, SuggestedA<G>>;
 type TileB<'k, G> = Shared<'k, StoredB<G>, SuggestedB<G>>;
 
+type OnSuggested<'k, G> = Wgmma<Whole<G>, LinesOfA<'k, G, TileA<'k, G>>, LinesOfB<'k, G, TileB<'k, G>>>;
+
 /// The product of tiles with the suggested layouts, put down to the line that the caller has entered.
 pub(crate) struct Suggested<G>(PhantomData<G>);
 
 impl<G: Descriptor> Suggested<G> {
-    pub const IS_ASYNC: bool = Wgmma::<Whole<G>, LinesOfA<G, TileA<G>>, LinesOfB<G, TileB<G>>>::IS_ASYNC;
+    pub const IS_ASYNC: bool = OnSuggested::<G>::IS_ASYNC;
 
     #[inline]
     pub fn execute(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
@@ -186,7 +224,8 @@ impl<G: Descriptor> Suggested<G> {
     pub fn start(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
         let seat = take_seat::<Whole<G>>();
         if seat.is_active() {
-            Wgmma::start(seat, &lines_of_a::<G, _>(&a), &lines_of_b::<G, _>(&b), &mut sum.registers);
+            let (a, b) = (lines_of_a::<G, _>(&a), lines_of_b::<G, _>(&b));
+            OnSuggested::<G>::start(seat, OnSuggested::<G>::left(seat, &a), &b, &mut sum.registers, false);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::factor::{Lines, for_each_step};
 use super::seat::{Schedule, Seat};
-use crate::arch::{self, Chosen, MatrixDescriptor};
+use crate::arch::{self, Chosen, Left, MatrixDescriptor};
 use crate::bag::{Bag, Registers};
 use crate::window::At;
 use core::marker::PhantomData;
@@ -53,7 +53,7 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
         (pieces, count)
     };
 
-    /// Calls `visit(row, col, width, first_word)` for each instruction of one step.
+    /// Calls `visit(band, col, width, first_word)` for each instruction of one step.
     #[inline]
     fn for_each_piece(mut visit: impl FnMut(u32, u32, u32, usize)) {
         let rows = S::TILING.0[0];
@@ -61,7 +61,7 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
             for piece in 0..const { Self::PIECES.1 } {
                 let (col, width) = const { &Self::PIECES.0 }[piece];
                 let first_word = S::TILING.slot(2 * band, col / 4) as usize * size_of::<<S::G as Descriptor>::C>() / 4;
-                visit(rows.value_offset(2 * band), col, width, first_word);
+                visit(band, col, width, first_word);
             }
         }
     }
@@ -75,57 +75,94 @@ impl<S: Schedule, A: Lines, B: Lines> Wgmma<S, A, B> {
     /// Whether [`Self::start`] serves.
     pub const IS_ASYNC: bool = Self::APPLIES && !S::G::PLAN.promotes(&Self::INSTRUCTION);
 
-    /// Starts one instruction. `k` is what a loop adds, and a constant.
+    /// Where the warpgroup's share of C starts.
     #[inline]
-    fn issue(seat: Seat<S>, (a, b): (&A, &B), into: &mut [u32], [row, col, width]: [u32; 3], k: [u32; 2], keep: bool) {
-        let [first_row, first_col] = seat.warp_origin();
-        let a = Self::describe(a, Self::CANONICAL[0], At { thread: [first_row, k[0]], fixed: [row, k[1]] });
-        let b = Self::describe(b, Self::CANONICAL[1], At { thread: [first_col, k[0]], fixed: [col, k[1]] });
+    fn origin(mut seat: Seat<S>) -> [u32; 2] {
+        seat.warp = if const { S::TILING.warps() == 4 } { 0 } else { arch::uniform_warp_index() / 4 * 4 };
+        seat.warp_origin()
+    }
+
+    /// Gives the A for a band and a place along K, which is what a loop adds plus a constant.
+    #[inline]
+    pub fn left(seat: Seat<S>, a: &A) -> impl Fn(u32, [u32; 2]) -> Left {
+        move |band, k| {
+            let at = At { thread: [Self::origin(seat)[0], k[0]], fixed: [S::TILING.0[0].value_offset(2 * band), k[1]] };
+            Left::Shared(Self::describe(a, Self::CANONICAL[0], at))
+        }
+    }
+
+    #[inline]
+    fn issue(seat: Seat<S>, (a, b): (Left, &B), into: &mut [u32], [col, width]: [u32; 2], k: [u32; 2], keep: bool) {
+        let b = Self::describe(b, Self::CANONICAL[1], At { thread: [Self::origin(seat)[1], k[0]], fixed: [col, k[1]] });
         // SAFETY: the descriptors lie inside the tiles, and the registers are pinned until the wait.
         unsafe { arch::wgmma::<Self>(width, into, a, b, keep) };
     }
 
-    /// The seat of the warpgroup's first warp.
-    #[inline]
-    fn of_warpgroup(mut seat: Seat<S>) -> Seat<S> {
-        seat.warp = if const { S::TILING.warps() == 4 } { 0 } else { arch::uniform_warp_index() / 4 * 4 };
-        seat
-    }
-
     /// Starts the product as one group. The caller pins `sum` before, and again after its wait.
     #[inline]
-    pub fn start(seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
-        let (seat, k_step) = (Self::of_warpgroup(seat), Self::INSTRUCTION.shape[2] as u32);
+    pub fn start(seat: Seat<S>, left: impl Fn(u32, [u32; 2]) -> Left, b: &B, sum: &mut Registers, is_new: bool) {
+        let k_step = Self::INSTRUCTION.shape[2] as u32;
         arch::wgmma_fence();
         for step in 0..S::G::K as u32 / k_step {
-            Self::for_each_piece(|row, col, width, first| {
-                Self::issue(seat, (a, b), &mut sum.0[first..], [row, col, width], [0, step * k_step], true)
+            Self::for_each_piece(|band, col, width, first| {
+                let k = [0, step * k_step];
+                Self::issue(seat, (left(band, k), b), &mut sum.0[first..], [col, width], k, step > 0 || !is_new)
             });
         }
         arch::wgmma_commit();
     }
 
+    /// Runs `work` while the tensor cores multiply, or after them where sums are promoted. An A that `is_held` in
+    /// registers allows no loop.
     #[inline]
-    pub fn multiply(seat: Seat<S>, a: &A, b: &B, sum: &mut Registers) {
-        if Self::IS_ASYNC {
+    pub fn multiply_while<R>(
+        seat: Seat<S>,
+        (left, is_held): (impl Fn(u32, [u32; 2]) -> Left, bool),
+        b: &B,
+        sum: &mut Registers,
+        is_new: bool,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        if seat.is_active() {
             super::pin_sum::<S>(sum);
-            Self::start(seat, a, b, sum);
-            return arch::wgmma_wait::<0>();
+            if Self::IS_ASYNC {
+                Self::start(seat, left, b, sum, is_new)
+            } else {
+                Self::promoting(seat, (left, is_held), b, sum)
+            }
         }
-        let (seat, k_step) = (Self::of_warpgroup(seat), Self::INSTRUCTION.shape[2] as u32);
-        for_each_step(S::G::K as u32, PROMOTION_K, 2, |moving, fixed, length| {
-            Self::for_each_piece(|row, col, width, first| {
-                let mut narrow = const { Bag::<64>::ZERO };
-                in_flight(&mut narrow.0[..width as usize / 2], |narrow| {
-                    for step in 0..length / k_step {
-                        Self::issue(seat, (a, b), narrow, [row, col, width], [moving, fixed + step * k_step], step > 0);
+        let result = work();
+        if seat.is_active() {
+            if Self::IS_ASYNC {
+                arch::wgmma_wait::<0>();
+            }
+            super::pin_sum::<S>(sum);
+        }
+        result
+    }
+
+    #[inline]
+    fn promoting(seat: Seat<S>, (left, is_held): (impl Fn(u32, [u32; 2]) -> Left, bool), b: &B, sum: &mut Registers) {
+        let k_step = Self::INSTRUCTION.shape[2] as u32;
+        for_each_step(
+            S::G::K as u32,
+            PROMOTION_K,
+            if is_held { S::G::K as u32 } else { 2 },
+            |moving, fixed, length| {
+                Self::for_each_piece(|band, col, width, first| {
+                    let mut narrow = const { Bag::<64>::ZERO };
+                    in_flight(&mut narrow.0[..width as usize / 2], |narrow| {
+                        for step in 0..length / k_step {
+                            let k = [moving, fixed + step * k_step];
+                            Self::issue(seat, (left(band, k), b), narrow, [col, width], k, step > 0);
+                        }
+                    });
+                    for index in 0..width / 2 {
+                        sum.set(first as u32 + index, sum.get::<f32>(first as u32 + index) + narrow.get::<f32>(index));
                     }
                 });
-                for index in 0..width / 2 {
-                    sum.set(first as u32 + index, sum.get::<f32>(first as u32 + index) + narrow.get::<f32>(index));
-                }
-            });
-        });
+            },
+        );
     }
 }
 

@@ -67,19 +67,20 @@ crate::copyable!(['k, G] PipelineTile<'k, G>);
 
 impl<'k, G: Descriptor> PipelineTile<'k, G> {
     /// Writes `sum` to this tile's place in `output`, as [`Consumers::store`] does. It is faster if the epilogue
-    /// returns the result.
+    /// returns the result. The place counts tiles of the accumulator's own size.
     #[track_caller]
     #[inline]
-    pub fn store<'o, T: Element, U: Element, O: Major + Form>(
+    pub fn store<'o, H: Descriptor, T: Element, U: Element, O: Major + Form>(
         self,
-        sum: &Accumulator<G, T>,
+        sum: &Accumulator<H, T>,
         output: Output<'o, U, O>,
-    ) -> Stored<'o, G, U, O> {
+    ) -> Stored<'o, H, U, O> {
+        const { Consumers::<G>::check::<H>() };
         Stored::start(
             sum,
             output.at(self.matrix).tile(self.row, self.col),
             self.consumers.staging(),
-            Stored::<G, U, O>::HELD,
+            Stored::<H, U, O>::HELD,
         )
     }
 }
@@ -113,6 +114,18 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
         consumers.part_from_producer(|| pipeline.produce());
         arch::wait_for_last_grid();
         pipeline
+    }
+
+    /// The rows of C.
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.raw.a[0].first().rows()
+    }
+
+    /// The columns of C.
+    #[inline]
+    pub fn cols(&self) -> usize {
+        self.raw.b[0].first().cols()
     }
 
     /// Whether the copy engine serves every operand. Then one thread is producer enough.

@@ -230,19 +230,21 @@ impl<G: Descriptor> Consumers<'_, G> {
         sum: &Accumulator<H, T>,
         tile: OutputTile<U, O>,
     ) {
-        const {
-            let (threads, consumers) = (H::BLOCK_DIM.count(), Self::ROLES.consumers);
-            if H::WARP_SCOPE || threads > consumers {
-                refusal!(
-                    Invalid,
-                    "the accumulator is a warp's, or of more than the {} consumers: give it BlockDim<{}>",
-                    consumers,
-                    consumers
-                )
-                .panic();
-            }
-        };
+        const { Self::check::<H>() };
         Stored::start(sum, tile, self.staging(), 0);
+    }
+
+    pub(super) const fn check<H: Descriptor>() {
+        let (threads, consumers) = (H::BLOCK_DIM.count(), Self::ROLES.consumers);
+        if H::WARP_SCOPE || threads > consumers {
+            refusal!(
+                Invalid,
+                "the accumulator is a warp's, or of more than the {} consumers: give it BlockDim<{}>",
+                consumers,
+                consumers
+            )
+            .panic();
+        }
     }
 
     #[inline]

@@ -3,12 +3,10 @@
 mod kernels;
 
 use dx::prelude::*;
-use dx_support::{check, poisoned, product, random, upload};
+use dx_support::{check, device_from_sm80, poisoned, product, random, upload};
 
 fn main() -> anyhow::Result<()> {
-    // Rings need sm_80.
-    let device = Some(Device::best()?).filter(|device| device.sm() >= 80).unwrap_or_else(Device::cpu);
-    println!("on {device}");
+    let device = device_from_sm80()?;
 
     let (m, n) = (392, 200);
     let (mut l, b) = (random::<f16>(m, m, 1), random::<f16>(m, n, 2));

@@ -3,14 +3,12 @@
 mod kernels;
 
 use dx::prelude::*;
-use dx_support::{check, poisoned, product, random, upload};
+use dx_support::{check, device_from_sm80, poisoned, product, random, upload};
 use kernels::scaled_relu;
 
 fn main() -> anyhow::Result<()> {
-    // Pipelines need sm_80.
-    let device = Some(Device::best()?).filter(|device| device.sm() >= 80).unwrap_or_else(Device::cpu);
+    let device = device_from_sm80()?;
     let (launcher, scale) = (scaled_relu::on(&device)?, 0.25);
-    println!("on {device}");
     for (m, n, k) in [(500, 296, 200), (100, 72, 2000), (130, 131, 65)] {
         let (a, b) = (random::<bf16>(m, k, 1), random::<bf16>(k, n, 2));
         let expected = product(&a, &b).mapv(|x| (f64::from(scale) * x.re).max(0.0).into());

@@ -53,6 +53,30 @@ pub fn product(a: &Reference, b: &Reference) -> Reference {
     a.mapv(|value| value.re).dot(&b.mapv(|value| value.re)).mapv(Number::from)
 }
 
+/// The tanh form.
+pub fn gelu(x: f64) -> f64 {
+    0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+}
+
+/// `softmax(q k' / sqrt(d)) v`, where a query sees the first `keys_seen(query)` keys.
+pub fn attention(q: &Reference, k: &Reference, v: &Reference, keys_seen: impl Fn(usize) -> usize) -> Reference {
+    let mut weights = product(q, &k.t().to_owned()).mapv(|score| score.re / (q.ncols() as f64).sqrt());
+    for (query, mut row) in weights.rows_mut().into_iter().enumerate() {
+        row.iter_mut().skip(keys_seen(query)).for_each(|score| *score = f64::NEG_INFINITY);
+        let top = row.fold(f64::NEG_INFINITY, |top, &score| top.max(score));
+        row.mapv_inplace(|score| (score - top).exp());
+        row /= row.sum();
+    }
+    product(&weights.mapv(Number::from), v)
+}
+
+/// The best device if it has asynchronous copies, and else the CPU executor. It says which.
+pub fn device_from_sm80() -> Result<Device, Error> {
+    let device = Some(Device::best()?).filter(|device| device.sm() >= 80).unwrap_or_else(Device::cpu);
+    println!("on {device}");
+    Ok(device)
+}
+
 /// NaN, or for an integer a value that no test expects.
 pub fn poison<T: Element>() -> T {
     if T::TYPE.scalar.is_integer() {

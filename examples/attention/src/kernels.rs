@@ -1,0 +1,129 @@
+use dx::Reader;
+use dx::prelude::*;
+
+/// The keys in one step.
+const KEYS: usize = 128;
+
+type Common<const THREADS: usize> = (Precision<bf16, bf16, f32>, BlockDim<THREADS>, WholeRows, Sm<90>);
+/// `q k'`, for `ROWS` queries of size `D`.
+type Scores<const D: usize, const ROWS: usize, const THREADS: usize> = Blas<(Size<ROWS, KEYS, D>, Common<THREADS>)>;
+/// The weights times `v`.
+type Mix<const D: usize, const ROWS: usize, const THREADS: usize> =
+    Blas<(Size<ROWS, D, KEYS>, Arrangement<RowMajor, RowMajor>, Common<THREADS>)>;
+
+/// The two products for a size of head.
+pub trait Head: 'static {
+    type Scores: Gemm<StoredA = bf16, StoredB = bf16, C = f32>;
+    type Mix: Gemm<StoredB = bf16, C = f32>;
+}
+
+/// With small heads the softmax takes as long as the products, so a third warpgroup helps to overlap them.
+pub struct Head64;
+pub struct Head128;
+
+impl Head for Head64 {
+    type Scores = Scores<64, 192, 384>;
+    type Mix = Mix<64, 192, 384>;
+}
+
+impl Head for Head128 {
+    type Scores = Scores<128, 128, 256>;
+    type Mix = Mix<128, 128, 256>;
+}
+
+type Queries<H> = SuggestedA<<H as Head>::Scores>;
+/// Keys and values both have one in each row.
+type Rows<H> = SuggestedB<<H as Head>::Mix>;
+type Block<H> = Roles<
+    <H as Head>::Scores,
+    (Ring<Slot<bf16, Queries<H>>, 1>, Ring<Slot<bf16, Rows<H>>, 2>, Ring<Slot<bf16, Rows<H>>, 2>),
+>;
+
+/// `out = softmax(q k' / sqrt(d)) v` for each head of a batch. If `causal`, query `i` sees the keys up to `i`.
+#[kernel(sm = 90, block = Block::<H>::BLOCK_DIM, shared = Block::<H>::SHARED_SIZE, instances = [<Head64>, <Head128>])]
+pub fn attend<H: Head>(
+    q: Source<bf16, Queries<H>>,
+    k: Source<bf16, Rows<H>>,
+    v: Source<bf16, Rows<H>>,
+    causal: bool,
+    out: Output<bf16>,
+    shared: SharedMemory,
+) {
+    let fits = q.cols() <= H::Scores::K && k.cols() == q.cols() && v.cols() <= H::Mix::N && v.rows() == k.rows();
+    assert!(fits && k.rows() > 0, "q, k and v do not suit the head, or there is no key");
+    let (height, scale) = (H::Scores::M, core::f32::consts::LOG2_E / math::sqrt(q.cols() as f32));
+    let keys_seen = |query: usize| if causal { k.rows().min(query + 1) } else { k.rows() };
+
+    // A block takes tiles of queries in pairs, one from each end, which have the same work together.
+    let tiles = q.rows().div_ceil(height) as u32;
+    let (pairs, blocks, block) = (tiles.div_ceil(2), grid::dim_x() as u32, block::idx_x() as u32);
+    let work = || {
+        let turns = 2 * (q.matrices() as u32 * pairs).saturating_sub(block).div_ceil(blocks);
+        (0..turns).filter_map(move |turn| {
+            let (head, near) = ((turn / 2 * blocks + block) / pairs, (turn / 2 * blocks + block) % pairs);
+            let tile = if turn % 2 == 0 { tiles - 1 - near } else { near } as usize;
+            let steps = keys_seen((tile + 1) * height - 1).div_ceil(KEYS);
+            (turn % 2 == 0 || 2 * near + 1 < tiles).then_some((head as usize, tile, steps))
+        })
+    };
+
+    Block::<H>::run(
+        shared,
+        |(queries, keys, values)| {
+            for (head, tile, steps) in work() {
+                queries.push(q.at(head).tile(tile, 0));
+                for step in 0..steps {
+                    keys.push(k.at(head).tile(step, 0));
+                    values.push(v.at(head).tile(step, 0));
+                }
+            }
+        },
+        |(queries, keys, values), consumers| {
+            for (head, tile, steps) in work() {
+                let (queries, first) = (queries.pop(), tile * height);
+                let score = |keys: &mut Reader<Slot<bf16, Rows<H>>>, step: usize| {
+                    let scores = H::Scores::execute_new(queries.tiles(), keys.pop().tiles().transposed());
+                    if (step + 1) * KEYS <= keys_seen(first) {
+                        return scores;
+                    }
+                    let seen = |row| keys_seen(first + row).saturating_sub(step * KEYS).min(KEYS) as u32;
+                    scores.mask(f32::NEG_INFINITY, |row, col| (col as u32) < seen(row))
+                };
+                let mut softmax = Softmax { scale, top: PerRow::splat(f32::NEG_INFINITY), total: PerRow::splat(0.0) };
+                let mut weights = softmax.add(&score(keys, 0)).0.convert::<bf16>();
+                let mut mixed = H::Mix::accumulator();
+                for step in 1..steps {
+                    // The last step's weights meet their values while this step's are worked out.
+                    let scores = score(keys, step);
+                    let (next, shrink) =
+                        H::Mix::execute_while(&weights, values.pop().tiles(), &mut mixed, || softmax.add(&scores));
+                    mixed = mixed.zip(&shrink.for_rows_of().broadcast(), |x, shrink| x * shrink);
+                    weights = next.convert();
+                }
+                drop(queries);
+                H::Mix::execute(&weights, values.pop().tiles(), &mut mixed);
+                let share = softmax.total.map(|total| 1.0 / total).for_rows_of();
+                consumers.store(&mixed.zip(&share.broadcast(), |x, share| x * share), out.at(head).tile(tile, 0));
+            }
+        },
+    )
+}
+
+/// For each query, its largest score so far, times `scale`, and the sum of its weights beside that.
+struct Softmax<G> {
+    scale: f32,
+    top: PerRow<G, f32>,
+    total: PerRow<G, f32>,
+}
+
+impl<G: Gemm> Softmax<G> {
+    /// The weights for more scores, and the factor by which all earlier ones shrink.
+    fn add(&mut self, scores: &Accumulator<G, f32>) -> (Accumulator<G, f32>, PerRow<G, f32>) {
+        let top = scores.reduce_rows(f32::NEG_INFINITY, f32::max).zip(&self.top, |new, old| old.max(new * self.scale));
+        let shrink = self.top.zip(&top, |old, new| math::exp2(old - new));
+        let weights = scores.zip(&top.broadcast(), |score, top| math::exp2(math::fma(score, self.scale, -top)));
+        let earlier = self.total.zip(&shrink, |total, shrink| total * shrink);
+        (self.top, self.total) = (top, earlier.zip(&weights.reduce_rows(0.0, |x, y| x + y), |x, y| x + y));
+        (weights, shrink)
+    }
+}

@@ -1,0 +1,3 @@
+//! Attention's forward pass, with an online softmax.
+
+pub mod kernels;

@@ -1,0 +1,61 @@
+use dx::prelude::*;
+
+/// A scale serves 1 x `PIECE` elements of A, or `PIECE` x `PIECE` of B.
+pub const PIECE: usize = 128;
+
+/// The sum over one piece is short enough to stay narrow.
+type Partial = Blas<(Size<128, PIECE, PIECE>, Precision<e4m3, e4m3, f32>, FastAccumulation, Sm<90>)>;
+type TileA = SuggestedA<Partial>;
+type TileB = SuggestedB<Partial>;
+/// One tile of A serves two of B.
+type Block = Roles<Partial, Ring<(Slot<e4m3, TileA>, (Slot<e4m3, TileB>, Slot<e4m3, TileB>)), 4>>;
+
+/// `c = a b`, with each piece of `a` and `b` times its scale.
+#[kernel(sm = 90, block = Block::BLOCK_DIM, shared = Block::SHARED_SIZE)]
+pub fn scaled(
+    a: Source<e4m3, TileA>,
+    b: Source<e4m3, TileB>,
+    a_scales: Global<f32, ColMajor>,
+    b_scales: Global<f32, ColMajor>,
+    c: Output<bf16>,
+    shared: SharedMemory,
+) {
+    let (down, across, steps) = (a.rows().div_ceil(Partial::M), b.cols().div_ceil(2 * PIECE), a.cols().div_ceil(PIECE));
+    let has_scales = a_scales.rows() == a.rows() && b_scales.cols() == b.cols().div_ceil(PIECE);
+    assert!(
+        has_scales && [a_scales.cols(), b_scales.rows()] == [steps; 2] && b.rows() == a.cols(),
+        "the shapes do not match"
+    );
+    let tiles =
+        || (block::idx_x()..down * across).step_by(grid::dim_x()).map(|tile| (tile / across, tile % across * 2));
+
+    Block::run(
+        shared,
+        |ring| {
+            for (row, col) in tiles() {
+                (0..steps).for_each(|k| ring.push((a.tile(row, k), (b.tile(k, col), b.tile(k, col + 1)))));
+            }
+        },
+        |ring, consumers| {
+            for (row, col) in tiles() {
+                let mut sums = [Partial::accumulator(), Partial::accumulator()];
+                for k in 0..steps {
+                    let of_a =
+                        PerRow::<Partial>::from_fn(|line| a_scales.try_get(row * Partial::M + line, k).unwrap_or(0.0));
+                    let of_b = [b_scales.try_get(k, col), b_scales.try_get(k, col + 1)];
+                    let stage = ring.pop();
+                    let (tile_a, (left, right)) = stage.tiles();
+                    let add = |sum: &mut Accumulator<Partial>, partial: Accumulator<Partial>, of_b: Option<f32>| {
+                        *sum = partial.zip3(&of_a.map(|of_a| of_a * of_b.unwrap_or(0.0)).broadcast(), sum, math::fma);
+                    };
+                    add(&mut sums[0], Partial::execute_new(tile_a, left), of_b[0]);
+                    let partial = Partial::execute_new(tile_a, right);
+                    drop(stage);
+                    add(&mut sums[1], partial, of_b[1]);
+                }
+                consumers.store(&sums[0], c.tile(row, col));
+                consumers.store(&sums[1], c.tile(row, col + 1));
+            }
+        },
+    )
+}

@@ -1,0 +1,3 @@
+//! Two chained products, whose intermediate never leaves the registers.
+
+pub mod kernels;
