@@ -48,6 +48,9 @@ pub struct Problem {
 #[derive(Clone, Copy)]
 pub enum Epilogue {
     None,
+    Relu,
+    /// The address of a bias for each column, and then the tanh form.
+    BiasGelu(u64),
 }
 
 type Run = unsafe extern "C" fn(
@@ -126,6 +129,8 @@ impl Cublas {
     /// To cuBLAS, which is column-major, this is `c' = b' a'`.
     pub fn matmul(&self, problem: &Problem) -> Result<Matmul<'_>> {
         const TRANSPOSE: [c_int; 2] = [3, 4];
+        const EPILOGUE: c_int = 7;
+        const BIAS: c_int = 8;
         const FAST_ACCUMULATION: c_int = 25;
         let Problem { size: [m, n, k], orders: [of_a, of_b], input, output, .. } = *problem;
         let (compute, scale, one) = match input.scalar {
@@ -150,6 +155,8 @@ impl Cublas {
         }
         match problem.epilogue {
             Epilogue::None => {}
+            Epilogue::Relu => self.set(operation, EPILOGUE, 2_u32)?,
+            Epilogue::BiasGelu(bias) => self.set(operation, EPILOGUE, 36_u32).and(self.set(operation, BIAS, bias))?,
         }
         // SAFETY: the type is that of cublasLt.h, and the library outlives the pointer.
         let run = unsafe { *self.api.get::<Run>("cublasLtMatmul")? };

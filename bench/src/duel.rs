@@ -64,11 +64,11 @@ impl<T: Element, U: Element> Duel<T, U> {
         Ok(product(&crossings(&self.a, &sample(m), &all)?, &crossings(&self.b, &all, &sample(n))?))
     }
 
-    /// The scores of `count` variants of ours, and then of cuBLASLt's algorithms.
+    /// The scores of `count` variants of ours, and then of cuBLASLt's algorithms. Each side has what is expected of it.
     pub fn scores(
         &mut self,
         cublas: &Cublas,
-        expected: &Reference,
+        expected: [&Reference; 2],
         count: usize,
         mut ours: impl FnMut(usize, &Dense<T>, &Dense<T>, &mut Dense<U>) -> Result<(), dx::Error>,
     ) -> Result<Vec<Score>> {
@@ -88,7 +88,7 @@ impl<T: Element, U: Element> Duel<T, U> {
         {
             sample(m).iter().try_for_each(|row| spoil(c.view_mut().into_memory(), row * n, n))?;
             enqueue(index, c)?;
-            let error = relative_error(&crossings(c, &sample(m), &sample(n))?, expected);
+            let error = relative_error(&crossings(c, &sample(m), &sample(n))?, expected[usize::from(index >= count)]);
             let variant = index
                 .checked_sub(count)
                 .map_or("dx".into(), |index| format!("cuBLASLt algorithm {}", finalists[index]));
@@ -100,7 +100,7 @@ impl<T: Element, U: Element> Duel<T, U> {
     pub fn report(
         &mut self,
         (cublas, report): (&Cublas, &mut Report),
-        (case, expected, tolerance): (&str, &Reference, f64),
+        (case, expected, tolerance): (&str, [&Reference; 2], f64),
         mut ours: impl FnMut(&Dense<T>, &Dense<T>, &mut Dense<U>) -> Result<(), dx::Error>,
     ) -> Result<()> {
         let scores = self.scores(cublas, expected, 1, |_, a, b, c| ours(a, b, c))?;

@@ -1,9 +1,11 @@
 //! dx beside its peers: in one process, on the same random data, interleaved, with every result checked.
 
+mod attention;
 mod block;
 mod cublas;
 mod data;
 mod duel;
+mod fused;
 mod kernels;
 mod peer;
 mod race;
@@ -32,6 +34,20 @@ enum Suite {
     GemmTypes,
     /// dx-blas on shapes that suit its tiles less, against cuBLASLt
     GemmOther,
+    /// The fused examples, against cuBLASLt and against cuDNN by way of PyTorch
+    Fused,
+    /// Each rung of the study, against cuBLASLt
+    Ladder,
+}
+
+impl Suite {
+    fn peers(self) -> &'static str {
+        match self {
+            Self::Tile | Self::TileSm80 | Self::Batched => "cuBLASDx",
+            Self::Fused => "cuBLASLt PyTorch",
+            _ => "cuBLASLt",
+        }
+    }
 }
 
 /// Measures dx beside its peers on an H100. A ratio above 1 means that dx is ahead.
@@ -49,7 +65,7 @@ struct Options {
     /// Shows every variant, and not only each side's best
     #[arg(long)]
     variants: bool,
-    /// Only checks the arguments and the GPU
+    /// Only checks the arguments and the GPU, and names the peers
     #[arg(long)]
     dry_run: bool,
 }
@@ -59,11 +75,13 @@ fn main() -> Result<()> {
     let device = Device::gpu(0)?;
     ensure!(device.sm() == 90, "the benchmarks and their peer are built for an H100, not for {device}");
     let mut report = Report::new(options.csv.as_deref(), options.case, options.variants)?;
+    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
     if options.dry_run {
+        suites.iter().for_each(|suite| println!("{}", suite.peers()));
         return Ok(());
     }
     println!("{device}");
-    for &suite in if options.suites.is_empty() { Suite::value_variants() } else { &options.suites } {
+    for &suite in suites {
         report.suite = suite.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default();
         match suite {
             Suite::Tile => block::tile(&device, &mut report, 90)?,
@@ -71,6 +89,8 @@ fn main() -> Result<()> {
             Suite::Batched => block::batched(&device, &mut report)?,
             Suite::TwoStage => whole::example(&device, &mut report)?,
             Suite::Gemm => whole::shapes(&device, &mut report, whole::SHAPES)?,
+            Suite::Fused => fused::all(&device, &mut report)?,
+            Suite::Ladder => whole::ladder(&device, &mut report)?,
             Suite::GemmTypes => whole::types(&device, &mut report)?,
             Suite::GemmOther => whole::shapes(&device, &mut report, whole::OTHER_SHAPES)?,
         }

@@ -5,17 +5,17 @@ use cudarc::driver::sys;
 use dx::Device;
 use std::ptr::null_mut;
 
-const ROUNDS: usize = 24;
+pub const ROUNDS: usize = 24;
 
 /// Of a peer's many variants, those that are fastest in a heat of a few rounds go on.
 const HEAT_ROUNDS: usize = 4;
 const FINALISTS: usize = 3;
 
 /// Each turn is about this long, in seconds, so that the cost of starting it does not count.
-const TURN: f64 = 4e-3;
+pub const TURN: f64 = 4e-3;
 
 /// Runs of one contender as a CUDA graph: a short kernel is then not timed by how fast the host enqueues it.
-struct Recording {
+pub struct Recording {
     graph: sys::CUgraphExec,
     stream: sys::CUstream,
     runs: usize,
@@ -40,8 +40,15 @@ impl Recording {
         Ok(Self { graph, stream, runs })
     }
 
+    pub fn of_a_turn(device: &Device, mut enqueue: impl FnMut() -> Result<()>) -> Result<Self> {
+        // The first run loads the kernel.
+        enqueue()?;
+        let once = Self::new(device, 2, &mut enqueue)?.seconds(device, &mut enqueue)?;
+        Self::new(device, (TURN / once).ceil() as usize, enqueue)
+    }
+
     /// Of one run. `ahead` keeps the GPU busy while the host starts the graph.
-    fn seconds(&self, device: &Device, ahead: impl FnOnce() -> Result<()>) -> Result<f64> {
+    pub fn seconds(&self, device: &Device, ahead: impl FnOnce() -> Result<()>) -> Result<f64> {
         let mut code = sys::CUresult::CUDA_SUCCESS;
         ahead()?;
         let time = device.time(|| {
@@ -80,20 +87,20 @@ fn mean_of_middle_half(times: &mut [f64]) -> f64 {
 }
 
 fn run(device: &Device, count: usize, rounds: usize, mut enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<f64>> {
-    let mut recordings = Vec::new();
-    for index in 0..count {
-        // The first run loads the kernel.
-        enqueue(index)?;
-        let once = Recording::new(device, 2, || enqueue(index))?.seconds(device, || enqueue(index))?;
-        recordings.push(Recording::new(device, (TURN / once).ceil() as usize, || enqueue(index))?);
-    }
+    let recordings =
+        (0..count).map(|index| Recording::of_a_turn(device, || enqueue(index))).collect::<Result<Vec<_>>>()?;
+    in_turns(count, rounds, |index| recordings[index].seconds(device, || enqueue(index)))
+}
+
+/// `turn(index)` has one contender take its turn, and gives the seconds of one run.
+pub fn in_turns(count: usize, rounds: usize, mut turn: impl FnMut(usize) -> Result<f64>) -> Result<Vec<f64>> {
     let (mut times, mut order, mut random) =
         (vec![Vec::new(); count], Vec::from_iter(0..count), fastrand::Rng::with_seed(0));
     for _ in 0..rounds {
         // A hungry kernel lowers the clock for the next, so none always follows the same one.
         random.shuffle(&mut order);
         for &index in &order {
-            times[index].push(recordings[index].seconds(device, || enqueue(index))?);
+            times[index].push(turn(index)?);
         }
     }
     Ok(times.iter_mut().map(|times| mean_of_middle_half(times)).collect())

@@ -53,9 +53,9 @@ impl Report {
     }
 
     pub fn add(&mut self, case: &str, unit: &str, ours: &Score, peer: &str, peer_rate: f64) -> Result<()> {
-        let (rate, ratio) = (format!("{:.1}", ours.rate), format!("{:.3}", ours.rate / peer_rate));
+        let (rate, ratio) = (format!("{:.2}", ours.rate), format!("{:.3}", ours.rate / peer_rate));
         let row =
-            [&self.suite, case, unit, &rate, peer, &format!("{peer_rate:.1}"), &ratio, &format!("{:.1e}", ours.error)];
+            [&self.suite, case, unit, &rate, peer, &format!("{peer_rate:.2}"), &ratio, &format!("{:.1e}", ours.error)];
         if let Some(csv) = &mut self.csv {
             writeln!(csv, "{}", row.join(","))?;
         }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use dx::Order::{ColMajor, RowMajor};
 use dx::prelude::*;
 use dx_blas::{Accumulation, Input};
+use ladder::rungs::{Launch, RUNGS, Start};
 
 /// M, N and K, and the orders of A and B.
 type Shape = ([usize; 3], [Order; 2]);
@@ -49,7 +50,7 @@ pub fn example(device: &Device, report: &mut Report) -> Result<()> {
     }
     let (mut duel, launcher) = (Duel::<f16, f16>::new(device, size, TN)?, two_stage::on(device)?);
     let grid = (m.div_ceil(Product::<90>::M), n.div_ceil(Product::<90>::N));
-    duel.report((&Cublas::load(device)?, report), (&case, &duel.expected()?, 1e-3), |a, b, c| {
+    duel.report((&Cublas::load(device)?, report), (&case, [&duel.expected()?; 2], 1e-3), |a, b, c| {
         launcher.enqueue(grid, (a, b, c))
     })
 }
@@ -61,6 +62,13 @@ struct Suite<'a> {
 }
 
 impl Suite<'_> {
+    fn rung<T: Element>(&mut self, case: &str, start: Start<T>, n: usize, tolerance: f64) -> Result<()> {
+        let mut duel = Duel::<T, T>::new(self.device, [n; 3], [RowMajor; 2])?;
+        duel.report((&self.cublas, self.report), (case, [&duel.expected()?; 2], tolerance), |a, b, c| {
+            start(a, b, c, false).map(drop)
+        })
+    }
+
     fn case<T: Input>(
         &mut self,
         name: &str,
@@ -75,7 +83,7 @@ impl Suite<'_> {
         }
         let mut duel = Duel::<T, T::Output>::new(self.device, size, orders)?;
         duel.problem.fast_accumulation = accumulation == Accumulation::Fast;
-        duel.report((&self.cublas, self.report), (&case, &duel.expected()?, tolerance), |a, b, c| {
+        duel.report((&self.cublas, self.report), (&case, [&duel.expected()?; 2], tolerance), |a, b, c| {
             dx_blas::gemm_with(accumulation, convert(1), a, b, convert(0), c)
         })
     }
@@ -99,4 +107,16 @@ pub fn types(device: &Device, report: &mut Report) -> Result<()> {
     suite.case::<f64>("f64", shape, full, 1e-13)?;
     suite.case::<Complex<f32>>("c32", shape, full, 1e-5)?;
     suite.case::<Complex<f64>>("c64", shape, full, 1e-13)
+}
+
+pub fn ladder(device: &Device, report: &mut Report) -> Result<()> {
+    let mut suite = Suite { device, cublas: Cublas::load(device)?, report };
+    for (rung, n) in RUNGS.iter().flat_map(|rung| [(rung, 1024), (rung, 4096)]) {
+        match rung.launch {
+            _ if !suite.report.wants(&rung.case(n)) => {}
+            Launch::Singles(start) => suite.rung(&rung.case(n), start, n, 1e-5)?,
+            Launch::Halves(start) => suite.rung(&rung.case(n), start, n, 1e-3)?,
+        }
+    }
+    Ok(())
 }

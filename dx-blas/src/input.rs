@@ -55,7 +55,7 @@ macro_rules! inputs {
             }),*];
 
             fn repack(from: &View<Self>, to: &mut ViewMut<Self>) -> Result<(), Error> {
-                repack::<$T>::on(to.device())?.enqueue(from.rows().div_ceil(REPACKED) * from.cols().div_ceil(REPACKED), (from, to))
+                repack::<$T>::on(to.device())?.enqueue(from.rows().div_ceil(REPACKED) * from.cols().div_ceil(REPACKED), (from, from.layout().order() == Order::RowMajor, to))
             }
         }
     )*};

@@ -37,8 +37,8 @@ macro_rules! all_tiles {
             tf32, f32, f32: (128, 256, 32, 256, 90, RowCol) (64, 128, 64, 128, 90, RowCol) (128, 128, 32, 256, 80, RowCol);
             f32, f32, f32: (128, 128, 32, 256, 90, ColRow) (128, 128, 16, 256, 80, ColRow);
             f64, f64, f64: (128, 128, 32, 256, 90, RowCol) (128, 64, 16, 256, 80, RowCol);
-            C32, C32, C32: (64, 128, 32, 256, 90, ColRow) (64, 128, 16, 256, 80, ColRow);
-            C64, C64, C64: (128, 64, 16, 256, 90, RowCol) (64, 64, 8, 256, 80, RowCol);
+            C32, C32, C32: (64, 128, 32, 256, 90, ColRow) (128, 64, 32, 256, 90, RowCol) (64, 128, 16, 256, 80, ColRow);
+            C64, C64, C64: (128, 64, 16, 256, 90, (RowCol, WholeRows)) (64, 64, 8, 256, 80, RowCol);
         }
     };
 }
@@ -63,14 +63,14 @@ macro_rules! kernels {
             })
         }
 
-        /// `to = from`, in squares that are numbered along the rows.
+        /// `to = from`, in squares that are numbered along the rows. Each lies in shared memory in the order of `from`.
         #[kernel(sm = 80, block = 256, shared = Padded::<T>::LAYOUT.cosize() * size_of::<T>(), instances = [$(<$T>,)*])]
-        pub fn repack<T: Element>(from: Global<T>, to: GlobalMut<T, Aligned<RowMajor>>, shared: SharedMemory) {
+        pub fn repack<T: Element>(from: Global<T>, by_rows: bool, to: GlobalMut<T, Aligned<RowMajor>>, shared: SharedMemory) {
             let across = from.cols().div_ceil(REPACKED);
             let (row, col, square) = (block::idx_x() / across, block::idx_x() % across, shared.tile::<T, Padded<T>>());
-            copy(from.tile(row, col), square);
+            copy(if by_rows { from.tile(row, col) } else { from.transposed().tile(col, row) }, square);
             copy_wait();
-            copy(square, to.tile(row, col));
+            if by_rows { copy(square, to.tile(row, col)) } else { copy(square.transposed(), to.tile(row, col)) }
         }
     };
 }

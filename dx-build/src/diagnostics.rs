@@ -7,8 +7,9 @@ use crate::{Result, system};
 use serde_json::Value;
 use std::path::Path;
 
-/// Errors of types, traits, arguments and constants. A name that does not resolve may be missing on the GPU alone.
-const SAME_ON_HOST: &[&str] = &["E0061", "E0080", "E0107", "E0271", "E0277", "E0308", "E0382", "E0631"];
+/// Errors of types, traits, borrows, arguments and constants. A name that does not resolve may be missing on the GPU alone.
+const SAME_ON_HOST: &[&str] =
+    &["E0061", "E0080", "E0107", "E0271", "E0277", "E0308", "E0382", "E0499", "E0502", "E0631"];
 
 /// Leaves the errors in `folder` for the macro, or fails with them. File names in them start at `workspace`.
 pub fn pass_on(json: &str, workspace: &Path, folder: &Path) -> Result<()> {

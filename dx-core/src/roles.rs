@@ -107,7 +107,7 @@ impl Plan {
         let block = Dim3::new(consumers + PRODUCER_THREADS, 1, 1);
         let at_launch = self.architecture.registers_per_thread(block.x);
         let (registers, limit) = if sm == 90 && at_launch < 255 {
-            let producer = if consumers > 256 { 32 } else { 40 };
+            let producer = if consumers > 256 { 32 } else { 56 };
             let consumer = (at_launch * block.x - producer * PRODUCER_THREADS) / consumers / 8 * 8;
             (Some([producer, consumer]), consumer)
         } else {

@@ -68,7 +68,8 @@ impl Workload {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
+// LLVM takes a pair of words that straddles two of a parameter's by way of local memory.
+#[repr(C, align(8))]
 pub struct Schedule {
     tiles: [u32; 2],
     cluster_bits: [u32; 2],

@@ -114,6 +114,11 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
     ) -> Accumulator<G, W> {
         let mut result = Accumulator::default();
         for slot in 0..Self::VALUES {
+            // Or LLVM sinks the arithmetic to where it is used: out of `execute_while`, or past the next product.
+            arch::pin(
+                &mut result.registers.0[..(Self::VALUES as usize * size_of::<W>()).div_ceil(4)],
+                size_of::<W::Real>() == 8,
+            );
             result
                 .registers
                 .set(slot, closure(self.registers.get(slot), second.registers.get(slot), third.registers.get(slot)));

@@ -84,11 +84,17 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
         if row < self.rows() && col < self.cols() { Some(self.get(row, col)) } else { None }
     }
 
-    /// See [`arch::here`]: a persistent kernel must not keep multiples of the strides through its main loop.
+    /// See [`arch::here`]: a persistent kernel must not keep what follows from these through its main loop.
     #[inline]
     pub(crate) fn here(self) -> Self {
-        let here = |stride: usize| arch::here(stride as u64) as usize;
-        Self { strides: [here(self.strides[0]), here(self.strides[1])], ..self }
+        let here = |value: usize| arch::here(value as u64) as usize;
+        let ([rows, cols], [down, across]) = (self.shape, self.strides);
+        Self {
+            address: arch::here(self.address),
+            shape: [here(rows), here(cols)],
+            strides: [here(down), here(across)],
+            ..self
+        }
     }
 
     #[inline]

@@ -180,8 +180,9 @@ macro_rules! working {
 
             #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
-                let re = self.re.plus_product(a.re, b.re).plus_product(-a.im, b.im);
-                Self::new(re, self.im.plus_product(a.re, b.im).plus_product(a.im, b.re))
+                // In this order, ptxas has half as many operands meet in a bank of registers.
+                let (re, im) = (self.re.plus_product(a.re, b.re), self.im.plus_product(a.im, b.re));
+                Self::new(re.plus_product(-a.im, b.im), im.plus_product(a.re, b.im))
             }
 
             #[inline]

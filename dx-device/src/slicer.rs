@@ -169,6 +169,13 @@ impl<'k> SharedMemory<'k> {
         result
     }
 
+    /// The offset of bytes that the caller names itself.
+    #[track_caller]
+    #[inline]
+    pub(crate) fn take(&self, alignment: usize, bytes: usize) -> u32 {
+        self.reserve(Need { alignment, bytes })
+    }
+
     #[track_caller]
     #[inline]
     fn reserve(&self, Need { alignment, bytes }: Need) -> u32 {

@@ -8,6 +8,8 @@ const READ_BYTES: usize = 70;
 const WRITE_BYTES: usize = 16;
 /// What all together read from memory.
 const MEMORY_BYTES: usize = 1700;
+/// Smaller operands may well lie in L2.
+const L2_BYTES: usize = 40 << 20;
 /// The latencies of sending a partial sum, and of reading one.
 const SEND_CYCLES: usize = 2000;
 const RECEIVE_CYCLES: usize = 700;
@@ -30,7 +32,10 @@ pub fn estimate(plan: &PipelinePlan, load: &Workload, parts: Option<usize>) -> (
             _ => ((rest * load.steps).div_ceil(sharers), send + (sharers.div_ceil(rest) - 1) * receive),
         };
         let steps = load.groups() / load.workers * load.steps + last_steps;
-        steps.saturating_mul(step).max(operands / MEMORY_BYTES).saturating_add(handover)
+        steps
+            .saturating_mul(step)
+            .max(if operands > L2_BYTES { operands / MEMORY_BYTES } else { 0 })
+            .saturating_add(handover)
     };
     let useful = |sharers: usize| if sharers > rest { sharers } else { 0 };
     let choices = match parts {

@@ -160,7 +160,7 @@ fn raw(mistake: u8, shared: SharedMemory) {
     let (mut sum, operand) = ([0; 4], arch::MatrixDescriptor::new(arch::shared_base(), layout));
     let site = arch::enter(); // start
     // SAFETY: the descriptor covers half of the tile.
-    unsafe { arch::wgmma::<Row<0, f16>>(8, &mut sum, operand, operand, false) };
+    unsafe { arch::wgmma::<Row<0, f16>>(8, &mut sum, arch::Left::Shared(operand), operand, false) };
     arch::wgmma_commit();
     sync_threads();
     // SAFETY: the executor checks the address.
@@ -224,7 +224,7 @@ fn blocks_that_write_one_element_need_an_atomic_and_two_fences() -> Result<()> {
             "at {0} writes element (1, 2) of `out`, which thread 0 of block (0, 0, 0) at {0} writes",
             line("the turn")
         );
-        assert_says!(fault(run(fences)), "block (1, 0, 0)", sides);
+        assert_says!(fault(run(fences)), "block (1, 0, 0)", sides, "barrier, fence, atomic");
     }
     Ok(run(3)?)
 }
@@ -243,4 +243,126 @@ fn a_wait_for_many_flags_ends_or_is_reported() -> Result<()> {
     let run = |setters| gathers::launch(&Device::cpu(), 1, (setters, &mut Device::cpu().zeros(20)?));
     assert_eq!(fault(run(19)).kind, FaultKind::Deadlock);
     Ok(run(20)?)
+}
+
+/// Thread 0 and then thread 1 each make one access, by the numbers in `kinds`. Only a barrier could order them.
+#[kernel(block = 2, shared = 4)]
+fn pair(kinds: [u8; 2], in_shared: bool, global: GlobalVectorMut<u32>, shared: SharedMemory) {
+    let near = shared.vector::<u32>(1);
+    if thread::rank() == 0 {
+        near.set(0, 0);
+    }
+    sync_threads();
+    let (atomic, kind) = (if in_shared { near.atomic(0) } else { global.atomic(0) }, kinds[thread::rank()]);
+    match kind {
+        0 => _ = if in_shared { near.get(0) } else { global.get(0) },
+        1 => _ = atomic.load(),
+        2 => _ = atomic.fetch_add(1),
+        _ if in_shared => near.set(0, 1),
+        _ => global.set(0, 1),
+    }
+    // The thread's own later accesses must not hide its first.
+    match kind {
+        0 | 1 => _ = atomic.load(),
+        _ => _ = atomic.fetch_add(1),
+    }
+}
+
+#[test]
+fn two_accesses_race_if_one_writes_and_one_is_not_atomic() -> Result<()> {
+    for (in_shared, kinds) in
+        [false, true].into_iter().flat_map(|near| (0..16).map(move |both| (near, [both / 4, both % 4])))
+    {
+        let races = kinds.iter().any(|kind| *kind >= 2) && kinds.iter().any(|kind| kind % 3 == 0);
+        match pair::launch(&Device::cpu(), 1, (kinds, in_shared, &mut Device::cpu().zeros(1)?)) {
+            outcome if races => assert_eq!(fault(outcome).kind, FaultKind::Race),
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
+
+#[kernel(sm = 80, block = 32, shared = 512)]
+fn late(mistake: u8, x: GlobalMut<f32>, shared: SharedMemory) {
+    let (tile, rank) = (shared.tile::<f32, RowMajorTile<32, 4>>(), thread::rank());
+    match mistake {
+        0 => _ = tile.atomic(rank, 0).swap(1.0),
+        1 => {
+            copy(x, tile); // in flight
+            x.set(rank, 0, 1.0);
+        }
+        _ => {
+            let value = x.get(0, 0); // all read
+            if rank == 31 {
+                x.set(0, 0, value);
+            }
+        }
+    }
+}
+
+#[test]
+fn what_is_still_being_read_is_not_overwritten() {
+    let run = |mistake| fault(late::launch(&Device::cpu(), 1, (mistake, &mut zeros(32, 4))));
+    assert_eq!(
+        [0, 1, 2].map(|mistake| run(mistake).kind),
+        [FaultKind::Uninitialized, FaultKind::MissingWait, FaultKind::Race]
+    );
+    assert_says!(run(1), line("in flight"), "writes element (0, 0) of `x`");
+    assert_says!(run(2), line("all read"));
+}
+
+/// Each block reads what the first wrote and what the one before it wrote, through one chain of atomics.
+#[kernel(block = 1)]
+fn chain(values: GlobalVectorMut<u32>, turn: GlobalVectorMut<u32>) {
+    let block = block::idx_x();
+    while turn.atomic(0).load() != block as u32 {}
+    fence_device();
+    values.set(block, if block == 0 { 1 } else { values.get(0) + values.get(block - 1) });
+    fence_device();
+    turn.atomic(0).fetch_add(1);
+}
+
+#[test]
+fn a_long_chain_of_blocks_is_checked_in_a_time_that_suits_its_length() -> Result<()> {
+    let (blocks, start) = (40_000, std::time::Instant::now());
+    let mut values = Device::cpu().zeros(blocks)?;
+    chain::launch(&Device::cpu(), blocks, (&mut values, &mut Device::cpu().zeros(1)?))?;
+    assert_eq!(values.to_vec()?[blocks - 1] as usize, blocks);
+    // Searching the whole history from each block would take some minutes.
+    assert!(start.elapsed().as_secs() < 60, "{:?}", start.elapsed());
+    Ok(())
+}
+
+type Tiny = Blas<(Size<64, 32, 16>, Precision<f16, f16, f32>, Sm<90>)>;
+
+#[kernel(sm = 90, block = 256, shared = 32768)]
+fn bulk(mistake: u8, a: Source<f16, SuggestedA<Tiny>>, c: Output<f32>, shared: SharedMemory) {
+    Roles::<Tiny, Ring<Slot<f16, SuggestedA<Tiny>>, 1>>::run(
+        shared,
+        |ring| (0..2).for_each(|_| ring.push(a.tile(0, 0))), // pushes
+        |ring, consumers| {
+            drop(ring.pop());
+            match mistake {
+                // SAFETY: the executor checks the address.
+                0 => _ = unsafe { arch::get::<f16>(arch::Address::Shared(arch::shared_base())) },
+                1 => sync_threads(), // whole block
+                _ => {}
+            }
+            drop(ring.pop());
+            consumers.store(&Tiny::accumulator(), c.tile(0, 0)); // stores
+            consumers.sync();
+            if mistake == 2 {
+                c.view().get(0, 0);
+            }
+        },
+    )
+}
+
+#[test]
+fn the_copy_engine_is_checked_too() -> Result<()> {
+    let run = |mistake| bulk::launch(&Device::cpu(), 1, (mistake, &zeros(64, 16), &mut zeros(64, 32)));
+    assert_says!(fault(run(0)), line("pushes"), "element (0, 0) of the 64 x 16 f16 tile");
+    assert_says!(fault(run(1)), format!("threads 0-127 waiting for the barrier at {}", line("whole block")));
+    assert_says!(fault(run(2)), line("stores"), "a store that may last until the kernel ends");
+    Ok(run(3)?)
 }

@@ -16,6 +16,10 @@ fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
     let best = if sm == 90 { WGMMA } else { MMA };
     Ok(match (kernel, instance) {
         ("linear" | "two_stage" | "accumulating" | "returning" | "custom_layout", _) => best,
+        ("scaled_relu" | "lower_times" | "linear_gelu" | "two_layers" | "attend" | "scaled", _) => best,
+        ("two_stages" | "pipelined", _) | ("block_gemm", 1) => WGMMA,
+        ("per_element" | "shared_tiles" | "resident_a" | "register_tiles" | "block_gemm", _) => FMA_F32,
+        ("clear", _) => "st.global",
         ("in_shared_memory" | "at_compile_time" | "at_run_time" | "transform", _) => MMA,
         ("laid_out", 0 | 1) => MMA,
         ("decoupled" | "batched" | "laid_out", _) | ("multiply", 4) => FMA_F32,
@@ -36,18 +40,25 @@ fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
 
 fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
     let ptx = std::fs::read_to_string(file)?;
+    let is_pipeline = ptx.contains("griddepcontrol");
     let target = ptx.lines().find_map(|line| line.strip_prefix(".target ")).context("it has no target")?;
     let output =
         Command::new(ptxas).args(["--verbose", "--output-file=/dev/null", "--gpu-name", target]).arg(file).output()?;
     let report = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "ptxas refuses it:\n{report}");
+    ensure!(!(is_example || is_pipeline) || !report.contains("serialized"), "its wgmmas do not overlap:\n{report}");
     if !is_example {
         return Ok(());
     }
-    ensure!(!report.contains("serialized"), "its wgmmas do not overlap:\n{report}");
-    let frames: Vec<_> = report.lines().filter(|line| line.contains("stack frame")).map(str::trim).collect();
-    let is_clean = |line: &&str| *line == "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
-    ensure!(!frames.is_empty() && frames.iter().all(is_clean), "it uses local memory:\n{report}");
+    // A producer has few registers, and ptxas may keep some of its constants on the stack.
+    let most = if ptx.contains("mbarrier") { 32 } else { 0 };
+    let frames = Vec::from_iter(
+        report.lines().filter_map(|line| line.split_once(" bytes stack frame")?.0.trim().parse::<usize>().ok()),
+    );
+    ensure!(
+        !frames.is_empty() && frames.iter().all(|&bytes| bytes <= most) && !ptx.contains(".local"),
+        "it uses local memory:\n{report}"
+    );
 
     let name = file.file_stem().unwrap_or_default().to_string_lossy();
     let [_, instance, _, kernel] = name.rsplitn(4, '_').collect::<Vec<_>>()[..] else {

@@ -1,6 +1,7 @@
 //! The project's own commands. Each first fetches what it needs into the cache, and says so.
 
 mod assemble;
+mod bench;
 mod cargo;
 mod mutants;
 mod peer;
@@ -34,6 +35,12 @@ enum Task {
         /// Suites, and options such as --csv FILE
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
+    },
+    /// Measures the ladder on an H100, and makes the tables and pictures of docs/study.md
+    Study {
+        /// Takes the rates from this result of `bench ladder --csv`, and needs no GPU
+        #[arg(long)]
+        csv: Option<PathBuf>,
     },
     /// Fills a folder for a GPU machine that has no Rust: DIR/run test|sanitize|bench|demo|mutants
     Stage {
@@ -76,17 +83,8 @@ fn main() -> Result<ExitCode> {
             hand_over(Command::new(cargo::program(&shell, &example)?).args(arguments))
         }
         Task::Test => test::run(&shell).map(|()| ExitCode::SUCCESS),
-        Task::Bench { arguments } => {
-            setup::core_source(&shell)?;
-            let bench = cargo::program(&shell, "dx-bench")?;
-            // Wrong arguments and a missing GPU show before the peer's long build.
-            let code = hand_over(Command::new(&bench).args(&arguments).arg("--dry-run"))?;
-            if code != ExitCode::SUCCESS || arguments.iter().any(|argument| argument == "-h" || argument == "--help") {
-                return Ok(code);
-            }
-            let (peer, cublas) = (peer::build(&shell)?, setup::cublas(&shell)?);
-            hand_over(Command::new(bench).args(arguments).env("DX_PEER_DIR", peer).env("DX_CUBLAS_DIR", cublas))
-        }
+        Task::Bench { arguments } => bench::run(&shell, &arguments),
+        Task::Study { csv } => bench::study(&shell, csv),
         Task::Stage { dir, parts } => {
             stage::run(&shell, &std::path::absolute(dir)?, &parts).map(|()| ExitCode::SUCCESS)
         }

@@ -56,19 +56,24 @@ pub fn linters(shell: &Shell) {
 
 /// The folder `nvidia` of these packages from PyPI.
 fn wheels(shell: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    Ok(install(shell, name, &[&["--no-deps"], packages].concat())?.join("nvidia"))
+}
+
+/// A folder for `PYTHONPATH`.
+fn install(shell: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
     let folder = cache_dir().join(name);
     if !folder.exists() {
-        say(&format!("getting {} with pip into {}", packages.join(", "), folder.display()));
+        say(&format!("getting {} with pip into {}", packages.join(" "), folder.display()));
         let partial = cache_dir().join(format!("{name}.{}", std::process::id()));
         let python = python_with_pip(shell)?;
-        let install = cmd!(shell, "{python} -m pip install --quiet --no-deps --target {partial} {packages...}");
+        let install = cmd!(shell, "{python} -m pip install --quiet --target {partial} {packages...}");
         install.env("PIP_ROOT_USER_ACTION", "ignore").quiet().run()?;
         let renamed = std::fs::rename(&partial, &folder);
         // Another run may have been first.
         ensure!(folder.exists(), "cannot make {}: {renamed:?}", folder.display());
         shell.remove_path(partial)?;
     }
-    Ok(folder.join("nvidia"))
+    Ok(folder)
 }
 
 fn python_with_pip(shell: &Shell) -> Result<PathBuf> {
@@ -101,4 +106,14 @@ pub fn peer_toolkit(shell: &Shell) -> Result<PathBuf> {
 
 pub fn cublas(shell: &Shell) -> Result<PathBuf> {
     Ok(wheels(shell, "cublas-13.1", &["nvidia-cublas==13.1.*"])?.join("cu13/lib"))
+}
+
+pub fn python_linters(shell: &Shell) -> Result<PathBuf> {
+    install(shell, "python-linters-1", &["ruff==0.14.*", "mypy==1.18.*"])
+}
+
+/// `None` if the system's Python has it.
+pub fn torch(shell: &Shell) -> Result<Option<PathBuf>> {
+    let is_there = cmd!(shell, "python3 -c 'import torch'").quiet().ignore_stderr().run().is_ok();
+    (!is_there).then(|| install(shell, "torch", &["torch"])).transpose()
 }

@@ -46,9 +46,7 @@ fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
         }
     }
     if parts.contains(&Part::Mutants) {
-        files.extend(
-            mutants::build(shell, true)?.into_iter().map(|(name, program)| (program, format!("mutants/{name}"))),
-        );
+        files.extend(mutants::for_gpu(shell)?.into_iter().map(|(name, program)| (program, format!("mutants/{name}"))));
     }
     Ok(files)
 }

@@ -9,12 +9,17 @@ pub fn run(shell: &Shell) -> Result<()> {
     setup::linters(shell);
     let (toolchain, ptxas) = (setup::core_source(shell)?, setup::ptxas(shell)?);
     cmd!(shell, "cargo fmt --all --check").run()?;
+    let linters = setup::python_linters(shell)?;
+    cmd!(shell, "{linters}/bin/ruff check --no-cache --line-length 120 bench/peer").run()?;
+    cmd!(shell, "python3 -m mypy --strict --ignore-missing-imports --cache-dir target/mypy bench/peer")
+        .env("PYTHONPATH", linters)
+        .run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets -- --deny warnings").run()?;
     cmd!(shell, "cargo clippy --package dx-gemm --target {TARGET} -- --deny warnings")
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot\x1f{}", toolchain.sysroot.display()))
         .run()?;
-    cmd!(shell, "cargo doc --package dx-gemm --package dx-build --no-deps")
+    cmd!(shell, "cargo doc --package dx-gemm --package dx-build --package dx-blas --no-deps")
         .env("RUSTDOCFLAGS", "--deny warnings")
         .run()?;
 

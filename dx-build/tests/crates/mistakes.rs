@@ -11,6 +11,8 @@ enum Place {
     Operators,
     Options,
     Body,
+    /// The operators of a `TilePipeline`.
+    Pipeline,
 }
 
 use Place::*;
@@ -40,6 +42,14 @@ const MISTAKES: &[(Place, &str)] = &[
     (Body, "copy(input, a);"),
     (Body, "G::execute(a, b, &mut Blas::<(Size<8, 8, 8>, Sm<80>)>::accumulator());"),
     (Body, "G::execute_new(a, b).store(input);"),
+    (
+        Body,
+        "Blas::<(Size<16, 64, 8>, Precision<f16, f16, f32>, BlockDim<64>, Sm<80>)>::accumulator().reduce_rows(0.0, f32::max);",
+    ),
+    (Body, "let mut sum = G::accumulator(); G::execute_while(a, b, &mut sum, || sum.clear());"),
+    (Pipeline, "Size<64, 64, 16>, BlockDim<96>, Sm<80>"),
+    (Pipeline, "Size<128, 128, 128>, Sm<80>"),
+    (Pipeline, "Size<128, 128, 16>, Sm<90>"),
 ];
 
 #[test]
@@ -49,18 +59,20 @@ fn each_mistake_gets_one_sentence_on_the_users_line() {
     for (place, mistake) in MISTAKES {
         let (operators, options, body) = match place {
             Operators => (*mistake, OPTIONS, String::new()),
+            Pipeline => (*mistake, "sm = 80", String::new()),
             Options => (OPERATORS, *mistake, String::new()),
             Body => (OPERATORS, OPTIONS, format!("{TILES}\n{mistake}")),
         };
-        let kernel = format!("#[kernel({options})]\npub fn k(input: Global<f32>, shared: SharedMemory) {{\n{body}\n}}");
+        let input = if matches!(place, Pipeline) { "TilePipeline<G>" } else { "Global<f32>" };
+        let kernel = format!("#[kernel({options})]\npub fn k(input: {input}, shared: SharedMemory) {{\n{body}\n}}");
         user.write(
             "src/kernels.rs",
             &format!("#![allow(unused)]\nuse dx::prelude::*;\ntype G = Blas<({operators})>;\n{kernel}\n"),
         );
         let output = user.expect("check --message-format=short", false, &[]);
         let first = output.lines().find(|line| line.contains(": error") || line.starts_with("error")).unwrap();
-        let lines = if matches!(place, Body) { [7, 7] } else { [4, 5] };
-        is_placed &= lines.iter().any(|line| first.starts_with(&format!("src/kernels.rs:{line}:")));
+        let line = if matches!(place, Body) { 7 } else { 4 + usize::from(matches!(place, Pipeline)) };
+        is_placed &= first.starts_with(&format!("src/kernels.rs:{line}:"));
         writeln!(snapshot, "{mistake}\n    {first}").unwrap();
     }
     assert!(is_placed, "{snapshot}");

@@ -58,7 +58,9 @@ pub fn multiply<S: Schedule, W: Working, A: Lines, B: Lines, const VECTORS: bool
             });
             for k in 0..length {
                 for line in 0..cols.group {
-                    for row in 0..rows.count {
+                    for turn in 0..rows.count {
+                        // Back and forth, so that each multiply-add shares an operand with the one before it.
+                        let row = if line % 2 == 0 || W::TYPE.complex { turn } else { rows.count - 1 - turn };
                         let slot = S::TILING.slot(row, col + line);
                         let old: W = cast(sum.get::<<S::G as Descriptor>::C>(slot));
                         let new = old.plus_product(of_a.get(row * length + k), of_b.get(line * length + k));

@@ -89,7 +89,8 @@ impl<S: Schedule> Seat<S> {
 
     /// Calls `visit(slot, row, col)` for each element that the thread owns.
     #[inline]
-    pub fn for_each_owned(self, mut visit: impl FnMut(u32, usize, usize)) {
+    pub fn for_each_owned(mut self, mut visit: impl FnMut(u32, usize, usize)) {
+        self.lane = arch::here(self.lane) % WARP_SIZE as u32;
         self.walk([1, 1], |[row, col], at| visit(S::TILING.slot(row, col), at.along(0) as usize, at.along(1) as usize));
     }
 

@@ -4,7 +4,7 @@ use super::ring::Place;
 use super::{OutputTile, Reader, Stage, Stored, Writer};
 use crate::arch::{self, Count, fail};
 use crate::window::InKernel;
-use crate::{Accumulator, Form, Sealed, SharedMemory, Slice};
+use crate::{Accumulator, Form, Sealed, SharedMemory};
 use core::marker::PhantomData;
 use dx_core::{Described, Description, Descriptor, Dim3, Element, Major, RolePlan, STAGE_BARRIER_BYTES};
 use dx_layout::{MAX_ALIGNMENT, make_shared_storage_calc, refusal, require};
@@ -130,8 +130,8 @@ impl<G: Descriptor, R: Rings> Roles<G, R> {
     /// After a [`copy_wait`](crate::copy_wait), the producer runs `produce` and the consumers run `consume`. Each
     /// thread ends once its part is done and nothing is in flight.
     ///
-    /// The consumers must pop as many stages as the producer pushes, or the block waits for ever. Neither may call
-    /// what needs the whole block, such as `sync_threads` or `copy`.
+    /// All threads of a role make the same calls. The consumers must pop as many stages as the producer pushes, or the
+    /// block waits for ever. Neither may call what needs the whole block, such as `sync_threads` or `copy`.
     #[track_caller]
     #[inline(always)]
     pub fn run(
@@ -143,7 +143,7 @@ impl<G: Descriptor, R: Rings> Roles<G, R> {
         if arch::thread_count() as usize != roles.block.x {
             fail!("the block has {} threads, but these roles need {}", arch::thread_count(), roles.block.x);
         }
-        let start = shared.slice_shared_memory_generic(Slice::<u8>::new(Self::SHARED_SIZE, MAX_ALIGNMENT)).offset;
+        let start = shared.take(MAX_ALIGNMENT, Self::SHARED_SIZE);
         let (place, consumers) = Consumers::<G>::lay_out(start, R::BYTES as u32);
         R::open(&mut { place });
         crate::copy_wait();

@@ -8,7 +8,7 @@ type Partial = Blas<(Size<128, PIECE, PIECE>, Precision<e4m3, e4m3, f32>, FastAc
 type TileA = SuggestedA<Partial>;
 type TileB = SuggestedB<Partial>;
 /// One tile of A serves two of B.
-type Block = Roles<Partial, Ring<(Slot<e4m3, TileA>, (Slot<e4m3, TileB>, Slot<e4m3, TileB>)), 4>>;
+type Block = Roles<Partial, (Ring<StageOf<Partial>, 4>, Ring<Slot<e4m3, TileB>, 4>)>;
 
 /// `c = a b`, with each piece of `a` and `b` times its scale.
 #[kernel(sm = 90, block = Block::BLOCK_DIM, shared = Block::SHARED_SIZE)]
@@ -31,25 +31,32 @@ pub fn scaled(
 
     Block::run(
         shared,
-        |ring| {
+        |(pairs, seconds)| {
             for (row, col) in tiles() {
-                (0..steps).for_each(|k| ring.push((a.tile(row, k), (b.tile(k, col), b.tile(k, col + 1)))));
+                for k in 0..steps {
+                    pairs.push((a.tile(row, k), b.tile(k, col)));
+                    seconds.push(b.tile(k, col + 1));
+                }
             }
         },
-        |ring, consumers| {
+        |(pairs, seconds), consumers| {
             for (row, col) in tiles() {
-                let mut sums = [Partial::accumulator(), Partial::accumulator()];
-                for k in 0..steps {
+                let scales = |k: usize| {
                     let of_a =
                         PerRow::<Partial>::from_fn(|line| a_scales.try_get(row * Partial::M + line, k).unwrap_or(0.0));
-                    let of_b = [b_scales.try_get(k, col), b_scales.try_get(k, col + 1)];
-                    let stage = ring.pop();
-                    let (tile_a, (left, right)) = stage.tiles();
-                    let add = |sum: &mut Accumulator<Partial>, partial: Accumulator<Partial>, of_b: Option<f32>| {
-                        *sum = partial.zip3(&of_a.map(|of_a| of_a * of_b.unwrap_or(0.0)).broadcast(), sum, math::fma);
+                    (of_a, [b_scales.try_get(k, col).unwrap_or(0.0), b_scales.try_get(k, col + 1).unwrap_or(0.0)])
+                };
+                let (mut sums, mut next) = ([Partial::accumulator(), Partial::accumulator()], scales(0));
+                for k in 0..steps {
+                    // Fetched a step ahead, as that takes as long as a step.
+                    let (of_a, of_b) = core::mem::replace(&mut next, scales(k + 1));
+                    let stage = pairs.pop();
+                    let (tile_a, tile_b) = stage.tiles();
+                    let add = |sum: &mut Accumulator<Partial>, partial: Accumulator<Partial>, of_b: f32| {
+                        *sum = partial.zip3(&of_a.map(|of_a| of_a * of_b).broadcast(), sum, math::fma);
                     };
-                    add(&mut sums[0], Partial::execute_new(tile_a, left), of_b[0]);
-                    let partial = Partial::execute_new(tile_a, right);
+                    add(&mut sums[0], Partial::execute_new(tile_a, tile_b), of_b[0]);
+                    let partial = Partial::execute_new(tile_a, seconds.pop().tiles());
                     drop(stage);
                     add(&mut sums[1], partial, of_b[1]);
                 }

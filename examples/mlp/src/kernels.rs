@@ -11,11 +11,14 @@ type Second<const SM: u32> = Layer<WIDTH, SM>;
 #[kernel(sm = [80, 90], shared = WIDTH * WIDTH * size_of::<f16>())]
 pub fn two_layers<const SM: u32>(
     pipeline: TilePipeline<First<SM>>,
-    w2: Global<f16>,
+    w2: Global<f16, Aligned<ColMajor>>,
     y: Output<f16>,
     shared: SharedMemory,
 ) {
-    assert!(pipeline.cols() <= WIDTH && y.cols() <= WIDTH, "a layer is wider than 128");
+    assert!(
+        pipeline.cols() == w2.rows() && w2.rows().max(w2.cols()) <= WIDTH,
+        "the layers do not match, or are too wide"
+    );
     let weights = shared.tile::<f16, SuggestedB<Second<SM>>>();
     copy(w2, weights);
     copy_wait();

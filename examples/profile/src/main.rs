@@ -11,7 +11,7 @@ macro_rules! run {
     ($G:ident, $A:ident, $B:ident, $C:ident, gap $gap:literal) => {
         let (a, b) = (random::<<$G as Descriptor>::A>($G::M, $G::K, 1), random::<<$G as Descriptor>::B>($G::K, $G::N, 2));
         let gpu = Some(Device::best()?).filter(|device| device.is_gpu() && device.sm() >= 80);
-        for device in [Device::cpu()].into_iter().chain(gpu) {
+        for device in gpu.into_iter().chain([Device::cpu()]) {
             let (on_a, on_b) = (upload(&device, &a, get_layout_gmem_a::<$G>())?, upload(&device, &b, get_layout_gmem_b::<$G>())?);
             let mut c = poisoned(&device, get_layout_gmem_c::<$G>().with_ld($G::M + $gap))?;
             let launcher = laid_out::<$G, $A<$G>, $B<$G>, $C<$G>>::on(&device)?;

@@ -1,7 +1,7 @@
 //! Single instructions, to hold each twin to the real one.
 
 use core::marker::PhantomData;
-use dx::__private::arch::{self, Address, Chosen, MatrixDescriptor};
+use dx::__private::arch::{self, Address, Chosen, Left, MatrixDescriptor};
 use dx::__private::{Canonical, Opcode};
 use dx::Instruction;
 use dx::prelude::*;
@@ -32,7 +32,7 @@ macro_rules! mma_forms {
         $consumer! {
             Row<7, e4m3>, Row<7, e4m3, e5m2>, Row<7, e5m2, e4m3>, Row<7, e5m2>, Row<8, f16>, Row<9, f16>, Row<10, bf16>,
             Row<11, tf32>, Row<12, i8>, Row<12, i8, u8>, Row<12, u8, i8>, Row<12, u8>, Row<13, f64>, Row<14, f64>,
-            Row<15, f16>, Row<16, f16>, Row<17, i8>, Row<17, i8, u8>, Row<17, u8, i8>, Row<17, u8>
+            Row<15, f64>, Row<16, f16>, Row<17, f16>, Row<18, i8>, Row<18, i8, u8>, Row<18, u8, i8>, Row<18, u8>
         }
     };
 }
@@ -84,7 +84,7 @@ fn one_wgmma<F: Form, const N: usize>(
     arch::pin(&mut sum[..words], false);
     arch::wgmma_fence();
     // SAFETY: the tests' descriptors stay inside the operands.
-    unsafe { arch::wgmma::<F>(N as u32, &mut sum, operands[0], operands[1], keep) };
+    unsafe { arch::wgmma::<F>(N as u32, &mut sum, Left::Shared(operands[0]), operands[1], keep) };
     arch::wgmma_commit();
     arch::wgmma_wait::<0>();
     arch::pin(&mut sum[..words], false);

@@ -1,6 +1,9 @@
 pub mod accumulators;
 pub mod basics;
 pub mod faults;
+pub mod fusion;
+pub mod hopper;
 pub mod instructions;
+pub mod pipelines;
 pub mod products;
 pub mod slicing;

@@ -43,7 +43,7 @@ fn assert_same_sums(instruction: Instruction, exact: bool, [twin, real]: [Vec<u6
     }
 }
 
-fn on_both<T>(run: impl Fn(&Device) -> Result<T>) -> Result<[T; 2]> {
+pub fn on_both<T>(run: impl Fn(&Device) -> Result<T>) -> Result<[T; 2]> {
     Ok([run(&Device::cpu())?, run(&gpu())?])
 }
 

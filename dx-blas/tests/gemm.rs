@@ -1,0 +1,180 @@
+//! `gemm` against float64, on the device that `DX_DEVICE` names.
+
+use anyhow::Result;
+use dx::Order::{ColMajor, RowMajor};
+use dx::prelude::*;
+use dx_blas::{Accumulation, Input, gemm, gemm_with};
+use dx_support::{Number, check, narrow, poisoned, product, random, upload, widen};
+
+/// The leading dimensions are `gap` more than a multiple of 16.
+fn compare<T: Input>(
+    device: &Device,
+    [m, n, k]: [usize; 3],
+    orders: [Order; 3],
+    gap: usize,
+    tolerance: f64,
+) -> Result<()> {
+    let layout =
+        |rows: usize, cols: usize, order| Layout::strided(rows, cols, order, rows.max(cols).next_multiple_of(16) + gap);
+    let (a, b, old) = (random::<T>(m, k, 1), random::<T>(k, n, 2), random::<T::Output>(m, n, 3));
+    let (on_a, on_b) =
+        (upload::<T>(device, &a, layout(m, k, orders[0])?)?, upload::<T>(device, &b, layout(k, n, orders[1])?)?);
+    let (name, of_c) = (format!("{} {m} x {n} x {k} {orders:?} {gap} on {device}", T::TYPE), layout(m, n, orders[2])?);
+    if (m + gap).is_multiple_of(2) {
+        let mut c = poisoned(device, of_c)?;
+        gemm(convert(1), &on_a, &on_b, convert(0), &mut c)?;
+        return check(&name, &c, &product(&a, &b), tolerance);
+    }
+    let ([alpha, beta], mut c) =
+        ([Number::new(-2.0, 0.5), Number::new(3.0, -1.0)].map(narrow::<T::Sum>), upload(device, &old, of_c)?);
+    gemm(alpha, &on_a, &on_b, beta, &mut c)?;
+    check(&name, &c, &(product(&a, &b) * widen(alpha) + old * widen(beta)), tolerance)
+}
+
+fn every_form<T: Input>(tolerance: f64) -> Result<()> {
+    let device = Device::best()?;
+    let orders = |bits: usize| [1, 2, 4].map(|bit| if bits & bit == 0 { RowMajor } else { ColMajor });
+    for bits in 0..4 {
+        compare::<T>(&device, [33 + bits, 17, 21], orders(bits + 4 * (bits % 2)), bits / 2, tolerance)?;
+    }
+    for size in [[0, 5, 7], [5, 0, 7], [4, 7, 0], [5, 7, 0], [1, 1, 1]] {
+        compare::<T>(&device, size, orders(2), 0, tolerance)?;
+    }
+    // Large enough to be repacked.
+    compare::<T>(&device, [130, 127, 129], orders(1), 1, tolerance)?;
+    compare::<T>(&device.with_sm(86)?, [131, 60, 50], orders(6), 0, tolerance)
+}
+
+/// Sizes at which a GPU uses every kernel, with clusters and shared tiles.
+fn large<T: Input>(tolerance: f64) -> Result<()> {
+    let device = Device::gpu(0)?;
+    for (index, size) in [[2001, 1999, 203], [1530, 1540, 420], [250, 8000, 330], [9001, 30, 260], [300, 200, 9001]]
+        .into_iter()
+        .enumerate()
+    {
+        for bits in if size_of::<T>() == 2 { 0..4 } else { index..index + 1 } {
+            compare::<T>(
+                &device,
+                size,
+                [1, 2, 4].map(|bit| if bits & bit == 0 { RowMajor } else { ColMajor }),
+                index % 2,
+                tolerance,
+            )?;
+        }
+    }
+    compare::<T>(&device.with_sm(80)?, [1111, 2222, 333], [RowMajor, ColMajor, RowMajor], 0, tolerance)
+}
+
+macro_rules! types {
+    ($($name:ident $T:ty, $tolerance:literal;)*) => {$(
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn any_size_order_and_stride() -> Result<()> {
+                every_form::<$T>($tolerance)
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn large_and_ragged() -> Result<()> {
+                large::<$T>($tolerance)
+            }
+        }
+    )*};
+}
+
+types! {
+    halves f16, 5e-4;
+    brain_floats bf16, 4e-3;
+    fp8 e4m3, 4e-3;
+    bytes i8, 0.0;
+    tensor_floats tf32, 2e-5;
+    singles f32, 3e-6;
+    doubles f64, 1e-14;
+    complex_singles Complex<f32>, 3e-6;
+    complex_doubles Complex<f64>, 1e-14;
+}
+
+#[test]
+fn fast_accumulation_is_asked_for_and_less_exact() -> Result<()> {
+    let (device, k) = (Device::best()?, 512);
+    let [m, n] = if device.is_gpu() { [2048, 2048] } else { [256, 512] };
+    let (a, b) = (random::<e4m3>(m, k, 1), random::<e4m3>(k, n, 2));
+    let (on_a, on_b) =
+        (upload::<e4m3>(&device, &a, Layout::row_major(m, k))?, upload(&device, &b, Layout::col_major(k, n))?);
+    let [full, fast] = [Accumulation::Full, Accumulation::Fast].map(|accumulation| -> Result<_> {
+        let mut c = poisoned(&device, Layout::row_major(m, n))?;
+        gemm_with(accumulation, 1.0, &on_a, &on_b, 0.0, &mut c)?;
+        Ok(dx_support::relative_error(&dx_support::download(&c)?, &product(&a, &b)))
+    });
+    let (full, fast) = (full?, fast?);
+    assert!(full < fast && fast < 1e-2, "{full} {fast}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_thousand_launches_give_the_same_bits() -> Result<()> {
+    let device = Device::gpu(0)?;
+    // In both, blocks share the K of tiles; the second also has clusters.
+    for [m, n, k] in [[200, 300, 16000], [2500, 2560, 2560]] {
+        let a = upload::<bf16>(&device, &random::<bf16>(m, k, 1), Layout::row_major(m, k))?;
+        let b = upload(&device, &random::<bf16>(k, n, 2), Layout::col_major(k, n))?;
+        let (mut first, mut c) = (None, Matrix::new(device.zeros::<bf16>(m * n)?, Layout::row_major(m, n))?);
+        let mut earlier = Matrix::new(device.zeros(m * n)?, c.layout())?;
+        for _ in 0..1000 {
+            // Other partial sums lie in the scratch memory, and the two kernels overlap.
+            gemm(
+                1.0,
+                &b.view().transposed(),
+                &a.view().transposed(),
+                0.0,
+                &mut Matrix::new(earlier.view_mut().into_memory(), Layout::row_major(n, m))?,
+            )?;
+            gemm(1.0, &a, &b, 0.0, &mut c)?;
+            let values = c.memory().to_vec()?;
+            let bits = values.iter().fold(0u64, |hash, value| hash.rotate_left(5).wrapping_add(value.to_bits().into()));
+            assert_eq!(*first.get_or_insert(bits), bits);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_product_sees_the_result_of_the_one_before() -> Result<()> {
+    let (device, layout) = (Device::best()?, Layout::row_major(72, 72));
+    let shift = dx_support::Reference::from_shape_fn((72, 72), |(row, col)| f64::from((row + 1) % 72 == col).into());
+    let (mut expected, on_shift) = (random::<f16>(72, 72, 1), upload::<f16>(&device, &shift, layout)?);
+    let (mut x, mut y) = (upload::<f16>(&device, &expected, layout)?, poisoned(&device, layout)?);
+    for _ in 0..if device.is_gpu() { 200 } else { 3 } {
+        gemm(1.0, &x, &on_shift, 0.0, &mut y)?;
+        (x, y, expected) = (y, x, product(&expected, &shift));
+    }
+    check("the last", &x, &expected, 0.0)
+}
+
+#[test]
+fn wrong_input_is_refused_with_its_values() -> Result<()> {
+    let device = Device::best()?;
+    let matrix = |rows, cols| poisoned::<f32>(&device, Layout::row_major(rows, cols));
+    let refusal = |result: Result<(), dx::Error>| result.unwrap_err().to_string();
+    let said = refusal(gemm(1.0, &matrix(2, 3)?, &matrix(3, 4)?, 0.0, &mut matrix(2, 5)?));
+    assert_eq!(said, "A is 2 x 3 and B is 3 x 4, which do not make a C of 2 x 5");
+
+    let mut scattered = Matrix::new(device.zeros(64)?, Layout::new(Axis::new(2, 16), Axis::new(4, 2)))?;
+    assert!(
+        refusal(gemm(1.0, &matrix(2, 3)?, &matrix(3, 4)?, 0.0, &mut scattered)).contains("its strides are [16, 2]")
+    );
+
+    let mut old = poisoned::<f32>(&device.with_sm(75)?, Layout::row_major(2, 4))?;
+    assert!(refusal(gemm(1.0, &matrix(2, 3)?, &matrix(3, 4)?, 0.0, &mut old)).contains("sm_75"));
+
+    let mut swapped = matrix(2, 4)?;
+    *swapped.view_mut().into_memory() = device.zeros(3)?;
+    assert!(
+        refusal(gemm(1.0, &matrix(2, 3)?, &matrix(3, 4)?, 0.0, &mut swapped))
+            .contains("it has 3 elements, but 8 are needed")
+    );
+    Ok(())
+}

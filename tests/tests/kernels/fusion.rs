@@ -1,0 +1,75 @@
+use anyhow::Result;
+use dx::Unit;
+use dx::prelude::*;
+use dx_support::{Reference, check, download, poisoned, product, random, rounded, upload};
+use dx_tests::kernels::accumulators::{ByFma, ByMma, ByWgmma};
+use dx_tests::kernels::fusion::*;
+use dx_tests::{assert_says, chain_cases, device, fault, in_own_process};
+
+macro_rules! chains {
+    ($($name:ident: $G:ty, $unit:ident;)*) => {$(
+        #[test]
+        fn $name() -> Result<()> {
+            type A = <$G as Descriptor>::A;
+            let (device, [m, n, k]) = (device(), [<$G>::M, <$G>::N, <$G>::K]);
+            // The floats are finer than A's precision, so the conversion shows.
+            let a = if <A>::TYPE.scalar.is_integer() { random::<A>(m, k, 1) } else { random::<f32>(m, k, 1) };
+            let b = random::<<$G as Descriptor>::B>(k, n, 2);
+            let expected = product(&rounded::<A>(&a), &b) * 2.0;
+            let (a, b) = (upload(&device, &a, Layout::row_major(m, k))?, upload(&device, &b, Layout::col_major(k, n))?);
+            let (mut c, mut facts) = (poisoned(&device, Layout::row_major(m, n))?, device.upload(&[99])?);
+            chained::<$G>::launch(&device, 1, (&a, &b, &mut c, &mut facts))?;
+            assert_eq!(facts.to_vec()?, [Unit::$unit as u32]);
+            let is_narrow = size_of::<<$G as Descriptor>::C>() == 2 || (<$G>::SM == 90 && size_of::<A>() == 1);
+            check("c", &c, &expected, if <A>::TYPE.scalar.is_integer() { 0.0 } else if is_narrow { 1e-3 } else { 1e-6 })
+        }
+    )*};
+}
+chain_cases!(chains);
+
+/// Whole numbers, whose sums are exact in any order.
+fn whole_numbers(rows: usize, cols: usize) -> Reference {
+    random::<i8>(rows, cols, 5).mapv(|x| x - 250.0)
+}
+
+macro_rules! on_each_tiling {
+    ($($name:ident $G:ident;)*) => {$(
+        #[test]
+        fn $name() -> Result<()> {
+            let (device, x, layout) = (device(), whole_numbers($G::M, $G::N), Layout::row_major($G::M, $G::N));
+            let (mut sums, mut tops, mut out) = (device.zeros($G::M)?, device.zeros($G::N)?, poisoned(&device, layout)?);
+            margins::<$G>::launch(&device, 1, (&upload(&device, &x, layout)?, &mut sums, &mut tops, &mut out))?;
+
+            let x = x.mapv(|x| x.re as f32 + 100.0);
+            let (sum, top) = (|row| x.row(row).sum(), |col| x.column(col).fold(f32::MIN, |top, &x| top.max(x)));
+            assert_eq!(sums.to_vec()?, Vec::from_iter((0..$G::M).map(|row| sum(row) + row as f32)));
+            assert_eq!(tops.to_vec()?, Vec::from_iter((0..$G::N).map(|col| -top(col))));
+            let expected = |(row, col)| f64::from(if col <= row { x[(row, col)] - sum(row) + top(col) } else { 0.5 }).into();
+            assert_eq!(download(&out)?, Reference::from_shape_fn(x.dim(), expected));
+            Ok(())
+        }
+    )*};
+}
+
+on_each_tiling! {
+    margins_on_the_tiling_of_fma ByFma;
+    margins_on_the_tiling_of_mma ByMma;
+    margins_on_the_tiling_of_wgmma ByWgmma;
+    margins_on_warpgroups_side_by_side Wide;
+}
+
+#[test]
+fn whole_rows_reduce_by_shuffles_and_runs_are_read_at_once() {
+    in_own_process(|device| {
+        let x = whole_numbers(21, 12);
+        let (on_x, mut sums) = (upload(&device, &x, Layout::row_major(21, 12)).unwrap(), device.zeros(21).unwrap());
+        let expected = Vec::from_iter(x.rows().into_iter().map(|row| row.sum().re as f32));
+        let [mut by_runs, mut too_many] = [20, 28].map(|len| device.zeros(len).unwrap());
+        row_sums::launch(&device, 1, (&on_x, &mut sums, &mut by_runs)).unwrap();
+        assert_eq!((sums.to_vec().unwrap(), &by_runs.to_vec().unwrap()[..]), (expected.clone(), &expected[..20]));
+        assert_says!(
+            fault(row_sums::launch(&device, 1, (&on_x, &mut sums, &mut too_many))),
+            "run 6 of line 0 is outside"
+        );
+    });
+}
