@@ -28,7 +28,7 @@ pub enum Accumulation {
 /// 2. Take the tile with the least time: its area, and a little for its sides, times the rounds in which the
 ///    multiprocessors cover C. A short last round counts in part, and a fixed cost more, if that is less.
 /// 3. Unless the product is tiny, first copy an operand that has another order than the kernel's, or is not aligned
-///    to 16 bytes, to a temporary one. `f64` and its complex type need no such copy.
+///    to 16 bytes, to a temporary one, if there is room. `f64` and its complex type need no such copy.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -101,8 +101,9 @@ fn by_rows<T: Input>(
 
     let may_repack =
         size.iter().map(|&extent| extent as f64).product::<f64>() >= REPACKING_PAYS && size_of::<T::Real>() < 8;
-    let repacked = |matrix: View<T>, order| {
-        (may_repack && !is_aligned(&matrix, order)).then(|| repacked(matrix, order)).transpose()
+    let repacked = |matrix: View<T>, order| match may_repack && !is_aligned(&matrix, order) {
+        true => repacked(matrix, order),
+        false => Ok(None),
     };
     let (new_a, new_b) = (repacked(a, shape.orders[0])?, repacked(b, shape.orders[1])?);
     start(scales, &new_a.as_ref().map_or(a, Matrix::view), &new_b.as_ref().map_or(b, Matrix::view), &mut c)
@@ -117,13 +118,18 @@ fn is_aligned<T: Input>(matrix: &View<T>, order: Order) -> bool {
         && (matrix.rows() == 1 || (down * size_of::<T>()).is_multiple_of(16))
 }
 
-fn repacked<T: Input>(matrix: View<T>, order: Order) -> Result<Matrix<Buffer<T>>, Error> {
+/// `None` if there is no room, as slow copies still give the product.
+fn repacked<T: Input>(matrix: View<T>, order: Order) -> Result<Option<Matrix<Buffer<T>>>, Error> {
     if order == Order::ColMajor {
-        return repacked(matrix.transposed(), Order::RowMajor).map(Matrix::transposed);
+        return Ok(repacked(matrix.transposed(), Order::RowMajor)?.map(Matrix::transposed));
     }
-    // Rows that start on a line of the cache are fetched in fewer sectors.
-    let layout =
-        Layout::row_major(matrix.rows(), matrix.cols()).with_ld(matrix.cols().next_multiple_of(128 / size_of::<T>()));
-    let mut copy = Matrix::new(matrix.device().temporary(layout.cosize())?, layout)?;
-    T::repack(&matrix, &mut copy.view_mut()).map(|()| copy)
+    // Rows that start on a line of the cache are fetched in fewer sectors, but short ones would grow too much.
+    let unit = if matrix.cols() < 1024 { 16 } else { 128 } / size_of::<T>();
+    let Some(ld) = matrix.cols().checked_next_multiple_of(unit) else { return Ok(None) };
+    let layout = Layout::row_major(matrix.rows(), matrix.cols()).with_ld(ld);
+    let mut copy = match matrix.device().temporary(layout.cosize()) {
+        Err(Error::OutOfMemory { .. }) => return Ok(None),
+        buffer => Matrix::new(buffer?, layout)?,
+    };
+    T::repack(&matrix, &mut copy.view_mut()).map(|()| Some(copy))
 }

@@ -170,6 +170,9 @@ fn wrong_input_is_refused_with_its_values() -> Result<()> {
     let mut old = poisoned::<f32>(&device.with_sm(75)?, Layout::row_major(2, 4))?;
     assert!(refusal(gemm(1.0, &matrix(2, 3)?, &matrix(3, 4)?, 0.0, &mut old)).contains("sm_75"));
 
+    let endless = Matrix::new(device.zeros::<f32>(1)?, Layout::new(Axis::new(1, 0), Axis::new(usize::MAX, 0)))?;
+    assert!(refusal(gemm(1.0, &endless, &endless.view().transposed(), 0.0, &mut matrix(1, 1)?)).contains("steps of K"));
+
     let mut swapped = matrix(2, 4)?;
     *swapped.view_mut().into_memory() = device.zeros(3)?;
     assert!(

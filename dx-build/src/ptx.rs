@@ -138,6 +138,12 @@ impl Module {
                     x * y * z
                 ));
             }
+            if item.contains(TENSOR_MAPS) && name_of(item) != symbol {
+                return Err(format!(
+                    "kernel `{kernel}` pushes or stores a tile in `{}`, which is not inlined: let it be",
+                    name_of(item)
+                ));
+            }
             if item.starts_with(".extern .func") && !BUILT_IN.contains(&name_of(item)) {
                 return Err(format!(
                     "kernel `{kernel}` needs the function `{}`, which a GPU does not have",

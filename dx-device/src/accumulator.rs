@@ -36,6 +36,7 @@ impl<G: Descriptor<C = T>, T> AccumulatorOf<G> for Accumulator<G, T> {
 
 impl<G: Descriptor, T: Element> Default for Accumulator<G, T> {
     /// All zero.
+    #[track_caller]
     #[inline]
     fn default() -> Self {
         const {
@@ -52,6 +53,7 @@ impl<G: Descriptor, T: Element> Default for Accumulator<G, T> {
                 .panic();
             }
         }
+        crate::gemm::require_threads::<G>();
         Self::unchecked()
     }
 }

@@ -142,11 +142,12 @@ impl<G: Descriptor, T: Element, const AXIS: usize> Margin<G, T, AXIS> {
             );
         }
         let partial = Self::within_warp(sum, identity, &combine);
-        if Self::OTHER.warps == 1 || !seat.is_active() {
+        // Warps that own nothing wait too, so that the scratch memory is free for them as well on return.
+        let warps = const { (G::BLOCK_DIM.count() / WARP_SIZE) as u32 };
+        if Self::OTHER.warps == 1 || seat.warp >= warps {
             return partial;
         }
-        let (part, threads) =
-            (seat.warp_origin()[1 - AXIS] / Self::OTHER.warp_step, Whole::<G>::TILING.warps() * WARP_SIZE as u32);
+        let (part, threads) = (seat.warp_origin()[1 - AXIS] / Self::OTHER.warp_step, warps * WARP_SIZE as u32);
         for index in 0..Self::OWN.count {
             if let Some(line) = Self::line(index).filter(|_| seat.lane & Self::OTHER.lane_mask == 0) {
                 scratch.set(part as usize * lines + line, partial.registers.get(index));
@@ -161,7 +162,6 @@ impl<G: Descriptor, T: Element, const AXIS: usize> Margin<G, T, AXIS> {
                 }
             }
         }
-        // The scratch memory is free again on return.
         arch::sync_first(threads);
         total
     }

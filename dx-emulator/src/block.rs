@@ -46,8 +46,8 @@ pub(crate) struct Block {
     pub meetings: Meetings,
     /// Whether a thread wrote something or read something new since the scheduler last looked.
     pub got_further: bool,
-    /// The reads of unchanged values since then.
-    pub polls: u64,
+    /// If threads have read unchanged values since then, how many of those reads look like waiting.
+    pub polls: Option<u64>,
     pub fault: Option<Fault>,
 }
 
@@ -163,7 +163,7 @@ impl<'a> Resident<'a> {
             walks: HashMap::new(),
             meetings: Meetings::new(count),
             got_further: true,
-            polls: 0,
+            polls: None,
             fault: None,
         };
         // SAFETY: only the coroutines keep the reference, and `drop` ends them within the grid's lifetime.
@@ -180,11 +180,11 @@ impl<'a> Resident<'a> {
         loop {
             let mut block = self.block.borrow_mut();
             if std::mem::take(&mut block.got_further) {
-                (got_further, idle_turns, block.polls) = (true, 0, 0);
+                (got_further, idle_turns, block.polls) = (true, 0, None);
             }
-            idle_turns += usize::from(block.polls > 0);
+            idle_turns += usize::from(block.polls.is_some());
             if idle_turns > 2 * block.threads.len() || self.grid.stopped.load(Relaxed) {
-                return Ok(Progress::Waiting { got_further, polls: std::mem::take(&mut block.polls) });
+                return Ok(Progress::Waiting { got_further, polls: block.polls.take().unwrap_or(0) });
             }
             let Some(rank) = block.ready.pop_front() else {
                 if block.threads.iter().all(|thread| matches!(thread.state, State::Exited)) {

@@ -57,8 +57,8 @@ pub fn load_bulk(pieces: &[Piece], mbarrier: u32, members: Option<u16>) {
     });
 }
 
-/// Copies what is present to global memory, in elements of `element_bytes`.
-pub fn store_bulk(pieces: &[Piece], element_bytes: usize) {
+/// Copies each piece of which anything is present to global memory, whole.
+pub fn store_bulk(pieces: &[Piece]) {
     checked(|block| {
         // Kernels wait only until shared memory is read, so nothing is ever ordered after the writes.
         let endless = Stamp { time: u32::MAX, ..block.stamp(Counter::Stores) };
@@ -66,9 +66,8 @@ pub fn store_bulk(pieces: &[Piece], element_bytes: usize) {
         block.thread().stores.start(());
         for piece in pieces {
             let value = block.load_shared(piece.shared, PIECE, Use::BulkRead)?;
-            let width = if piece.present == PIECE { PIECE } else { element_bytes };
-            for start in (0..piece.present).step_by(width) {
-                block.store_global(piece.global + start as u64, width, value >> (8 * start), endless)?;
+            if piece.present > 0 {
+                block.store_global(piece.global, PIECE, value, endless)?;
             }
         }
         Ok(())

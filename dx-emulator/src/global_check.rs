@@ -130,13 +130,17 @@ impl Block {
                     return Err(self.global_race(&region.element(at), touch, &earlier, was));
                 }
             }
-            let mut put = |list: usize, access| {
-                let list = &mut lists[touch as usize][list];
-                list.resize(PAGE_BYTES as usize / size, None);
-                list[index].replace(access)
-            };
-            if let Some(unordered) = put(0, access).filter(|last| !self.knows_of(last)) {
-                put(1, unordered);
+            let [latest, other] = &mut lists[touch as usize];
+            latest.resize(PAGE_BYTES as usize / size, None);
+            if let Some(unordered) = latest[index].replace(access).filter(|last| !self.knows_of(last)) {
+                other.resize(latest.len(), None);
+                // A barrier can order the access of a neighbour, so that must not take the place of another block's.
+                let keeps = |kept: &Access, block: &mut Self| {
+                    kept.cluster != unordered.cluster && unordered.cluster == block.rank && !block.knows_of(kept)
+                };
+                if !other[index].is_some_and(|kept| keeps(&kept, self)) {
+                    other[index] = Some(unordered);
+                }
             }
         }
         Ok(())

@@ -32,4 +32,6 @@ pub use memory::{Address, SHARED_BASE, atomic, load, load_matrix_row, poll, stor
 pub use profile::{Counts, Profile};
 pub use shared_check::{name_slice, release_shared};
 pub use sync::{Group, barrier, collective};
-pub use thread::{Site, SiteGuard, block_index, enter, exit, launch_shape, refuse, thread_index};
+pub use thread::{
+    Site, SiteGuard, block_index, colleagues, enter, exit, launch_shape, refuse, thread_index, work_among,
+};

@@ -31,6 +31,8 @@ pub(crate) struct RecentReads {
     /// Atomics are remembered for longer, as one loop may wait for many flags.
     atomics: HashSet<(Address, u128)>,
     repeats: u32,
+    /// The turns for which it has read nothing new.
+    idle_turns: u32,
 }
 
 macro_rules! by_width {
@@ -206,6 +208,8 @@ impl Block {
     /// Whether the thread should let others run, as it keeps reading the same value.
     fn note_read(&mut self, address: Address, value: u128, is_atomic: bool) -> bool {
         const REPEATS_PER_TURN: u32 = 64;
+        /// A loop that computes may well read a parameter this often.
+        const TURNS_OF_WORK: u32 = 1 << 14;
         const MAX_REMEMBERED: usize = 1 << 20;
         let thread = &mut self.threads[self.current];
         let recent = &mut thread.recent_reads;
@@ -218,7 +222,8 @@ impl Block {
             !recent.reads.contains(&Some((address, value)))
         } {
             recent.reads.rotate_right(1);
-            (recent.reads[0], recent.repeats, self.got_further) = (Some((address, value)), 0, true);
+            (recent.reads[0], recent.repeats, recent.idle_turns) = (Some((address, value)), 0, 0);
+            self.got_further = true;
             return false;
         }
         recent.repeats += 1;
@@ -226,7 +231,9 @@ impl Block {
             return false;
         }
         (recent.repeats, thread.polled_at) = (0, thread.site);
-        self.polls += u64::from(REPEATS_PER_TURN);
+        recent.idle_turns = recent.idle_turns.saturating_add(1);
+        let counts = is_atomic || recent.idle_turns > TURNS_OF_WORK;
+        self.polls = Some(self.polls.unwrap_or(0) + if counts { u64::from(REPEATS_PER_TURN) } else { 0 });
         self.ready.push_back(self.current);
         true
     }
@@ -272,7 +279,8 @@ pub fn store(address: Address, bytes: usize, value: u128) {
 
 /// Says that the thread read `value` in code that may loop until it changes.
 pub fn poll(address: Address, value: u128) {
-    if with_block(|block| block.note_read(address, value, false)) {
+    let may_change = |block: &Block| !matches!(address, Address::Global(at) if !block.common.launch.regions.iter().any(|region| region.writable && region.addresses.contains(&at)));
+    if with_block(|block| may_change(block) && block.note_read(address, value, false)) {
         suspend();
     }
 }

@@ -22,6 +22,8 @@ pub enum Group {
     Cluster,
 }
 
+const KINDS: usize = 17;
+
 impl Group {
     /// Each kind has meetings of its own.
     fn kind(self) -> usize {
@@ -29,8 +31,8 @@ impl Group {
             Self::Warp => 0,
             Self::Warpgroup => 1,
             Self::Block => 2,
-            Self::First(_) => 3,
-            Self::Cluster => 4,
+            Self::Cluster => 3,
+            Self::First(count) => 4 + count / 32 % 13,
         }
     }
 
@@ -59,14 +61,14 @@ struct Opener {
 
 pub(crate) struct Meetings {
     /// For each group, by its first warp: who opened the meeting, and how many have come.
-    open: Vec<[Option<(Opener, usize)>; 5]>,
+    open: Vec<[Option<(Opener, usize)>; KINDS]>,
     /// Each waiting thread's operands, which lie on its stack.
     operands: Vec<*mut ()>,
 }
 
 impl Meetings {
     pub fn new(threads: usize) -> Self {
-        Self { open: vec![[None; 5]; threads.div_ceil(32)], operands: vec![std::ptr::null_mut(); threads] }
+        Self { open: vec![[None; KINDS]; threads.div_ceil(32)], operands: vec![std::ptr::null_mut(); threads] }
     }
 }
 

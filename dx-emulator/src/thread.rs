@@ -31,6 +31,8 @@ pub(crate) struct Thread {
     pub tensor: InFlight<asynchronous::Product>,
     pub stores: InFlight<()>,
     pub clock: Clock,
+    /// How many threads run the same code, if not the whole block.
+    pub colleagues: Option<usize>,
     yielder: *const Yielder<(), ()>,
 }
 
@@ -46,6 +48,7 @@ impl Thread {
             tensor,
             stores,
             clock,
+            colleagues: None,
             yielder: ptr::null(),
         }
     }
@@ -131,6 +134,16 @@ pub fn thread_index() -> [usize; 3] {
 /// The running block's index in the grid.
 pub fn block_index() -> [usize; 3] {
     with_block(|block| block.locate(block.rank, block.current).0)
+}
+
+/// From here on, only the block's first `count` threads run the same code as this one.
+pub fn work_among(count: usize) {
+    with_block(|block| block.thread().colleagues = Some(count));
+}
+
+/// What [`work_among`] said.
+pub fn colleagues() -> Option<usize> {
+    with_block(|block| block.thread().colleagues)
 }
 
 /// Ends the running thread. Nothing on its stack is dropped.

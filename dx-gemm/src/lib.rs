@@ -114,7 +114,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::__on_host as on_host;
     pub use dx_core::{BlockArgument, Bounds, Opcode, ParameterAt, Returns, check_description, plan_pipeline};
-    pub use dx_device::{PipelineParameter, arch, kernel_crate};
+    pub use dx_device::{PipelineParameter, arch, kernel_crate, leave_pipeline};
     #[cfg(not(target_os = "cuda"))]
     pub use dx_host::Instance;
     pub use dx_layout::Canonical;

@@ -20,14 +20,15 @@ impl Kernel {
         let (variables, pipeline) = (self.variables(), self.pipeline().map(|(index, _)| index));
         let limit = pipeline.map(|index| &variables[index]).map(|raw| quote!(.up_to(#raw.offset)));
         let mut passed = variables.iter().enumerate().map(|(index, variable)| match pipeline == Some(index) {
-            true => quote!(unsafe { ::dx::TilePipeline::enter(#variable) }),
+            true => quote!(unsafe { ::dx::TilePipeline::enter(#variable, const { #bounds.pipeline }) }),
             false => quote!(#variable),
         });
         let arguments = self.function.sig.inputs.iter().map(|argument| match is_shared_memory(argument) {
             true => quote!(unsafe { ::dx::SharedMemory::of_block(const { #bounds.shared }) #limit }),
             false => passed.next().unwrap_or_default(),
         });
-        quote!(#function(#(#arguments),*))
+        let leave = pipeline.map(|_| quote!(::dx::__private::leave_pipeline(const { #bounds.pipeline });));
+        quote!({ #function(#(#arguments),*); #leave })
     }
 
     /// Each architecture is a build of its own, in which the entries for the others are empty.

@@ -366,3 +366,67 @@ fn the_copy_engine_is_checked_too() -> Result<()> {
     assert_says!(fault(run(2)), line("stores"), "a store that may last until the kernel ends");
     Ok(run(3)?)
 }
+
+/// The second block's threads come last, and it then uses the total as if all had added theirs.
+#[kernel(block = 4)]
+fn early_total(total: GlobalVectorMut<u32>) {
+    while total.atomic(0).load() < 4 * block::idx_x() as u32 {}
+    total.atomic(0).fetch_add(1);
+    sync_threads();
+    if block::idx_x() == 1 && thread::rank() == 0 {
+        total.get(0);
+    }
+}
+
+#[test]
+fn a_blocks_own_accesses_do_not_hide_those_of_another() -> Result<()> {
+    assert_says!(fault(early_total::launch(&Device::cpu(), 2, (&mut Device::cpu().zeros(1)?,))), "of block (0, 0, 0)");
+    Ok(())
+}
+
+#[kernel(block = 64, shared = 4)]
+fn iterates(rate: GlobalVector<f32>, out: GlobalVectorMut<f32>, shared: SharedMemory) {
+    let step = shared.vector::<f32>(1);
+    if thread::rank() == 0 {
+        step.set(0, 1.0);
+    }
+    sync_threads();
+    out.set(thread::rank(), (0..600_000).fold(0.0, |x, _| x * rate.get(0) + step.get(0)));
+}
+
+#[test]
+fn a_long_loop_that_reads_its_parameters_is_no_deadlock() -> Result<()> {
+    let mut out = Device::cpu().zeros(64)?;
+    iterates::launch(&Device::cpu().without_checks(), 1, (&Device::cpu().upload(&[0.5])?, &mut out))?;
+    assert_eq!(out.to_vec()?, [2.0; 64]);
+    Ok(())
+}
+
+type Tall = Blas<(Size<64, 16, 16>, Precision<f16, f16, f32>, WholeRows, BlockDim<256>, Sm<90>)>;
+
+#[kernel(sm = 90, block = Roles::<G, Ring<StageOf<G>, 1>>::BLOCK_DIM, shared = 65536, instances = [<Tall>, <Tiny>])]
+fn reduces<G: Gemm>(out: GlobalVectorMut<f32>, shared: SharedMemory) {
+    let scratch = shared.vector(Accumulator::<Tall>::SCRATCH_LEN);
+    Roles::<G, Ring<StageOf<G>, 1>>::run(
+        shared,
+        |_| {},
+        |_, consumers| {
+            let ones = Tall::accumulator().map(|_| 1.0); // ones
+            ones.reduce_cols_in(scratch, 0.0, |x, y| x + y).for_each(|col, sum| out.set(col, sum));
+            consumers.sync();
+        },
+    )
+}
+
+#[test]
+fn consumers_may_have_idle_warps_but_not_too_few() -> Result<()> {
+    let mut out = Device::cpu().zeros(16)?;
+    reduces::<Tall>::launch(&Device::cpu(), 1, (&mut out,))?;
+    assert_eq!(out.to_vec()?, [64.0; 16]);
+    assert_says!(
+        fault(reduces::<Tiny>::launch(&Device::cpu(), 1, (&mut out,))),
+        line("ones"),
+        "128 threads, but the description needs 256"
+    );
+    Ok(())
+}

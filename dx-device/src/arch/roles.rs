@@ -37,7 +37,8 @@ pub fn elect() -> bool {
 pub fn sync_first(threads: u32) {
     #[cfg(target_os = "cuda")]
     unsafe {
-        barrier_of_some(1, threads);
+        // Those with different counts may be open at once.
+        barrier_of_some(3 + threads / 32 % 13, threads);
     }
     #[cfg(not(target_os = "cuda"))]
     emulator::barrier(Group::First(threads as usize));

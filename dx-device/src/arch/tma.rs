@@ -51,7 +51,8 @@ pub unsafe fn tma_load(to: u32, map: u32, at: [u32; 3], barrier: u32, members: O
     emulator::load_bulk(&twin::pieces(&twin::map(map), to, at), barrier, members);
 }
 
-/// Starts to store what lies within the matrix of the box at `at`.
+/// Starts to store what lies within the matrix of the box at `at`. No line may end within 16 bytes of it, as the
+/// hardware would write all those.
 #[inline(always)]
 pub unsafe fn tma_store(from: u32, map: u32, at: [u32; 3]) {
     #[cfg(target_os = "cuda")]
@@ -62,10 +63,7 @@ pub unsafe fn tma_store(from: u32, map: u32, at: [u32; 3]) {
         );
     }
     #[cfg(not(target_os = "cuda"))]
-    {
-        let map = twin::map(map);
-        emulator::store_bulk(&twin::pieces(&map, from, at), map.element_bytes);
-    }
+    emulator::store_bulk(&twin::pieces(&twin::map(map), from, at));
 }
 
 #[inline(always)]

@@ -29,6 +29,7 @@ use wgmma::Wgmma;
 /// again, and before threads read one another's C.
 pub trait Gemm: Descriptor {
     /// An accumulator that is all zero.
+    #[track_caller]
     #[inline]
     fn accumulator() -> Accumulator<Self> {
         const { require!(Self::PLAN.check_registers()) };
@@ -147,14 +148,20 @@ fn lines_of_b<G: Descriptor, B: Operand<G::StoredB>>(b: &B) -> LinesOfB<'_, G, B
 
 #[track_caller]
 #[inline]
-fn take_seat<S: Schedule>() -> Seat<S> {
-    let (threads, needed) = (arch::thread_count() as usize, const { S::G::BLOCK_DIM.count() });
-    if S::G::WARP_SCOPE && !threads.is_multiple_of(WARP_SIZE) {
+pub(crate) fn require_threads<G: Descriptor>() {
+    let (threads, needed) = (arch::working_threads(), const { G::BLOCK_DIM.count() });
+    if G::WARP_SCOPE && !threads.is_multiple_of(WARP_SIZE) {
         fail!("the block has {} threads, but a Warp description needs a multiple of 32", threads);
     }
-    if !S::G::WARP_SCOPE && threads < needed {
+    if !G::WARP_SCOPE && threads < needed {
         fail!("the block has {} threads, but the description needs {}", threads, needed);
     }
+}
+
+#[track_caller]
+#[inline]
+fn take_seat<S: Schedule>() -> Seat<S> {
+    require_threads::<S::G>();
     arch::require_sm(S::G::SM);
     arch::require_registers::<Seat<S>>();
     Seat::of_thread()

@@ -11,7 +11,7 @@ mod stage;
 
 pub use mapped::{Mapped, Output, OutputTile, Source, SourceTile};
 pub use output::{Leftover, Staging, Stored};
-pub use product::{PipelineParameter, PipelineTile, RawPipeline, TilePipeline};
+pub use product::{PipelineParameter, PipelineTile, RawPipeline, TilePipeline, leave_pipeline};
 pub use ring::{Filled, Reader, Writer};
 pub use roles::{Consumers, Ring, Rings, Roles};
 pub use stage::{Slot, Stage, StageOf};

@@ -83,7 +83,7 @@ impl<'k, G: Descriptor, U: Element, O: Major + Form> Stored<'k, G, U, O> {
         if !Seat::<Whole<G>>::of_thread().is_active() {
             return this;
         }
-        let (_site, is_mapped, at_once) = (arch::enter(), tile.output.0.map().is_some(), Self::PIECES - held);
+        let (_site, is_mapped, at_once) = (arch::enter(), Self::is_mapped(tile), Self::PIECES - held);
         let per_piece = (4 * PIECE_WORDS / size_of::<U>()) as u32;
         for piece in 0..Self::PIECES {
             let mut words = const { Bag::ZERO };
@@ -104,6 +104,15 @@ impl<'k, G: Descriptor, U: Element, O: Major + Form> Stored<'k, G, U, O> {
         // Hidden, so that the loop which sends the rest is not unrolled.
         this.left = if held > 0 && is_mapped { arch::opaque(held) } else { 0 };
         this
+    }
+
+    /// The copy engine cuts a line off only at a multiple of 16 bytes, so a tile with any other end does without it.
+    #[inline]
+    fn is_mapped(tile: OutputTile<U, O>) -> bool {
+        let (matrix, by_rows) = (tile.output.0.first(), O::ORDER == Order::RowMajor);
+        let (length, index, size) =
+            if by_rows { (matrix.cols(), tile.index[1], G::N) } else { (matrix.rows(), tile.index[0], G::M) };
+        tile.output.0.map().is_some() && (length.is_multiple_of(16 / size_of::<U>()) || index != length / size)
     }
 
     #[inline]

@@ -5,7 +5,8 @@ use super::partial::Mailbox;
 use super::ring::Place;
 use super::stage::Audience;
 use super::{Consumers, Leftover, Mapped, Output, Reader, Slot, Source, Stage, StageOf, Stored, Writer};
-use crate::{Accumulator, Form, Gemm, Strided, arch};
+use crate::arch::{self, fail};
+use crate::{Accumulator, Form, Gemm, Strided};
 use core::mem::ManuallyDrop;
 use dx_core::{
     Descriptor, Element, MIN_DEPTH, Major, PRODUCER_THREADS, PipelinePlan, Schedule, SuggestedA, SuggestedB,
@@ -96,7 +97,11 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
     #[doc(hidden)]
     #[track_caller]
     #[inline(always)]
-    pub unsafe fn enter(raw: RawPipeline<G::StoredA, G::StoredB, PRODUCTS>) -> Self {
+    pub unsafe fn enter(raw: RawPipeline<G::StoredA, G::StoredB, PRODUCTS>, planned: Option<&PipelinePlan>) -> Self {
+        // The macro read the description from the parameter's spelling, which an alias can change.
+        if planned != Some(Self::PLAN) {
+            fail!("the kernel was planned for another description: name `dx::TilePipeline` itself");
+        }
         let _site = arch::enter();
         let (place, consumers) = Consumers::lay_out(raw.offset, raw.depth * StageOf::<G>::BYTES as u32);
         let cluster_size = if G::SM >= 90 { raw.schedule.cluster_size() } else { 1 };
@@ -235,8 +240,6 @@ impl<G: Descriptor, const PRODUCTS: usize> TilePipeline<'_, G, PRODUCTS> {
             let [matrix, row, col] = [matrix as usize, row as usize, col as usize];
             leftover = Some(epilogue(PipelineTile { matrix, row, col, consumers: self.consumers }, sum));
         }
-        drop(leftover);
-        self.consumers.finish();
     }
 }
 
@@ -245,5 +248,13 @@ impl<G: Descriptor, const PRODUCTS: usize> Drop for TilePipeline<'_, G, PRODUCTS
     #[inline]
     fn drop(&mut self) {
         self.consume(|_, _| {});
+    }
+}
+
+/// The kernel's entry calls this last, as a [`Stored`] may live until then and shared memory must outlast its stores.
+#[inline]
+pub fn leave_pipeline(plan: Option<&PipelinePlan>) {
+    if plan.is_some_and(|plan| plan.roles.staging_bytes > 0) {
+        arch::wait_stores::<0>();
     }
 }

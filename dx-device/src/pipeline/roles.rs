@@ -153,7 +153,7 @@ impl<G: Descriptor, R: Rings> Roles<G, R> {
             R::drain(&mut writers);
         });
         consume(&mut R::readers(&mut { place }), consumers);
-        consumers.finish();
+        Consumers::<G>::finish();
         arch::exit()
     }
 }
@@ -199,6 +199,7 @@ impl<G: Descriptor> Consumers<'_, G> {
         }
         // SAFETY: the warp's index is the rank over 32. Told so, LLVM drops each product's test for idle warps.
         unsafe { core::hint::assert_unchecked(arch::thread_rank() < consumers as u32) };
+        arch::work_among(consumers as u32);
         if registers.is_some() {
             arch::set_registers::<Registers<G, 1>, true>();
         }
@@ -206,8 +207,8 @@ impl<G: Descriptor> Consumers<'_, G> {
 
     /// Shared memory must outlast the stores from it.
     #[inline]
-    pub(super) fn finish(self) {
-        if self.staging().is_some() {
+    pub(super) fn finish() {
+        if Self::ROLES.staging_bytes > 0 {
             arch::wait_stores::<0>();
         }
     }

@@ -8,6 +8,8 @@ fn main() -> anyhow::Result<()> {
     // A block's roles trade registers, which came with sm_90.
     let device = Some(Device::best()?).filter(|device| device.sm() == 90).unwrap_or_else(Device::cpu);
     println!("on {device}");
+    // One for each multiprocessor is fastest. With fewer, each takes several tiles even here.
+    let blocks = 3;
     for (size, length, heads, causal) in
         [(64, 417, 2, true), (64, 130, 3, false), (128, 300, 2, true), (128, 257, 1, false), (128, 1, 1, true)]
     {
@@ -21,8 +23,8 @@ fn main() -> anyhow::Result<()> {
 
         let arguments = (&on_q?, &on_k?, &on_v?, causal, &mut out);
         match size {
-            64 => attend::<Head64>::launch(&device, device.sm_count(), arguments)?,
-            _ => attend::<Head128>::launch(&device, device.sm_count(), arguments)?,
+            64 => attend::<Head64>::launch(&device, blocks, arguments)?,
+            _ => attend::<Head128>::launch(&device, blocks, arguments)?,
         }
         for (head, found) in download_batch(&out)?.iter().enumerate() {
             let error = relative_error(

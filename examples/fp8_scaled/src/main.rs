@@ -9,7 +9,7 @@ fn main() -> anyhow::Result<()> {
     let device = Some(Device::best()?).filter(|device| device.sm() == 90).unwrap_or_else(Device::cpu);
     println!("on {device}");
 
-    let (m, n, k) = (200, 328, 400_usize);
+    let (m, n, k) = (200, 328, 656_usize);
     let (a, b) = (random::<e4m3>(m, k, 1), random::<e4m3>(k, n, 2));
     let (a_scales, b_scales) =
         (random::<f32>(m, k.div_ceil(PIECE), 3), random::<f32>(k.div_ceil(PIECE), usize::div_ceil(n, PIECE), 4));
@@ -23,6 +23,7 @@ fn main() -> anyhow::Result<()> {
         (upload(&device, &a_scales, by_cols(&a_scales))?, upload(&device, &b_scales, by_cols(&b_scales))?);
     let mut c = poisoned(&device, Layout::row_major(m, n))?;
 
-    scaled::launch(&device, device.sm_count(), (&a, &b, &a_scales, &b_scales, &mut c))?;
+    // A block for each multiprocessor is fastest. With fewer, one takes several tiles even here.
+    scaled::launch(&device, 3, (&a, &b, &a_scales, &b_scales, &mut c))?;
     check("c = a b", &c, &expected, 3e-3)
 }

@@ -181,7 +181,9 @@ impl Rung {
 
     /// The [`accesses`] as the CPU executor counts them.
     pub fn count(&self, n: usize) -> Result<[u64; 3], Error> {
-        Ok(accesses(&self.run(&Device::cpu().without_checks(), [n; 3], true)?.1.total()))
+        let (error, profile) = self.run(&Device::cpu().without_checks(), [n; 3], true)?;
+        assert!(error < 3e-4, "{} is off by {error:.1e}", self.case(n));
+        Ok(accesses(&profile.total()))
     }
 }
 
