@@ -121,7 +121,7 @@ pub const RUNGS: [Rung; 9] = [
         name: "5 block GEMM",
         launch: Launch::Singles(tiled!(block_gemm<Singles, f32>, 128 x 128)),
         tile: 128,
-        formulas: [Formula([(1, 8192), (1, 128)]), Formula([(1, 512), (1, 8)]), Formula([(1, 512), NONE])],
+        formulas: [Formula([(1, 8192), (1, 128)]), Formula([(19, 8192), (1, 8)]), Formula([(1, 512), NONE])],
     },
     Rung {
         name: "5 block GEMM",
