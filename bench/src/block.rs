@@ -177,7 +177,8 @@ fn batched_case<In: Element>(
     }
     let problem_bytes = (m * k + k * n + m * n) * size_of::<In>();
     let count = BATCH_BYTES.div_ceil(problem_bytes);
-    let (mut problems, half) = (Problems::new(device, size, count)?, count * problem_bytes / 2);
+    // The copy has a round size: in a graph, one that ends inside a page is a fifth slower.
+    let (mut problems, half) = (Problems::new(device, size, count)?, BATCH_BYTES / 2);
     let (from, to) = (random_buffer::<u8>(device, half, 3)?, device.zeros::<u8>(half)?);
     let times = race(device, all.len() + 1, |index| match all.get(index) {
         Some(contender) => (contender.enqueue)(&mut problems, count, 1),
@@ -191,7 +192,7 @@ fn batched_case<In: Element>(
             Ok(())
         }
     })?;
-    let rate = |index: usize| 2e-9 * half as f64 / times[index];
+    let rate = |index: usize| 1e-9 * (count * problem_bytes) as f64 / times[index];
     let mut scores = Vec::new();
     for (index, contender) in all.iter().enumerate() {
         let score =
@@ -201,7 +202,7 @@ fn batched_case<In: Element>(
     }
     let ours = side(all, &scores, |one| one.is_ours)?;
     report.add(&case, "GB/s", ours, "cuBLASDx", side(all, &scores, |one| !one.is_ours)?.rate)?;
-    report.add(&case, "GB/s", ours, "copy", rate(all.len()))
+    report.add(&case, "GB/s", ours, "copy", 1e-9 * BATCH_BYTES as f64 / times[all.len()])
 }
 
 pub fn tile(device: &Device, report: &mut Report, sm: u32) -> Result<()> {

@@ -30,7 +30,10 @@ fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
             let has_tests =
                 || shell.cmd(&test.path).arg("--list").quiet().read().is_ok_and(|list| list.contains(": test"));
             if test.is_test && !HOST_ONLY.contains(&test.package.as_str()) && has_tests() {
-                files.push((test.path, format!("tests/{}-{}", test.package, test.target)));
+                // A package's library and its program may have one name.
+                let name = format!("tests/{}-{}", test.package, test.target);
+                let is_taken = files.iter().any(|(_, other)| *other == name);
+                files.push((test.path, if is_taken { name + "-2" } else { name }));
             }
         }
     }

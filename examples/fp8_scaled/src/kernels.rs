@@ -44,13 +44,14 @@ pub fn scaled(
                 let scales = |k: usize| {
                     let of_a =
                         PerRow::<Partial>::from_fn(|line| a_scales.try_get(row * Partial::M + line, k).unwrap_or(0.0));
-                    (of_a, [b_scales.try_get(k, col).unwrap_or(0.0), b_scales.try_get(k, col + 1).unwrap_or(0.0)])
+                    // Lanes take turns at B's two: a warp waits at once for a load that is the same in all its lanes.
+                    (of_a, b_scales.try_get(k, col + warp::lane() % 2).unwrap_or(0.0))
                 };
                 let (mut sums, mut next) = ([Partial::accumulator(), Partial::accumulator()], scales(0));
                 for k in 0..steps {
                     // Fetched a step ahead, as that takes as long as a step.
                     let (of_a, of_b) = core::mem::replace(&mut next, scales(k + 1));
-                    let stage = pairs.pop();
+                    let (of_b, stage) = ([warp::shuffle(of_b, 0), warp::shuffle(of_b, 1)], pairs.pop());
                     let (tile_a, tile_b) = stage.tiles();
                     let add = |sum: &mut Accumulator<Partial>, partial: Accumulator<Partial>, of_b: f32| {
                         *sum = partial.zip3(&of_a.map(|of_a| of_a * of_b).broadcast(), sum, math::fma);
