@@ -177,8 +177,8 @@ fn batched_case<In: Element>(
     }
     let problem_bytes = (m * k + k * n + m * n) * size_of::<In>();
     let count = BATCH_BYTES.div_ceil(problem_bytes);
-    // The copy has a round size: in a graph, one that ends inside a page is a fifth slower.
-    let (mut problems, half) = (Problems::new(device, size, count)?, BATCH_BYTES / 2);
+    // In a graph, the driver copies some sizes a fifth slower, 2^29 among them. This one has the full rate.
+    let (mut problems, half) = (Problems::new(device, size, count)?, BATCH_BYTES / 2 + 4096);
     let (from, to) = (random_buffer::<u8>(device, half, 3)?, device.zeros::<u8>(half)?);
     let times = race(device, all.len() + 1, |index| match all.get(index) {
         Some(contender) => (contender.enqueue)(&mut problems, count, 1),
@@ -202,7 +202,7 @@ fn batched_case<In: Element>(
     }
     let ours = side(all, &scores, |one| one.is_ours)?;
     report.add(&case, "GB/s", ours, "cuBLASDx", side(all, &scores, |one| !one.is_ours)?.rate)?;
-    report.add(&case, "GB/s", ours, "copy", 1e-9 * BATCH_BYTES as f64 / times[all.len()])
+    report.add(&case, "GB/s", ours, "copy", 2e-9 * half as f64 / times[all.len()])
 }
 
 pub fn tile(device: &Device, report: &mut Report, sm: u32) -> Result<()> {
