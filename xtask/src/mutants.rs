@@ -17,8 +17,8 @@ const CHANGES: &[(&str, &[&str])] = &[
 /// The ends of the reports that such a change can cause. A panic is not one.
 const CAUSES: &[&str] = &[", with no barrier", ", with no wait", ", with no proxy fence", "which nothing has written"];
 
-/// These copy through a closure, which is never asynchronous, and multiply with no wgmma.
-const NEED_ONLY_THE_BARRIER: &[&str] = &[];
+/// These are built for sm_75 alone, where no copy is asynchronous.
+const NEED_ONLY_THE_BARRIER: &[&str] = &["batched", "decoupled", "leading_dimensions"];
 
 struct Mutant {
     example: String,
