@@ -210,6 +210,16 @@ pub(crate) fn pin<G: Descriptor>(sum: &mut Accumulator<G>) {
     pin_sum::<Whole<G>>(&mut sum.registers);
 }
 
+/// A copy that LLVM cannot see through, so each side keeps its own split into registers.
+#[inline]
+pub(crate) fn copy_words<G: Descriptor>(from: &Accumulator<G>, to: &mut Accumulator<G>) {
+    for index in 0..const { (Whole::<G>::TILING.values() * size_of::<G::C>()).div_ceil(4) } {
+        let mut word = [from.registers.0[index]];
+        arch::pin(&mut word, false);
+        to.registers.0[index] = word[0];
+    }
+}
+
 type TileA<'k, G> = Shared<'k, StoredA<G>, SuggestedA<G>>;
 type TileB<'k, G> = Shared<'k, StoredB<G>, SuggestedB<G>>;
 

@@ -3,7 +3,7 @@
 use super::{Stage, StageOf};
 use crate::accumulator::AccumulatorOf;
 use crate::window::InKernel;
-use crate::{Accumulator, arch, gemm};
+use crate::{Accumulator, Gemm, arch, gemm};
 use core::marker::PhantomData;
 use dx_core::{Descriptor, RolePlan, STAGE_BARRIER_BYTES};
 
@@ -221,8 +221,21 @@ impl<S: Stage> Reader<'_, S> {
         &mut self,
         steps: u32,
         sum: &mut Accumulator<G>,
-        mut meanwhile: impl FnMut(u32),
+        meanwhile: impl FnMut(u32),
     ) {
+        if const { gemm::Suggested::<G>::IS_ASYNC && size_of::<G::C>() == 2 } {
+            // Where other code takes halves of `sum`, LLVM splits its words in the loop too, and the wgmmas must wait.
+            let mut words = G::accumulator();
+            gemm::copy_words(sum, &mut words);
+            self.add_in_place(steps, &mut words, meanwhile);
+            gemm::copy_words(&words, sum);
+        } else {
+            self.add_in_place(steps, sum, meanwhile);
+        }
+    }
+
+    #[inline]
+    fn add_in_place<G: Descriptor>(&mut self, steps: u32, sum: &mut Accumulator<G>, mut meanwhile: impl FnMut(u32)) {
         let place = self.0.place;
         let overlaps = const { gemm::Suggested::<G>::IS_ASYNC } && place.depth > 1;
         let (mut left, mut last) = (arch::opaque(steps), None);
