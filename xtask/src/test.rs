@@ -2,7 +2,7 @@
 
 use crate::{assemble, cargo, examples, install, interop, mutants, netlib, say, setup};
 use anyhow::{Result, ensure};
-use dx_build::TARGET;
+use dx_build::{TARGET, Toolchain};
 use xshell::{Shell, cmd};
 
 const PYTHON: [&str; 2] = ["bench/peer", "examples/with_torch"];
@@ -10,28 +10,50 @@ const PYTHON: [&str; 2] = ["bench/peer", "examples/with_torch"];
 pub fn run(shell: &Shell) -> Result<()> {
     setup::linters(shell);
     let (toolchain, ptxas) = (setup::core_source(shell)?, setup::ptxas(shell)?);
+    lint(shell)?;
+    let (examples, built) = (examples()?, cargo::tests_and_examples(shell)?);
+    let has_gpu =
+        cmd!(shell, "nvidia-smi --list-gpus").quiet().ignore_stderr().read().is_ok_and(|list| !list.is_empty());
+    let spare_shell = shell.clone();
+    std::thread::scope(|scope| {
+        // The other steps often leave a core idle. These two take only that time, and print little.
+        let spare = scope.spawn(|| {
+            let shell = spare_shell;
+            rustix::process::nice(19)?;
+            mutants::run(&shell).and_then(|()| assemble::run(&ptxas, &built.ptx))
+        });
+        lint_for_gpu_and_docs(shell, &toolchain)?;
+        test(shell, &built, &examples, has_gpu)?;
+        install::run(shell)?;
+        spare.join().expect("the mutants and ptxas do not panic")
+    })?;
+    say(if has_gpu { "all passed" } else { "all passed; with no GPU here, the tests that need one were skipped" });
+    Ok(())
+}
+
+fn lint(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     let linters = setup::python_linters(shell)?;
     cmd!(shell, "{linters}/bin/ruff check --no-cache --line-length 120 {PYTHON...}").run()?;
     cmd!(shell, "python3 -m mypy --strict --ignore-missing-imports --cache-dir target/mypy {PYTHON...}")
         .env("PYTHONPATH", linters)
         .run()?;
-    // With that variable, cust does not look for CUDA.
-    cmd!(shell, "cargo clippy --workspace --all-targets --features with_cust/cust -- --deny warnings")
-        .env("DOCS_RS", "1")
-        .run()?;
+    // With that variable, cust does not look for CUDA, and no lint waits for a GPU build.
+    let clippy = cmd!(shell, "cargo clippy --workspace --all-targets --features with_cust/cust -- --deny warnings");
+    Ok(clippy.env("DOCS_RS", "1").run()?)
+}
+
+fn lint_for_gpu_and_docs(shell: &Shell, toolchain: &Toolchain) -> Result<()> {
     cmd!(shell, "cargo clippy --package dx-gemm --target {TARGET} -- --deny warnings")
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot\x1f{}", toolchain.sysroot.display()))
         .run()?;
-    cmd!(shell, "cargo doc --package dx-gemm --package dx-build --package dx-blas --no-deps")
-        .env("RUSTDOCFLAGS", "--deny warnings")
-        .run()?;
+    let doc = cmd!(shell, "cargo doc --package dx-gemm --package dx-build --package dx-blas --no-deps");
+    Ok(doc.env("RUSTDOCFLAGS", "--deny warnings").run()?)
+}
 
-    let built = cargo::build(shell, &["--bins", "--tests"])?;
-    let has_gpu =
-        cmd!(shell, "nvidia-smi --list-gpus").quiet().ignore_stderr().read().is_ok_and(|list| !list.is_empty());
-    let (examples, netlib_folder) = (examples()?, netlib::prepare(shell)?);
+fn test(shell: &Shell, built: &cargo::Built, examples: &[String], has_gpu: bool) -> Result<()> {
+    let netlib_folder = netlib::prepare(shell)?;
     for device in ["cpu", "gpu"].into_iter().take(1 + usize::from(has_gpu)) {
         say(&format!("testing with DX_DEVICE={device}"));
         let _device = shell.push_env("DX_DEVICE", device);
@@ -52,9 +74,5 @@ pub fn run(shell: &Shell) -> Result<()> {
             false => println!("example {example}: skipped, as it needs a GPU"),
         }
     }
-    install::run(shell)?;
-    mutants::run(shell)?;
-    assemble::run(&ptxas, &built.ptx)?;
-    say(if has_gpu { "all passed" } else { "all passed; with no GPU here, the tests that need one were skipped" });
     Ok(())
 }
