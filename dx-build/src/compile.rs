@@ -6,6 +6,7 @@ use crate::ptx::Module;
 use crate::sysroot::KEEP_CONVERGENT;
 use crate::system::{self, on_file};
 use crate::{Builder, Result, TARGET, Toolchain};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -41,14 +42,15 @@ pub fn kernels(
     let (folder, stamp) = (project.work_dir.join("ptx"), project.work_dir.join("fingerprint"));
     let rejected = std::sync::OnceLock::new();
     if fs::read_to_string(&stamp).ok() != Some(compiler.fingerprint()) {
-        let _ = fs::remove_file(&stamp);
+        // Its time is that of the start, by the file system's clock.
+        fs::write(&stamp, "unfinished").map_err(on_file(&stamp))?;
         system::recreate(&folder)?;
-        let build = |sm| {
-            let module = match compiler.compile(sm)? {
+        let build = |sm, skipped: String| {
+            let module = match compiler.compile(sm, &skipped)? {
                 Ok(module) => module,
                 Err(messages) => {
                     rejected.get_or_init(|| messages);
-                    return Ok(Default::default());
+                    return Ok(Vec::new());
                 }
             };
             for (symbol, text) in module.kernels_for(sm)? {
@@ -56,13 +58,18 @@ pub fn kernels(
             }
             Result::Ok(module.architectures())
         };
-        let others = build(FIRST_SM)?.into_iter().filter(|&sm| sm != FIRST_SM);
+        let all = build(FIRST_SM, String::new())?;
+        let others = BTreeSet::from_iter(all.iter().map(|&(_, sm)| sm).filter(|&sm| sm != FIRST_SM));
+        let skipped = |sm| all.iter().filter(|(_, own)| *own != sm).map(|(symbol, _)| format!("{symbol}\n")).collect();
         std::thread::scope(|scope| {
-            let builds: Vec<_> = others.map(|sm| scope.spawn(move || build(sm))).collect();
+            let builds: Vec<_> = others.into_iter().map(|sm| scope.spawn(move || build(sm, skipped(sm)))).collect();
             builds.into_iter().try_for_each(|build| build.join().expect("a build does not panic").map(drop))
         })?;
-        if rejected.get().is_none() {
-            system::write(&stamp, &compiler.fingerprint())?;
+        // A file that was saved meanwhile may not be what rustc read.
+        let (fingerprint, start) = (compiler.fingerprint(), system::modified(&stamp));
+        let mut inputs = compiler.sources().into_iter().chain(libraries.externs.iter().map(|(_, file)| file.clone()));
+        if rejected.get().is_none() && inputs.all(|input| system::modified(&input) <= start) {
+            system::write(&stamp, &fingerprint)?;
         }
     }
     let sources = compiler.sources().into_iter().chain(libraries.sources.iter().cloned());
@@ -92,9 +99,9 @@ impl Compiler<'_> {
     /// Lets `cargo check`, `build` and `build --release` share one compilation.
     fn fingerprint(&self) -> String {
         let sources: Vec<_> = self.sources().iter().map(|source| fs::read(source).ok()).collect();
-        let times =
-            self.libraries.externs.iter().map(|(_, file)| file.metadata().and_then(|data| data.modified()).ok());
-        let recipe = (format!("{:?}", self.command(FIRST_SM)), include_str!("compile.rs"), include_str!("ptx.rs"));
+        let times = self.libraries.externs.iter().map(|(_, file)| system::modified(file));
+        let steps = [include_str!("compile.rs"), include_str!("ptx.rs"), include_str!("panic_tail.rs")];
+        let recipe = (format!("{:?}", self.command(FIRST_SM)), steps);
         let variables: Vec<_> = self.variables().iter().map(std::env::var_os).collect();
         system::hash((recipe, sources, variables, times.collect::<Vec<_>>()))
     }
@@ -102,7 +109,8 @@ impl Compiler<'_> {
     fn command(&self, sm: u32) -> Command {
         let (Self { builder, project, .. }, folder) = (self, self.project.work_dir.join(format!("sm_{sm}")));
         let mut rustc = self.toolchain.rustc();
-        rustc.env("CARGO_CRATE_NAME", "dx_kernels").arg(folder.join("lib.rs")).arg("--out-dir").arg(&folder);
+        rustc.env("CARGO_CRATE_NAME", "dx_kernels").env("DX_SKIPPED_SYMBOLS", folder.join("skipped"));
+        rustc.arg(folder.join("lib.rs")).arg("--out-dir").arg(&folder);
         // LTO, which inlines across crates, runs only when rustc also links.
         rustc.args(["--crate-name=dx_kernels", "--crate-type=staticlib", "--emit=asm,link,dep-info", "--edition=2024"]);
         rustc.args([
@@ -130,8 +138,8 @@ impl Compiler<'_> {
         rustc
     }
 
-    /// The inner error is rustc's messages.
-    fn compile(&self, sm: u32) -> Result<Result<Module>> {
+    /// The inner error is rustc's messages. `#[kernel]` leaves out the symbols that are lines of `skipped`.
+    fn compile(&self, sm: u32, skipped: &str) -> Result<Result<Module>> {
         let (folder, module) = (self.project.work_dir.join(format!("sm_{sm}")), &self.builder.module);
         fs::create_dir_all(&folder).map_err(on_file(&folder))?;
         // Inside a module that stands for `src/`, the kernels find their own submodules as they do on the host.
@@ -141,6 +149,7 @@ impl Compiler<'_> {
             self.project.manifest_dir.join("src")
         );
         system::write(&folder.join("lib.rs"), &root)?;
+        system::write(&folder.join("skipped"), skipped)?;
         let failure = |flags: &[&str]| {
             let output = self.command(sm).arg("--error-format=json").args(flags).output();
             let output = output.map_err(|error| format!("dx cannot run rustc: {error}"))?;

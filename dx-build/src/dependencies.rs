@@ -52,20 +52,26 @@ fn declared(project: &Project, names: &[String]) -> Result<Vec<Dependency>> {
         };
         let entry =
             all.iter().find(is_it).ok_or(format!("kernels are to use `{name}`, which is not in [dependencies]"))?;
-        let origin = match entry["source"].as_str().and_then(|source| source.strip_prefix("git+")) {
-            _ if entry["path"].is_string() => format!("path = {}", entry["path"]),
-            Some(url) => match url.split_once('?').and_then(|(url, query)| Some((url, query.split_once('=')?))) {
-                Some((url, (key, value))) => format!("git = {}, {key} = {}", json!(url), json!(value)),
-                None => format!("git = {}", json!(url)),
-            },
-            None => format!("version = {}", entry["req"]),
-        };
+        let origin = origin(entry);
         let (package, features, defaults) = (&entry["name"], &entry["features"], &entry["uses_default_features"]);
         let table =
             format!("{{ package = {package}, {origin}, features = {features}, default-features = {defaults} }}");
         Ok(Dependency { name: name.clone(), package: package.as_str().unwrap_or_default().into(), table })
     };
     names.iter().map(find).collect()
+}
+
+/// The keys that say where a dependency of `cargo metadata` comes from.
+fn origin(entry: &Value) -> String {
+    match entry["source"].as_str().and_then(|source| source.strip_prefix("git+")) {
+        _ if entry["path"].is_string() => format!("path = {}", entry["path"]),
+        Some(url) => match url.split_once('?').and_then(|(url, query)| Some((url, query.split_once('=')?))) {
+            Some((url, (key, value))) => format!("git = {}, {key} = {}", json!(url), json!(value)),
+            None => format!("git = {}", json!(url)),
+        },
+        None if entry["registry"].is_null() => format!("version = {}", entry["req"]),
+        None => format!("version = {}, registry-index = {}", entry["req"], entry["registry"]),
+    }
 }
 
 pub fn build(project: &Project, toolchain: &Toolchain, names: &[String]) -> Result<Libraries> {

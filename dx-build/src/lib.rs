@@ -82,12 +82,16 @@ impl Builder {
         Self { unroll_threshold, ..self }
     }
 
-    /// Builds the kernels, or prints why not and fails the build.
+    /// Builds the kernels, or prints why not and fails the build. With `DOCS_RS` set it builds nothing, as docs.rs
+    /// has no network and no cache to write to.
     pub fn build(self) {
-        if let Err(message) = self.try_build() {
+        if std::env::var_os("DOCS_RS").is_some() {
+            println!("cargo::warning=DOCS_RS is set, so the kernels are not built for GPUs");
+        } else if let Err(message) = self.try_build() {
             eprintln!("{message}");
             std::process::exit(1);
         }
+        println!("cargo::rerun-if-env-changed=DOCS_RS");
     }
 
     fn try_build(&self) -> Result<()> {

@@ -113,8 +113,9 @@ impl Module {
         }
     }
 
-    pub fn architectures(&self) -> BTreeSet<u32> {
-        self.bounds().map(|(_, [sm, ..])| sm).collect()
+    /// Each kernel's symbol and architecture.
+    pub fn architectures(&self) -> Vec<(String, u32)> {
+        self.bounds().map(|(symbol, [sm, ..])| (symbol.into(), sm)).collect()
     }
 
     /// The symbol and the module of each kernel that is meant for `sm`.

@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 pub fn on_file(path: &Path) -> impl Fn(io::Error) -> String {
     move |error| format!("dx cannot use {}: {error}", path.display())
@@ -22,6 +23,10 @@ pub fn lock(folder: &Path) -> Result<File> {
     let path = folder.join(".lock");
     let file = fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(on_file(&path))?;
     file.lock().map_err(on_file(&path)).map(|()| file)
+}
+
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|data| data.modified()).ok()
 }
 
 pub fn recreate(folder: &Path) -> Result<()> {

@@ -33,10 +33,13 @@ impl Kernel {
         quote!({ #function(#(#arguments),*); #leave })
     }
 
-    /// Each architecture is a build of its own, in which the entries for the others are empty.
+    /// Each architecture is a build of its own. In the first the entries for the others are empty, and the rest skip
+    /// them, as even an empty one costs the time to plan its products.
     pub fn gpu_entries(&self) -> TokenStream {
-        let mut entries = TokenStream::new();
-        for (kernel, instances) in self.instances() {
+        let skipped = std::env::var_os("DX_SKIPPED_SYMBOLS").and_then(|file| std::fs::read_to_string(file).ok());
+        let (mut entries, skipped) = (TokenStream::new(), skipped.unwrap_or_default());
+        for (kernel, mut instances) in self.instances() {
+            instances.retain(|instance| !skipped.lines().any(|symbol| symbol == instance.symbol));
             let (variables, types) = (self.variables(), self.parameter_types(&kernel));
             let fingerprints = fingerprints(&types);
             for Instance { symbol, bounds, function } in instances {

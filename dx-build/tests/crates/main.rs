@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const BUILD: &str = "fn main() { dx_build::kernels(); }";
+const PRINT_PTX: &str = r#"
+    mod kernels;
+    fn main() { println!("{}", <kernels::k as dx::Kernel>::INSTANCES[0].ptx.unwrap_or("no PTX")) }"#;
 
 fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -153,13 +156,10 @@ fn a_patched_dependency_may_have_a_panic_handler() {
     );
     let kernel =
         "#[dx::kernel(block = 1)]\npub fn k(größe: dx::GlobalVectorMut<u32>) { dx_test_stand_in::mark(größe) }";
-    let main = r#"
-        mod kernels;
-        fn main() { println!("{}", <kernels::k as dx::Kernel>::INSTANCES[0].ptx.unwrap()) }"#;
     let files = [
         ("build.rs", "fn main() { dx_build::Builder::new().dependency(\"dx-test-stand-in\").build(); }"),
         ("src/kernels.rs", kernel),
-        ("src/main.rs", main),
+        ("src/main.rs", PRINT_PTX),
     ];
     let user = Crate::new(
         "patching",
@@ -175,4 +175,57 @@ fn a_patched_dependency_may_have_a_panic_handler() {
     let renamed = format!("dx = {{ package = \"dx-gemm\", path = {:?} }}", checkout().join("dx-gemm"));
     user.write("Cargo.toml", &format!("{manifest}\n{renamed}"));
     user.expect("run", true, &["456789"]);
+}
+
+#[test]
+fn a_file_that_is_saved_during_the_build_is_built_again() {
+    let save = r#"
+        #[proc_macro]
+        pub fn save(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+            let path = std::env::var("CARGO_MANIFEST_DIR").unwrap() + "/src/kernels.rs";
+            let text = std::fs::read_to_string(&path).unwrap();
+            if text.contains("111111") { std::fs::write(path, text.replace("111111", "222222")).unwrap() }
+            Default::default()
+        }"#;
+    let editor = Crate::new("editor", "", &[("src/lib.rs", save)]);
+    editor.write(
+        "Cargo.toml",
+        "[package]\nname = \"editor\"\nedition = \"2024\"\n[lib]\nproc-macro = true\n[workspace]\n",
+    );
+    let kernel = "editor::save!();\nconst VALUE: u32 = 111111;\n\
+        #[dx::kernel(sm = 90, block = 1)]\npub fn k(out: dx::GlobalVectorMut<u32>) { out.set(0, VALUE) }";
+    let files = [
+        ("build.rs", "fn main() { dx_build::Builder::new().dependency(\"editor\").build(); }"),
+        ("src/kernels.rs", kernel),
+        ("src/main.rs", PRINT_PTX),
+    ];
+    let user = Crate::new("edited", "editor.path = \"../editor\"", &files);
+    user.expect("run", true, &["111111"]);
+    user.expect("run", true, &["222222"]);
+}
+
+#[test]
+fn docs_rs_gets_by_without_the_gpu_build() {
+    let kernel = "#[dx::kernel(block = 1)]\npub fn k() {}";
+    let user =
+        Crate::new("documented", "", &[("build.rs", BUILD), ("src/kernels.rs", kernel), ("src/main.rs", PRINT_PTX)]);
+    user.expect("run --config env.DOCS_RS='1'", true, &["DOCS_RS is set", "no PTX"]);
+}
+
+/// A folder stands in for the registry. crates.io has another `itoa`.
+#[test]
+fn a_dependency_comes_from_its_own_registry() {
+    let config = "[registries.own]\nindex = \"file:///own\"\n[source.own]\nregistry = \"file:///own\"\n\
+        replace-with = \"folder\"\n[source.folder]\ndirectory = \"vendor\"";
+    let kernel = "#[dx::kernel(sm = 90, block = 1)]\npub fn k(out: dx::GlobalVectorMut<u32>) { out.set(0, itoa::OWN) }";
+    let files = [
+        (".cargo/config.toml", config),
+        ("vendor/itoa/Cargo.toml", "[package]\nname = \"itoa\"\nversion = \"1.0.0\"\nedition = \"2024\""),
+        ("vendor/itoa/.cargo-checksum.json", r#"{"files": {}}"#),
+        ("vendor/itoa/src/lib.rs", "#![no_std]\npub const OWN: u32 = 135791;"),
+        ("build.rs", "fn main() { dx_build::Builder::new().dependency(\"itoa\").build(); }"),
+        ("src/kernels.rs", kernel),
+        ("src/main.rs", PRINT_PTX),
+    ];
+    Crate::new("private", "itoa = { version = \"1\", registry = \"own\" }", &files).expect("run", true, &["135791"]);
 }
