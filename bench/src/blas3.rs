@@ -7,8 +7,8 @@ use crate::report::{Report, Score};
 use anyhow::Result;
 use dx::__private::Pinned;
 use dx::{Device, Layout, Matrix};
-use dx_blas::tiled::{Context, Error, Options, Part, Side};
-use dx_blas::{Diagonal, Triangle};
+use dx_blas::tiled::{Context, Error, Options, Part};
+use dx_blas::{Diagonal, Side, Triangle};
 use std::time::Instant;
 
 const LARGEST: usize = 24576;

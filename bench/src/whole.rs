@@ -7,7 +7,7 @@ use ::two_stage::kernels::{Product, two_stage};
 use anyhow::Result;
 use dx::Order::{ColMajor, RowMajor};
 use dx::prelude::*;
-use dx_blas::{Accumulation, Input};
+use dx_blas::{Accumulation, GemmOptions, Input};
 use ladder::rungs::{Launch, RUNGS, Start};
 
 /// M, N and K, and the orders of A and B.
@@ -84,7 +84,7 @@ impl Suite<'_> {
         let mut duel = Duel::<T, T::Output>::new(self.device, size, orders)?;
         duel.problem.fast_accumulation = accumulation == Accumulation::Fast;
         duel.report((&self.cublas, self.report), (&case, [&duel.expected()?; 2], tolerance), |a, b, c| {
-            dx_blas::gemm_with(accumulation, convert(1), a, b, convert(0), c)
+            dx_blas::gemm_with(GemmOptions::default().with_accumulation(accumulation), convert(1), a, b, convert(0), c)
         })
     }
 }

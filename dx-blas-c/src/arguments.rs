@@ -1,8 +1,8 @@
 //! The arguments of any routine in any convention: their checks, and the call that they stand for.
 
 use anyhow::Result;
-use dx_blas::tiled::{HostMatrix, Number, Scope, Side};
-use dx_blas::{Diagonal, Triangle};
+use dx_blas::tiled::{HostMatrix, Number, Scope};
+use dx_blas::{Diagonal, Side, Triangle};
 use std::ffi::c_int;
 
 pub type Handle<T> = HostMatrix<'static, T>;

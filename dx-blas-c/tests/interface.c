@@ -70,6 +70,17 @@ static void updates_a_triangle(void) {
     }
 }
 
+/* One step of a Cholesky factorisation. */
+static void updates_the_rest(void) {
+    const int n = 3, k = 1, lda = 3;
+    double a[] = {1, 2, 3, 7, 100, 100, 7, 7, 100};
+    if (dx_blas_register('d', n, n, a, lda)
+        || dx_blas_dsyrk_async(DX_BLAS_COL_MAJOR, DX_BLAS_LOWER, DX_BLAS_NO_TRANS, n - k, k, -1, a + k, lda, 1, a + k + k * lda, lda)
+        || dx_blas_release(a))
+        puts(dx_blas_last_error());
+    CHECK(a[4] == 96 && a[5] == 94 && a[7] == 7 && a[8] == 91);
+}
+
 static void calls_as_fortran(void) {
     const double a[] = {1, 2, 3, 4}, one = 1;
     const int two = 2, short_ld = 1;
@@ -104,6 +115,7 @@ static void refuses_in_a_fork(void) {
 int main(void) {
     composes();
     updates_a_triangle();
+    updates_the_rest();
     calls_as_fortran();
     serves_several_threads();
     refuses_in_a_fork();

@@ -25,7 +25,7 @@ pub fn copy<T: Input>(
 ) -> Result<(), Error> {
     let (from, to) = (from.view(), to.view_mut());
     if (from.rows(), from.cols()) != (to.rows(), to.cols()) {
-        return Err(Error::CopyShapes { from: [from.rows(), from.cols()], to: [to.rows(), to.cols()] });
+        return Err(Error::copy_shapes([from.rows(), from.cols()], [to.rows(), to.cols()]));
     }
     let to = to.with_padding();
     // Blocks that run together then write whole lines.

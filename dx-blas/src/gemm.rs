@@ -19,6 +19,21 @@ pub enum Accumulation {
     Fast,
 }
 
+/// The settings of [`gemm_with`].
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct GemmOptions {
+    accumulation: Accumulation,
+}
+
+impl GemmOptions {
+    /// Lets fp8 products be summed in fewer bits.
+    pub fn with_accumulation(mut self, accumulation: Accumulation) -> Self {
+        self.accumulation = accumulation;
+        self
+    }
+}
+
 /// Enqueues `c = alpha a b + beta c`. If `beta` is zero, `c` is not read.
 ///
 /// A and B may have any strides, or lie in fractals, which are then converted first; C is row-major or column-major. The same call gives the same bits on the same GPU.
@@ -51,28 +66,24 @@ pub fn gemm<T: Input>(
     beta: T::Sum,
     c: &mut Matrix<impl MemoryMut<Element = T::Output>>,
 ) -> Result<(), Error> {
-    gemm_with(Accumulation::Full, alpha, a, b, beta, c)
+    gemm_with(GemmOptions::default(), alpha, a, b, beta, c)
 }
 
-/// [`gemm`] with a choice of [`Accumulation`].
+/// [`gemm`] with other settings.
 ///
 /// # Errors
 /// Those of [`gemm`].
 pub fn gemm_with<T: Input>(
-    accumulation: Accumulation,
+    options: GemmOptions,
     alpha: T::Sum,
     a: &Matrix<impl Memory<Element = T>>,
     b: &Matrix<impl Memory<Element = T>>,
     beta: T::Sum,
     c: &mut Matrix<impl MemoryMut<Element = T::Output>>,
 ) -> Result<(), Error> {
-    let (a, b, c) = (a.view(), b.view(), c.view_mut());
+    let (a, b, c, accumulation) = (a.view(), b.view(), c.view_mut(), options.accumulation);
     if (a.rows(), a.cols(), b.cols()) != (c.rows(), b.rows(), c.cols()) {
-        return Err(Error::ProductShapes {
-            a: [1, a.rows(), a.cols()],
-            b: [1, b.rows(), b.cols()],
-            c: [1, c.rows(), c.cols()],
-        });
+        return Err(Error::product_shapes([[a.rows(), a.cols()], [b.rows(), b.cols()], [c.rows(), c.cols()]]));
     }
     match c.layout().order() {
         Order::RowMajor => by_rows(accumulation, [alpha, beta], a, b, c),
@@ -96,7 +107,7 @@ fn by_rows<T: Input>(
         sm: device.sm(),
         sm_count: device.sm_count(),
     };
-    let too_old = || Error::NoInstance { kernel: "gemm", built_for: vec![80, 90], sm: problem.sm };
+    let too_old = || Error::no_instance("gemm", vec![80, 90], problem.sm);
     let (shape, start) = problem.choose(T::KERNELS).ok_or_else(too_old)?;
 
     let may_repack =

@@ -14,8 +14,8 @@ pub mod tiled;
 mod trsm;
 
 pub use copy::copy;
-pub use gemm::{Accumulation, gemm, gemm_with};
+pub use gemm::{Accumulation, GemmOptions, gemm, gemm_with};
 pub use input::Input;
 pub use lu::{LuMode, LuOptions, Op, Pivoting, getrf, getrf_with, getrs};
 pub use solvable::Solvable;
-pub use trsm::{Diagonal, Triangle, trsm};
+pub use trsm::{Diagonal, Side, Triangle, trsm};

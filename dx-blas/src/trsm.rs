@@ -8,6 +8,15 @@ use dx::{Device, Error, Matrix, Memory, MemoryMut};
 /// Up to this order one kernel solves. Beyond it, products by the pipeline pay for their launches.
 const MAX_DIRECT: usize = 512;
 
+/// Where the symmetric or triangular matrix stands in a product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// `a b`
+    Left,
+    /// `b a`
+    Right,
+}
+
 /// The part of a square matrix that counts, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Triangle {
@@ -49,7 +58,7 @@ pub fn trsm<T: Solvable>(
 pub fn require_system<T: Solvable>(a: &View<T>, b: &ViewMut<T>) -> Result<(), Error> {
     if a.rows() != a.cols() || a.rows() != b.rows() {
         let value = format!("{} x {}, with B of {} x {}", a.rows(), a.cols(), b.rows(), b.cols());
-        return Err(Error::Invalid { name: "the shape of A", value, expected: "a square A with as many rows as B" });
+        return Err(Error::invalid("the shape of A", value, "a square A with as many rows as B"));
     }
     require_plain("the layout of A", a)?;
     require_plain("the layout of B", &b.view())
@@ -61,7 +70,7 @@ pub fn require_plain<T: Solvable>(name: &'static str, matrix: &View<T>) -> Resul
         return Ok(());
     }
     let value = format!("{rows} x {cols}{}", if is_plain { "" } else { " in fractals" });
-    Err(Error::Invalid { name, value, expected: "plain strides, and at most 2^30 rows and columns" })
+    Err(Error::invalid(name, value, "plain strides, and at most 2^30 rows and columns"))
 }
 
 pub fn solve<T: Solvable>(device: &Device, kind: (Triangle, Diagonal), a: View<T>, b: ViewMut<T>) -> Result<(), Error> {

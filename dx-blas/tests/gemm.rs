@@ -3,7 +3,7 @@
 use anyhow::Result;
 use dx::Order::{ColMajor, RowMajor};
 use dx::prelude::*;
-use dx_blas::{Accumulation, Input, gemm, gemm_with};
+use dx_blas::{Accumulation, GemmOptions, Input, gemm, gemm_with};
 use dx_support::{Number, check, narrow, poisoned, product, random, upload, widen};
 
 /// The leading dimensions are `gap` more than a multiple of 16.
@@ -105,7 +105,7 @@ fn fast_accumulation_is_asked_for_and_less_exact() -> Result<()> {
         (upload::<e4m3>(&device, &a, Layout::row_major(m, k))?, upload(&device, &b, Layout::col_major(k, n))?);
     let [full, fast] = [Accumulation::Full, Accumulation::Fast].map(|accumulation| -> Result<_> {
         let mut c = poisoned(&device, Layout::row_major(m, n))?;
-        gemm_with(accumulation, 1.0, &on_a, &on_b, 0.0, &mut c)?;
+        gemm_with(GemmOptions::default().with_accumulation(accumulation), 1.0, &on_a, &on_b, 0.0, &mut c)?;
         Ok(dx_support::relative_error(&dx_support::download(&c)?, &product(&a, &b)))
     });
     let (full, fast) = (full?, fast?);

@@ -37,7 +37,8 @@ macro_rules! description {
         /// constants all come from one of these.
         ///
         /// ```
-        /// use dx_core::{Description, Element, Unit, f16};
+        /// # use dx_core as dx;
+        /// use dx::{Description, Element, Unit, f16};
         ///
         /// let description = Description::NEW.with_size([128, 128, 64]).with_precision([f16::TYPE, f16::TYPE, f32::TYPE]);
         /// assert_eq!(description.with_sm(90).plan()?.instruction().unit, Unit::Wgmma);

@@ -9,7 +9,8 @@ use dx_layout::{MAX_VECTOR_BYTES, Order, require};
 /// A matrix product, described by a tuple of operators in any order, each at most once.
 ///
 /// ```
-/// use dx_core::*;
+/// # use dx_core as dx;
+/// use dx::*;
 ///
 /// type Product = Blas<(Size<128, 128, 64>, Precision<f16, f16, f32>, MaxAlignment, Sm<90>)>;
 ///

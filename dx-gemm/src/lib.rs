@@ -68,7 +68,7 @@ pub use dx_macros::Parameter;
 /// | option | meaning | default |
 /// | --- | --- | --- |
 /// | `block` | the threads of a block: a number, a tuple or a [`Dim3`] | needed, unless a [`TilePipeline`] gives it |
-/// | `shared` | bytes of shared memory; [`Launcher::dynamic_shared`] adds more | 0 |
+/// | `shared` | bytes of shared memory; [`Launcher::with_dynamic_shared`] adds more | 0 |
 /// | `sm` | an architecture, or a list. A generic `const SM: u32` gets each in turn | 75 |
 /// | `blocks_per_sm` | how many blocks should fit a multiprocessor, which limits their registers | 1 |
 /// | `instances` | the other generic arguments to build: `[<f16, 64>, <f32, 32>]` | needed if there are any |

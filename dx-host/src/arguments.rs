@@ -64,7 +64,7 @@ impl<T: Element, M: Matrices<Element = T>, L: TileLayout, F: Form> Argument<Sour
         // The binder makes a missing first matrix an empty one, but a fixed shape cannot be that.
         if F::LAYOUT.is_some() && self.locate().placement.len == 0 {
             let name = "the length of the batch for a `Fixed` source";
-            return Err(Error::Invalid { name, value: "0".into(), expected: "at least one matrix, or another form" });
+            return Err(Error::invalid(name, "0", "at least one matrix, or another form"));
         }
         let mapped = binder.mapped(&self.locate().placement, const { TensorBox::of(&L::LAYOUT, size_of::<T>()) });
         // SAFETY: it has those boxes, and the binder has seen to the first matrix.

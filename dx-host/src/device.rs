@@ -34,7 +34,7 @@ impl Device {
             Some("cpu") => Self::cpu(),
             Some("gpu") => Self::gpu(0)?,
             Some(other) => {
-                return Err(Error::Invalid { name: "DX_DEVICE", value: other.into(), expected: "cpu or gpu" });
+                return Err(Error::invalid("DX_DEVICE", other, "cpu or gpu"));
             }
             None => match Self::gpu(0) {
                 Err(Error::NoDriver | Error::NoGpu { .. }) => Self::cpu(),
@@ -43,7 +43,7 @@ impl Device {
         };
         let Some(value) = setting("DX_SM") else { return Ok(device) };
         let limited = value.parse().ok().and_then(|sm| device.with_sm(sm).ok());
-        limited.ok_or(Error::Invalid { name: "DX_SM", value, expected: "75, 80, 86, 89 or 90" })
+        limited.ok_or(Error::invalid("DX_SM", value, "75, 80, 86, 89 or 90"))
     }
 
     /// The CPU executor, which acts as an sm_90.
@@ -69,7 +69,7 @@ impl Device {
             Ok(_) if sm >= self.sm => Ok(self.clone()),
             // A newer GPU is no sm_90: that has instructions of its own.
             Ok(_) => Ok(Self { sm: sm.min(89), ..self.clone() }),
-            Err(_) => Err(Error::Invalid { name: "sm", value: sm.to_string(), expected: "75, 80, 86, 89 or 90" }),
+            Err(_) => Err(Error::invalid("sm", sm, "75, 80, 86, 89 or 90")),
         }
     }
 

@@ -26,6 +26,7 @@ pub enum Error {
     #[error(
         "kernel `{kernel}` is built for sm = {built_for:?}, which a device of sm_{sm} does not run: add an older `sm` (90 runs on sm_90 alone)"
     )]
+    #[non_exhaustive]
     NoInstance { kernel: &'static str, built_for: Vec<u32>, sm: u32 },
     /// The kernel has no PTX.
     #[error(
@@ -67,6 +68,7 @@ pub enum Error {
     Submatrix { rows: Range<usize>, cols: Range<usize>, shape: [usize; 2], fractal: [usize; 2] },
     /// The two sides of a copy have different shapes.
     #[error("a {} x {} matrix cannot be copied to a {} x {} matrix", from[0], from[1], to[0], to[1])]
+    #[non_exhaustive]
     CopyShapes { from: [usize; 2], to: [usize; 2] },
     /// A cooperative launch has more blocks than run at once.
     #[error(
@@ -104,11 +106,12 @@ pub enum Error {
     #[non_exhaustive]
     Foreign { what: &'static str, device: String },
     /// Another library's memory is less aligned than its elements need.
-    #[error("the memory starts at {address:#x}, which is no multiple of its elements' {element_bytes} bytes")]
+    #[error("the memory starts at {address:#x}, which is no multiple of its elements' {element_size} bytes")]
     #[non_exhaustive]
-    ForeignMisaligned { address: u64, element_bytes: usize },
+    ForeignMisaligned { address: u64, element_size: usize },
     /// The shapes of a product do not match. Each is a number of matrices, rows and columns.
     #[error("A is {} and B is {}, which do not make a C of {}", shape(a), shape(b), shape(c))]
+    #[non_exhaustive]
     ProductShapes { a: [usize; 3], b: [usize; 3], c: [usize; 3] },
 
     /// A pipeline is planned for a kernel that has none.
@@ -148,13 +151,40 @@ pub enum Error {
     OutOfMemory { device: String, len: usize, element_size: usize },
     /// An argument, an option or an environment variable has a value that cannot be used.
     #[error("{name} is {value:?}: use {expected}")]
-    Invalid { name: &'static str, value: String, expected: &'static str },
+    #[non_exhaustive]
+    Invalid { name: &'static str, value: String, expected: String },
     /// The kernel panicked, trapped or deadlocked. After that, a GPU is of no more use to this process.
     #[error(transparent)]
     Fault(#[from] Fault),
     /// A call of the CUDA driver failed.
     #[error("{call} failed with {}{details}", crate::gpu::name_of_code(*code))]
+    #[non_exhaustive]
     Driver { call: &'static str, code: u32, details: String },
+}
+
+/// For dx-blas, which cannot name all fields of a variant that may grow.
+#[doc(hidden)]
+impl Error {
+    pub fn invalid(name: &'static str, value: impl ToString, expected: &str) -> Self {
+        Self::Invalid { name, value: value.to_string(), expected: expected.into() }
+    }
+
+    pub fn no_instance(kernel: &'static str, built_for: Vec<u32>, sm: u32) -> Self {
+        Self::NoInstance { kernel, built_for, sm }
+    }
+
+    pub fn copy_shapes(from: [usize; 2], to: [usize; 2]) -> Self {
+        Self::CopyShapes { from, to }
+    }
+
+    pub fn product_shapes([a, b, c]: [[usize; 2]; 3]) -> Self {
+        let [a, b, c] = [a, b, c].map(|[rows, cols]| [1, rows, cols]);
+        Self::ProductShapes { a, b, c }
+    }
+
+    pub fn driver(call: &'static str, code: u32, details: &str) -> Self {
+        Self::Driver { call, code, details: details.into() }
+    }
 }
 
 fn shape(&[len, rows, cols]: &[usize; 3]) -> String {

@@ -128,7 +128,7 @@ impl<K: Kernel> Launcher<K> {
 
     /// Gives each block `bytes` of shared memory on top of the kernel's own `shared`.
     #[must_use]
-    pub fn dynamic_shared(self, bytes: usize) -> Self {
+    pub fn with_dynamic_shared(self, bytes: usize) -> Self {
         Self { loaded: Loaded { dynamic_shared: bytes, ..self.loaded }, ..self }
     }
 
@@ -182,11 +182,7 @@ impl<K: Kernel> Launcher<K> {
     /// Those of [`Self::launch`], or if the device is a GPU.
     pub fn profile(&self, grid: impl Into<Dim3>, arguments: impl Arguments<K::Parameters>) -> Result<Profile> {
         if self.loaded.device.is_gpu() {
-            return Err(Error::Invalid {
-                name: "the device of a profile",
-                value: self.loaded.device.to_string(),
-                expected: "Device::cpu()",
-            });
+            return Err(Error::invalid("the device of a profile", &self.loaded.device, "Device::cpu()"));
         }
         self.start(grid.into(), arguments, true)
     }

@@ -172,7 +172,7 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
     /// If that is out of range, or does not fit.
     pub fn with_depth(self, depth: usize) -> Result<Self> {
         if !(MIN_DEPTH..=MAX_DEPTH).contains(&depth) {
-            return Err(Error::Invalid { name: "a pipeline's depth", value: depth.to_string(), expected: "2 to 32" });
+            return Err(Error::invalid("a pipeline's depth", depth, "2 to 32"));
         }
         self.with(|choices| choices.depth = depth)
     }
@@ -189,7 +189,7 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
                 true => "1, 2 or 4 blocks, each of which can fetch a multiple of 8 lines of a common tile",
                 false => "1 x 1, as TMA does not serve every operand",
             };
-            return Err(Error::Invalid { name: "a pipeline's cluster", value: format!("{down} x {across}"), expected });
+            return Err(Error::invalid("a pipeline's cluster", format!("{down} x {across}"), expected));
         }
         self.with(|choices| choices.cluster = Some([down, across]))
     }
@@ -201,7 +201,7 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
     /// If `parts` is zero.
     pub fn with_k_parts(self, parts: usize) -> Result<Self> {
         if parts == 0 {
-            return Err(Error::Invalid { name: "a pipeline's k_parts", value: "0".into(), expected: "1 or more" });
+            return Err(Error::invalid("a pipeline's k_parts", "0", "1 or more"));
         }
         self.with(|choices| choices.k_parts = Some(parts))
     }
@@ -212,7 +212,7 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
     /// If `blocks` is zero.
     pub fn with_max_blocks(self, blocks: usize) -> Result<Self> {
         if blocks == 0 {
-            return Err(Error::Invalid { name: "a pipeline's max_blocks", value: "0".into(), expected: "1 or more" });
+            return Err(Error::invalid("a pipeline's max_blocks", "0", "1 or more"));
         }
         self.with(|choices| choices.max_blocks = blocks)
     }

@@ -22,12 +22,13 @@ struct Run {
 /// The padding of fractals becomes zero. Other gaps keep their values.
 ///
 /// ```
-/// use dx_layout::{Fractals, Layout};
+/// # mod dx { pub use {dx_host::*, dx_layout::{Fractals, Layout}}; }
+/// use dx::{Fractals, Layout};
 ///
 /// let (mut stored, layout) = ([9; 8], Layout::fractal(2, 3, Fractals::nZ.of_shape(2, 2)));
-/// dx_host::relayout(&[1, 2, 3, 4, 5, 6], Layout::row_major(2, 3), &mut stored, layout)?;
+/// dx::relayout(&[1, 2, 3, 4, 5, 6], Layout::row_major(2, 3), &mut stored, layout)?;
 /// assert_eq!(stored, [1, 4, 2, 5, 3, 6, 0, 0]);
-/// # Ok::<(), dx_host::Error>(())
+/// # Ok::<(), dx::Error>(())
 /// ```
 ///
 /// # Errors

@@ -60,7 +60,8 @@ impl Layout {
     /// A matrix in whole fractals. Those at its edges are padded, and the padding counts in the cosize.
     ///
     /// ```
-    /// use dx_layout::{Fractals, Layout};
+    /// # use dx_layout as dx;
+    /// use dx::{Fractals, Layout};
     ///
     /// let layout = Layout::fractal(3, 4, Fractals::zN.of_shape(2, 2));
     /// assert_eq!([0, 1, 2, 3].map(|col| layout.offset(1, col)), [2, 3, 10, 11]);

@@ -38,7 +38,8 @@ impl Order {
 /// Where each element of a matrix lies, counted in elements: `swizzle(rows(row) + cols(col))`.
 ///
 /// ```
-/// use dx_layout::{Axis, Layout, Order};
+/// # use dx_layout as dx;
+/// use dx::{Axis, Layout, Order};
 ///
 /// let padded = Layout::row_major(3, 4).with_ld(6);
 /// assert_eq!((padded.offset(2, 1), padded.cosize()), (13, 16));

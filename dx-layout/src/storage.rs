@@ -17,7 +17,8 @@ pub const fn place(end: usize, alignment: usize, bytes: usize) -> Option<(usize,
 /// Adds up slices of shared memory. Each starts at the next multiple of its alignment, and the tail is not padded.
 ///
 /// ```
-/// use dx_layout::{Layout, make_shared_storage_calc};
+/// # use dx_layout as dx;
+/// use dx::{Layout, make_shared_storage_calc};
 ///
 /// const SIZE: usize = make_shared_storage_calc()
 ///     .add_layout(16, 2, Layout::row_major(5, 3)) // 0..30

@@ -6,7 +6,8 @@ use core::marker::PhantomData;
 /// A layout that is known at compile time. Implement it to use a layout of your own.
 ///
 /// ```
-/// use dx_layout::{Layout, Swizzle, TileLayout};
+/// # use dx_layout as dx;
+/// use dx::{Layout, Swizzle, TileLayout};
 ///
 /// struct Swizzled;
 ///

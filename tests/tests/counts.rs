@@ -54,7 +54,7 @@ macro_rules! cases {
             Ok(vec![$({
                 let [a, b, c] = [get_layout_gmem_a::<$G>(), get_layout_gmem_b::<$G>(), get_layout_gmem_c::<$G>()];
                 let (a, b) = (Matrix::new(device.zeros(a.cosize())?, a)?, Matrix::new(device.zeros(b.cosize())?, b)?);
-                let launcher = suggested::<$G>::on(&device)?.dynamic_shared(device.shared_limit());
+                let launcher = suggested::<$G>::on(&device)?.with_dynamic_shared(device.shared_limit());
                 (stringify!($G), <$G>::INSTRUCTION, launcher.profile(1, (&a, &b, &mut Matrix::new(device.zeros(c.cosize())?, c)?))?)
             }),*])
         }

@@ -87,7 +87,7 @@ fn the_slicer_in_a_kernel_matches() -> Result<()> {
             sequence.iter().flat_map(|row| ["align", "elem_bytes", "count"].map(|name| row[name] as u32)).collect();
         let requests = Matrix::new(device.upload(&requests)?, Layout::row_major(sequence.len(), 3))?;
         let (mut offsets, bytes) = (device.zeros(sequence.len())?, sequence[sequence.len() - 1]["size_so_far"]);
-        generic_offsets::on(&device)?.dynamic_shared(bytes).launch(1, (&requests, &mut offsets))?;
+        generic_offsets::on(&device)?.with_dynamic_shared(bytes).launch(1, (&requests, &mut offsets))?;
         let expected: Vec<_> = sequence.iter().map(|row| row["offset"] as u32).collect();
         assert_eq!(offsets.to_vec()?, expected, "sequence {}", sequence[0]["id"]);
     }

@@ -19,7 +19,7 @@ pub fn factor<T: Solvable>(options: LuOptions, a: ViewMut<T>) -> Result<Pivoting
     let (device, width, (m, n)) = (a.device(), options.block_size.unwrap_or(MAX_GROUP), (a.rows(), a.cols()));
     if !(1..=MAX_GROUP).contains(&width) || !width.is_multiple_of(FRACTAL_SIDE) {
         let (name, value) = ("the block size of an LU", width.to_string());
-        return Err(Error::Invalid { name, value, expected: "a multiple of 16 up to 512" });
+        return Err(Error::invalid(name, value, "a multiple of 16 up to 512"));
     }
     require_plain("the layout of A", &a.view())?;
     let mut state = State::new(device, m.min(n))?;

@@ -20,8 +20,8 @@ pub enum LuMode {
     Fractal,
     /// In the matrix itself.
     InPlace,
-    /// In the matrix, but each product first converts its operands to fractals, and its result back. This is slow, and
-    /// is there to be compared with.
+    /// For the benchmark: in the matrix, but each product first converts its operands to fractals, and its result back.
+    #[doc(hidden)]
     Converting,
 }
 

@@ -38,7 +38,7 @@ fn require_pivots(pivots: &[usize], n: usize) -> Result<(), Error> {
         Some((row, pivot)) => (format!("{pivot} at {row}, of {n} rows"), "rows that count from 0, none above its own"),
         None => return Ok(()),
     };
-    Err(Error::Invalid { name: "the list of pivots", value, expected })
+    Err(Error::invalid("the list of pivots", value, expected))
 }
 
 fn substitute<T: Solvable>(op: Op, factors: View<T>, pivots: &[usize], b: ViewMut<T>) -> Result<(), Error> {

@@ -4,8 +4,8 @@
 //! results equal those of running the calls in sequence. Leaving the scope waits, and writes them back.
 //!
 //! ```
-//! use dx_blas::tiled::{Context, Options, Side};
-//! use dx_blas::{Diagonal, Triangle};
+//! use dx_blas::tiled::{Context, Options};
+//! use dx_blas::{Diagonal, Side, Triangle};
 //!
 //! let (a, b, mut x) = ([2.0, 1.0, 0.0, 4.0], [3.0, 5.0], [f64::NAN; 2]);
 //! Context::new(Options::default())?.scope(|scope| {
@@ -40,7 +40,6 @@ pub use matrix::{HostMatrix, Part};
 pub use number::Number;
 pub use options::{Failure, MathMode, Options, Routing};
 pub use report::{Counters, Place, Timeline};
-pub use routines::Side;
 pub use scope::Scope;
 
 type Result<T> = std::result::Result<T, Error>;

@@ -26,7 +26,8 @@ pub enum MathMode {
     F16,
 }
 
-/// Where a device gets a tile from. Each rule includes the one before.
+/// For tests: where a device gets a tile from. Each rule includes the one before.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Routing {
@@ -114,7 +115,7 @@ impl Options {
         Self { math_mode, ..self }
     }
 
-    /// Turns off rules for transfers, to see what they save.
+    #[doc(hidden)]
     pub fn with_routing(self, routing: Routing) -> Self {
         Self { routing, ..self }
     }

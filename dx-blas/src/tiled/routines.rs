@@ -5,17 +5,8 @@ use super::task::{Operand, Scale};
 use super::view::View;
 use super::{Error, HostMatrix, Number, Part, Result, Scope};
 use crate::kernels::tiles::Structure;
-use crate::{Diagonal, Triangle};
+use crate::{Diagonal, Side, Triangle};
 use dx::convert;
-
-/// Where the symmetric or triangular matrix stands in a product.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// `a b`
-    Left,
-    /// `b a`
-    Right,
-}
 
 /// Each routine returns at once. If `alpha` is zero its inputs are not read, and if `beta` is zero `c` is not. A
 /// [`Triangle`] is that of the handle as it is passed, and the other triangle has no effect and keeps its values.

@@ -1,7 +1,7 @@
 //! Calls as data, which run both in a scope and, one after the other, on matrices of complex f64.
 
-use dx_blas::tiled::{Context, Error, HostMatrix, Number, Scope, Side};
-use dx_blas::{Diagonal, Triangle};
+use dx_blas::tiled::{Context, Error, HostMatrix, Number, Scope};
+use dx_blas::{Diagonal, Side, Triangle};
 use dx_support::{Number as Wide, Reference, gather, lay_out, narrow, product, random_value, relative_error, widen};
 use fastrand::Rng;
 use std::ops::Range;

@@ -2,8 +2,8 @@
 
 use crate::on_cpu;
 use dx::{Complex, Device};
-use dx_blas::tiled::{Context, Error, Links, Options, Part, Side};
-use dx_blas::{Diagonal, Triangle};
+use dx_blas::tiled::{Context, Error, Links, Options, Part};
+use dx_blas::{Diagonal, Side, Triangle};
 
 #[track_caller]
 fn refuses<T>(outcome: Result<T, Error>, words: &str) {

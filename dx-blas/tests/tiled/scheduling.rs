@@ -3,8 +3,8 @@
 use crate::model::Routine;
 use crate::routines::single;
 use crate::{on_best, on_cpu};
-use dx_blas::tiled::{Context, Counters, Error, Links, Options, Part, Place, Routing, Side};
-use dx_blas::{Diagonal, Triangle};
+use dx_blas::tiled::{Context, Counters, Error, Links, Options, Part, Place, Routing};
+use dx_blas::{Diagonal, Side, Triangle};
 use serde_json::Value;
 
 const TILE: usize = 2;

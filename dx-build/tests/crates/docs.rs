@@ -22,18 +22,22 @@ fn bare(code: &str) -> String {
 }
 
 #[test]
-fn all_rust_in_the_docs_is_part_of_a_file_that_is_built_and_run() {
-    let sources =
-        ["examples", "tests", "cargo-dx/starter"].into_iter().flat_map(|top| files(&checkout().join(top), "rs"));
+fn all_code_in_the_docs_is_part_of_a_file_that_is_built_and_run() {
+    assert!(count_tested_blocks("rust", "rs", &["examples", "tests", "cargo-dx/starter"]) >= 10);
+    assert!(count_tested_blocks("c", "c", &["dx-blas-c/tests"]) >= 1);
+}
+
+fn count_tested_blocks(language: &str, extension: &str, folders: &[&str]) -> usize {
+    let sources = folders.iter().flat_map(|top| files(&checkout().join(top), extension));
     let sources: Vec<_> = sources.map(|file| bare(&fs::read_to_string(file).unwrap())).collect();
     let mut count = 0;
     for (page, text) in pages() {
-        for block in text.split("```rust\n").skip(1).filter_map(|rest| rest.split("```").next()) {
+        for block in text.split(&format!("```{language}\n")).skip(1).filter_map(|rest| rest.split("```").next()) {
             assert!(sources.iter().any(|source| source.contains(&bare(block))), "{} has:\n{block}", page.display());
             count += 1;
         }
     }
-    assert!(count >= 10, "only {count} blocks were found");
+    count
 }
 
 #[test]

@@ -52,6 +52,7 @@ pub fn target_sm() -> u32 {
     #[cfg(target_os = "cuda")]
     {
         // The crate of kernels defines it, so that this crate is compiled once for all architectures.
+        // SAFETY: `kernel_crate!` gives it this signature.
         unsafe extern "Rust" {
             safe fn dx_target_sm() -> u32;
         }

@@ -5,6 +5,7 @@ use super::emulator::{self, Group};
 #[cfg(target_os = "cuda")]
 use super::{asm, target_sm};
 
+// SAFETY: LLVM refuses an intrinsic that is declared with other types than its own.
 #[cfg(target_os = "cuda")]
 #[allow(improper_ctypes)]
 unsafe extern "unadjusted" {

@@ -134,7 +134,7 @@ impl<'memory> Lender<'memory> {
         let gpu = gpu.ok_or_else(|| device.refuses("memory"))?;
         let stream = stream.map(|handles| device.accept(handles, "memory")).transpose()?;
         if !address.is_multiple_of(size_of::<T>() as u64) {
-            return Err(Error::ForeignMisaligned { address, element_bytes: size_of::<T>() });
+            return Err(Error::ForeignMisaligned { address, element_size: size_of::<T>() });
         }
         let home = stream.filter(|&home| len > 0 && home != gpu.handle);
         home.iter().try_for_each(|&home| gpu.order(home, gpu.handle))?;

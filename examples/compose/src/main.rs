@@ -3,8 +3,8 @@
 use anyhow::{Context as _, ensure};
 use clap::Parser;
 use dx::Layout;
-use dx_blas::tiled::{Context, Options, Side};
-use dx_blas::{Diagonal, Triangle};
+use dx_blas::tiled::{Context, Options};
+use dx_blas::{Diagonal, Side, Triangle};
 use dx_support::{device_from_sm80, gather, lay_out, product, random, relative_error};
 use std::path::PathBuf;
 

@@ -22,7 +22,7 @@ fn main() -> anyhow::Result<()> {
     for [lda, ldb, ldc] in [[40, 56, 36], [33, 34, 35]] {
         let mut c = poisoned(&device, get_layout_gmem_c::<Packed>())?;
         let bytes = get_shared_storage_size_with_ld::<Packed>(lda, ldb, ldc)?;
-        at_run_time::on(&device)?.dynamic_shared(bytes).launch(1, (&a, &b, &mut c, [lda, ldb, ldc]))?;
+        at_run_time::on(&device)?.with_dynamic_shared(bytes).launch(1, (&a, &b, &mut c, [lda, ldb, ldc]))?;
         check(&format!("{:?} at run time, in {bytes} bytes", [lda, ldb, ldc]), &c, &expected, 1e-6)?;
     }
     Ok(())

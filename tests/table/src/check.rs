@@ -94,7 +94,7 @@ where
             batch(&device, if widen(beta) == 0.0.into() { &spoilt } else { &c }, get_layout_smem_c::<G>())?;
         let bytes = size(ld)?;
         Launcher::<K>::new(&device)?
-            .dynamic_shared(bytes)
+            .with_dynamic_shared(bytes)
             .launch(1, (&on_a, &on_b, &mut on_c, [alpha, beta], ld, bytes))?;
 
         let (results, [alpha, beta]) = (on_c.memory().to_vec()?, [alpha, beta].map(widen));

@@ -26,11 +26,14 @@ fn the_newest_instance_that_runs_is_chosen() -> Result<()> {
 fn shared_memory_goes_up_to_the_limit_and_no_further() -> Result<()> {
     let (device, mut out) = (device(), device().zeros(1)?);
     let (limit, launcher) = (device.shared_limit(), || last_byte::on(&device));
-    launcher()?.dynamic_shared(limit - 40000).launch(1, (limit, &mut out))?;
+    launcher()?.with_dynamic_shared(limit - 40000).launch(1, (limit, &mut out))?;
     assert_eq!(out.to_vec()?, [42]);
-    let error = launcher()?.dynamic_shared(limit - 39999).launch(1, (1, &mut out)).unwrap_err();
+    let error = launcher()?.with_dynamic_shared(limit - 39999).launch(1, (1, &mut out)).unwrap_err();
     assert_says!(error, "40000 static", format!("{} dynamic", limit - 39999), format!("limit is {limit}"));
-    assert!(matches!(launcher()?.dynamic_shared(usize::MAX).launch(1, (1, &mut out)), Err(Error::SharedMemory { .. })));
+    assert!(matches!(
+        launcher()?.with_dynamic_shared(usize::MAX).launch(1, (1, &mut out)),
+        Err(Error::SharedMemory { .. })
+    ));
     Ok(())
 }
 

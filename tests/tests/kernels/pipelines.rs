@@ -151,7 +151,7 @@ fn the_plan_has_the_sizes_and_says_why_tma_cannot_serve() -> Result<()> {
         .add_bytes(8, 9 * 16);
     assert_eq!((pipeline.1, pipeline.2, pipeline.3), (8, size.get(), 256));
 
-    let crowded = sum_of_two::on(&device())?.dynamic_shared(160 << 10);
+    let crowded = sum_of_two::on(&device())?.with_dynamic_shared(160 << 10);
     assert_eq!(Pipeline::sum_of(&crowded, [(&a, &b); 2])?.depth(), 4);
     Ok(())
 }
@@ -168,7 +168,7 @@ fn a_pipeline_that_cannot_be_is_refused_with_the_values() -> Result<()> {
 
     let pipeline = Pipeline::new(&launcher, &a, &b)?;
     assert_says!(pipeline.clone().with_depth(1).unwrap_err(), "depth is \"1\"", "2 to 32");
-    let crowded = panics::on(&device)?.dynamic_shared(4000);
+    let crowded = panics::on(&device)?.with_dynamic_shared(4000);
     assert_says!(
         Pipeline::new(&crowded, &a, &b)?.with_depth(32).unwrap_err(),
         "32 stages and the 4000 bytes",

@@ -16,10 +16,10 @@ fn each_slicer_fills_exactly_what_its_calculator_gives() -> Result<()> {
     ];
     for (form, (bytes, expected)) in (0..).zip(forms) {
         let mut offsets = device().zeros(4)?;
-        described_offsets::on(&device())?.dynamic_shared(bytes).launch(1, (form, &mut offsets))?;
+        described_offsets::on(&device())?.with_dynamic_shared(bytes).launch(1, (form, &mut offsets))?;
         assert_eq!((offsets.to_vec()?, bytes), (expected.to_vec(), expected[3] as usize), "form {form}");
         let short = described_offsets::on(&Device::cpu())?
-            .dynamic_shared(bytes - 1)
+            .with_dynamic_shared(bytes - 1)
             .launch(1, (form, &mut Device::cpu().zeros(4)?));
         assert_says!(short.unwrap_err(), format!("the launch gave {}", bytes - 1));
     }

@@ -103,7 +103,7 @@ impl Lanes {
             return Ok(());
         }
         self.failure = None;
-        Err(Error::from(dx::Error::Driver { call, code: 999, details: " (an injected error)".into() }))
+        Err(Error::from(dx::Error::driver(call, 999, " (an injected error)")))
     }
 
     /// Enqueues `work` to start after `waits`.
