@@ -44,7 +44,8 @@ fn lint(shell: &Shell) -> Result<()> {
 }
 
 fn lint_for_gpu_and_docs(shell: &Shell, toolchain: &Toolchain) -> Result<()> {
-    cmd!(shell, "cargo clippy --package dx-gemm --target {TARGET} -- --deny warnings")
+    // In the usual folder, `RUSTC_BOOTSTRAP` would rebuild the macros, and then all that uses them.
+    cmd!(shell, "cargo clippy --package dx-gemm --target {TARGET} --target-dir target/gpu-lint -- --deny warnings")
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot\x1f{}", toolchain.sysroot.display()))
         .run()?;
