@@ -51,10 +51,9 @@ pub fn build(shell: &Shell, targets: &[&str]) -> Result<Built> {
     Ok(built)
 }
 
-/// It leaves out the benchmark's program, which is slow to build and needs a GPU.
-pub fn tests_and_examples(shell: &Shell) -> Result<Built> {
-    let examples = crate::examples()?;
-    build(shell, &Vec::from_iter(examples.iter().flat_map(|name| ["--bin", name]).chain(["--tests"])))
+/// The arguments of [`build`] for these programs.
+pub fn bins(names: &[String]) -> Vec<&str> {
+    names.iter().flat_map(|name| ["--bin", name]).collect()
 }
 
 pub fn program(shell: &Shell, name: &str) -> Result<PathBuf> {

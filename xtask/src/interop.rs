@@ -8,6 +8,7 @@ use xshell::{Shell, cmd};
 
 pub const EXAMPLES: [&str; 3] = ["with_cudarc", "with_cust", "with_torch"];
 
+/// What starts an example: one of these, or any other.
 pub fn command(shell: &Shell, example: &str) -> Result<Command> {
     if example != "with_torch" {
         return program(shell, example).map(Command::new);

@@ -102,11 +102,7 @@ fn main() -> Result<ExitCode> {
             let known = [examples()?, interop::EXAMPLES.map(String::from).into()].concat();
             ensure!(known.contains(&example), "there is no example `{example}`: use one of {}", known.join(", "));
             setup::core_source(&shell)?;
-            let mut command = match interop::EXAMPLES.contains(&example.as_str()) {
-                true => interop::command(&shell, &example)?,
-                false => Command::new(cargo::program(&shell, &example)?),
-            };
-            hand_over(command.args(arguments))
+            hand_over(interop::command(&shell, &example)?.args(arguments))
         }
         Task::Test => test::run(&shell).map(|()| ExitCode::SUCCESS),
         Task::InstallCheck => {

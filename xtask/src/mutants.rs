@@ -106,8 +106,7 @@ fn build(shell: &Shell, groups: &[&[Mutant]], for_gpu: bool) -> Result<Vec<PathB
     shell.copy_file(root().join("Cargo.lock"), &workspace)?;
 
     let _inside = shell.push_dir(&workspace);
-    let targets: Vec<_> = names.iter().flat_map(|name| ["--bin", name]).chain(["--quiet"]).collect();
-    let mut programs = cargo::build(shell, &targets)?.executables;
+    let mut programs = cargo::build(shell, &[cargo::bins(&names), vec!["--quiet"]].concat())?.executables;
     programs.sort_by_key(|program| names.iter().position(|name| *name == program.target));
     Ok(programs.into_iter().map(|program| program.path).collect())
 }

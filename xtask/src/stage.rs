@@ -24,6 +24,11 @@ pub enum Part {
     Netlib,
 }
 
+fn under(folder: &str, file: PathBuf) -> (PathBuf, String) {
+    let place = format!("{folder}/{}", file.file_name().unwrap_or_default().display());
+    (file, place)
+}
+
 /// Each file to pack, and its place in the folder.
 fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
     let (wants, examples, mut files) = (|part| parts.is_empty() || parts.contains(&part), examples()?, Vec::new());
@@ -40,28 +45,22 @@ fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
         }
     }
     if wants(Part::Test) || wants(Part::Demo) {
-        let targets: Vec<_> = examples.iter().flat_map(|example| ["--bin", example]).collect();
-        let programs = cargo::build(shell, &targets)?.executables.into_iter();
+        let programs = cargo::build(shell, &cargo::bins(&examples))?.executables.into_iter();
         files.extend(programs.map(|example| (example.path, format!("examples/{}", example.target))));
     }
     if wants(Part::Bench) {
         files.push((cargo::program(shell, "dx-bench")?, "bench/dx-bench".into()));
-        for library in shell.read_dir(peer::build(shell)?)? {
-            files.push((library.clone(), format!("bench/{}", library.file_name().unwrap_or_default().display())));
-        }
+        files.extend(shell.read_dir(peer::build(shell)?)?.into_iter().map(|library| under("bench", library)));
     }
     if parts.contains(&Part::Interop) {
-        for file in interop::files(shell)? {
-            files.push((file.clone(), format!("interop/{}", file.file_name().unwrap_or_default().display())));
-        }
+        files.extend(interop::files(shell)?.into_iter().map(|file| under("interop", file)));
     }
     if parts.contains(&Part::Mutants) {
         files.extend(mutants::for_gpu(shell)?.into_iter().map(|(name, program)| (program, format!("mutants/{name}"))));
     }
     if parts.contains(&Part::Netlib) {
-        for file in shell.read_dir(netlib::prepare(shell)?)?.into_iter().chain([std::env::current_exe()?]) {
-            files.push((file.clone(), format!("netlib/{}", file.file_name().unwrap_or_default().display())));
-        }
+        let needed = shell.read_dir(netlib::prepare(shell)?)?.into_iter().chain([std::env::current_exe()?]);
+        files.extend(needed.map(|file| under("netlib", file)));
     }
     Ok(files)
 }

@@ -11,7 +11,9 @@ pub fn run(shell: &Shell) -> Result<()> {
     setup::linters(shell);
     let (toolchain, ptxas) = (setup::core_source(shell)?, setup::ptxas(shell)?);
     lint(shell)?;
-    let (examples, built) = (examples()?, cargo::tests_and_examples(shell)?);
+    let examples = examples()?;
+    // Not the benchmark's program, which is slow to build and needs a GPU.
+    let built = cargo::build(shell, &[cargo::bins(&examples), vec!["--tests"]].concat())?;
     let has_gpu =
         cmd!(shell, "nvidia-smi --list-gpus").quiet().ignore_stderr().read().is_ok_and(|list| !list.is_empty());
     let spare_shell = shell.clone();
