@@ -4,6 +4,7 @@ mod docs;
 mod mistakes;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -210,6 +211,28 @@ fn docs_rs_gets_by_without_the_gpu_build() {
     let user =
         Crate::new("documented", "", &[("build.rs", BUILD), ("src/kernels.rs", kernel), ("src/main.rs", PRINT_PTX)]);
     user.expect("run --config env.DOCS_RS='1'", true, &["DOCS_RS is set", "no PTX"]);
+}
+
+/// The build script swaps rustc and the cache, as cargo would build everything again for another rustc.
+#[test]
+fn missing_source_of_core_names_the_command_that_gets_it() {
+    let build = r#"
+        fn main() {
+            let here = std::env::current_dir().unwrap();
+            for (variable, name) in [("RUSTC", "bare-rustc"), ("DX_CACHE", "cache"), ("DX_RUST_SRC", "mistyped")] {
+                unsafe { std::env::set_var(variable, here.join(name)) }
+            }
+            dx_build::kernels();
+        }"#;
+    let files = [
+        ("bare-rustc", "#!/bin/sh\nif [ \"$*\" = '--print sysroot' ]; then pwd; else exec rustc \"$@\"; fi\n"),
+        ("build.rs", build),
+        ("src/kernels.rs", "#[dx::kernel(block = 1)]\npub fn k() {}"),
+        ("src/lib.rs", "pub mod kernels;"),
+    ];
+    let user = Crate::new("sourceless", "", &files);
+    fs::set_permissions(user.0.join("bare-rustc"), fs::Permissions::from_mode(0o755)).unwrap();
+    user.expect("check", false, &["mistyped\", which has no folder `core`", "run `rustup component add rust-src`"]);
 }
 
 /// A folder stands in for the registry. crates.io has another `itoa`.

@@ -2,7 +2,7 @@
 
 use dx_core::Instruction;
 
-/// Carries an instruction to [`mma`] or [`wgmma`](super::wgmma) at compile time.
+/// Carries an instruction to [`mma`] or `wgmma` at compile time.
 pub trait Chosen {
     const INSTRUCTION: Instruction;
     /// Whether wgmma finds M, and N, contiguous.
