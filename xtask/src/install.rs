@@ -24,6 +24,7 @@ pub fn run(checkout: &Shell) -> Result<()> {
     shell.set_var("CARGO_TARGET_DIR", home.join("target"));
     shell.set_var("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
     shell.set_var("CARGO_PROFILE_DEV_DEBUG", "false");
+    shell.set_var("CARGO_INCREMENTAL", "0");
     shell.set_var("RUSTFLAGS", "--deny warnings --codegen force-frame-pointers=yes");
     let path = std::env::var_os("PATH").unwrap_or_default();
     shell.set_var("PATH", std::env::join_paths([home.join("bin")].into_iter().chain(std::env::split_paths(&path)))?);
