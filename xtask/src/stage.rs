@@ -11,8 +11,7 @@ const MARKER: &str = ".dx-stage";
 const MAX_BYTES: u64 = 60_000_000;
 
 /// Their tests launch no kernel, or need cargo.
-const HOST_ONLY: &[&str] =
-    &["cargo-dx", "dx-bench", "dx-build", "dx-gemm", "dx-gemm-core", "dx-layout", "dx-macros", "xtask"];
+const HOST_ONLY: &[&str] = &["cargo-dx", "dx-build", "dx-gemm", "dx-gemm-core", "dx-layout", "dx-macros", "xtask"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Part {
