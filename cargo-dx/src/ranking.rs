@@ -95,6 +95,7 @@ fn candidate(flags: Flags, [m, n, k]: [usize; 3], is_swapped: bool, hardware: &H
         b.size() * if of_b == Order::RowMajor { n } else { k },
     ];
     let problem = Problem::new(m, n, k).with_fetches(lines.map(|bytes| Fetch::aligned_as([bytes])));
+    let problem = problem.with_output(if is_swapped { Order::ColMajor } else { Order::RowMajor });
     let spare = plan.roles()?.spare_registers;
     ensure!(spare >= EPILOGUE_REGISTERS, "{source} leaves {spare} registers for an epilogue");
     let estimate = CostModel::new(&plan)?.estimate(&problem, hardware);

@@ -310,3 +310,87 @@ fn long_and_large_products_keep_their_bound_and_their_bits() -> Result<()> {
     assert_eq!(found, multiply::<f64>(Some(eager()), &a, &b)?);
     dx_support::check_values("c", &found, &multiply::<f64>(None, &a, &b)?, 1e-14)
 }
+
+/// A pipeline of the user's own. Its kernels are not built for a GPU, which the example `emulated` covers.
+mod operator {
+    use super::*;
+
+    type Own<More> = Blas<(Size<64, 32, 16>, Precision<f64, f64, f64>, BlockDim<128>, Sm<90>, More)>;
+    type Wide = Own<RequiredMantissaBits<53>>;
+    type Narrow = Own<RequiredMantissaBits<30>>;
+
+    #[kernel(sm = 90, instances = [<Wide>, <Narrow>, <Own<()>>])]
+    fn doubled<G: Gemm<C = f64>>(pipeline: TilePipeline<G>, c: Output<f64>) {
+        pipeline.run(|tile, sum| tile.store(&sum.map(|sum| 2.0 * sum), c));
+    }
+
+    /// The products of each of `a` with `b`, and the last line of the plan.
+    fn products<G: Gemm<C = f64, StoredA = f64, StoredB = f64>>(
+        (device, emulation): (&Device, Emulation),
+        a: &[Reference],
+        b: &Reference,
+    ) -> Result<(Vec<Reference>, String)>
+    where
+        doubled<G>: dx::Kernel<Parameters = <doubled<Wide> as dx::Kernel>::Parameters>,
+    {
+        let ((m, k), n) = (a[0].dim(), b.ncols());
+        let (a, b) =
+            (upload_batch::<f64>(device, a, Layout::row_major(m, k))?, upload(device, b, Layout::col_major(k, n))?);
+        let mut c = upload_batch::<f64>(
+            device,
+            &vec![Reference::from_elem((m, n), f64::NAN.into()); a.len()],
+            Layout::row_major(m, n).with_ld(n + 1),
+        )?;
+        let launcher = dx::Launcher::<doubled<G>>::new(device)?;
+        // The native product would split K.
+        let pipeline = Pipeline::emulated(&launcher, &a, &b, &emulation)?.with_max_blocks(3)?.with_k_parts(2)?;
+        launcher.launch(pipeline.grid(), (&pipeline, &mut c))?;
+        let halved = download_batch(&c)?.into_iter().map(|c| c / 2.0).collect();
+        Ok((halved, pipeline.to_string().lines().last().unwrap_or_default().into()))
+    }
+
+    #[test]
+    fn the_epilogue_gets_sums_within_the_bound_of_the_description() -> Result<()> {
+        let (a, b) =
+            ([1, 2].map(|seed| rounded::<f64>(&spread(5, 90, 0.5, seed))), rounded::<f64>(&spread(90, 35, 0.5, 3)));
+        let on = (&Device::cpu(), eager());
+        for (bits, (found, plan)) in [(53, products::<Wide>(on, &a, &b)?), (30, products::<Narrow>(on, &a, &b)?)] {
+            assert!(plan.starts_with(&format!("for {bits} mantissa bits, it multiplies by about")), "{plan}");
+            for (found, a) in found.iter().zip(&a) {
+                assert!((1e-4..0.5).contains(&worst_error::<f64>(found, a, &b, bits)));
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn it_is_native_if_that_is_faster_or_if_there_is_no_room() -> Result<()> {
+        /// It has no room for the product.
+        struct Tight;
+
+        // SAFETY: each allocation is a buffer of its own on the CPU executor.
+        unsafe impl dx::Allocator for Tight {
+            fn allocate(&self, element: dx::ElementType, len: usize) -> Result<Option<(u64, dx::Owner)>, dx::Error> {
+                let buffer = Device::cpu().zeros::<u8>(len * element.size())?;
+                Ok((element != f64::TYPE || len != 5 * 35).then(|| (buffer.raw_address(), Box::new(buffer) as _)))
+            }
+        }
+        let (a, b) = ([random::<f64>(5, 90, 1)], random::<f64>(90, 35, 2));
+        let (native, plan) = products::<Narrow>((&Device::cpu(), Emulation::default()), &a, &b)?;
+        assert_eq!(plan, "for 30 mantissa bits, it multiplies natively, as that is faster");
+        assert!(worst_error::<f64>(&native[0], &a[0], &b, 53) < 8.0);
+        assert_eq!(products::<Narrow>((&Device::cpu().with_allocator(Arc::new(Tight)), eager()), &a, &b)?.0, native);
+        Ok(())
+    }
+
+    #[test]
+    fn the_operator_and_the_emulation_need_each_other() -> Result<()> {
+        let device = Device::cpu();
+        let a = upload::<f64>(&device, &random::<f64>(4, 4, 1), Layout::row_major(4, 4))?;
+        let error = Pipeline::new(&doubled::<Wide>::on(&device)?, &a, &a).unwrap_err();
+        assert!(error.to_string().contains("use `Pipeline::emulated`"), "{error}");
+        let error = Pipeline::emulated(&doubled::<Own<()>>::on(&device)?, &a, &a, &eager()).unwrap_err();
+        assert!(error.to_string().contains("description has `RequiredMantissaBits`"), "{error}");
+        Ok(())
+    }
+}

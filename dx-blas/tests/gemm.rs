@@ -151,8 +151,9 @@ fn a_matrix_behind_a_pointer_is_a_matrix() -> Result<()> {
 
 #[test]
 fn fast_accumulation_is_asked_for_and_less_exact() -> Result<()> {
-    let (device, k) = (Device::best()?, 512);
-    let [m, n] = if device.is_gpu() { [2048, 2048] } else { [256, 512] };
+    let device = Device::best()?;
+    // Only the largest tile has fast sums, so the product must suit that.
+    let [m, n, k] = if device.is_gpu() { [2048, 2048, 512] } else { [512, 512, 1024] };
     let (a, b) = (random::<e4m3>(m, k, 1), random::<e4m3>(k, n, 2));
     let (on_a, on_b) =
         (upload::<e4m3>(&device, &a, Layout::row_major(m, k))?, upload(&device, &b, Layout::col_major(k, n))?);

@@ -1,30 +1,42 @@
 //! Division by a number that is known long before.
 
-/// Divides numbers below 2^31 by multiplying, as a GPU has no instruction for it.
+/// Divides numbers below 2^31 by multiplying. A GPU has no instruction for division, so `/` by a variable takes about
+/// twenty.
+///
+/// Make it on the host, and pass it to a kernel as a [`Parameter`](crate::Parameter).
+///
+/// ```
+/// assert_eq!(dx::Divisor::new(7).div_rem(100), (14, 2));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Divisor {
-    /// At most 2^31.
-    pub value: u32,
+    value: u32,
     factor: u32,
     shift: u32,
 }
 
 impl Divisor {
-    /// Zero gives no useful quotient.
+    /// `value` is from 1 to 2^31. Any other gives wrong quotients.
     #[inline]
     pub const fn new(value: u32) -> Self {
-        let shift = 31 + value.next_power_of_two().trailing_zeros() % 32;
+        let shift = 31 + (32 - value.saturating_sub(1).leading_zeros()) % 32;
         Self { value, factor: (1u64 << shift).div_ceil(if value == 0 { 1 } else { value as u64 }) as u32, shift }
     }
 
-    /// The quotient and the remainder.
+    /// The number that it divides by.
+    #[inline]
+    pub const fn get(self) -> u32 {
+        self.value
+    }
+
+    /// The quotient and the remainder. They may be wrong for a `number` of 2^31 or more.
     #[inline]
     #[allow(unsafe_code)]
-    pub fn split(self, number: u32) -> (u32, u32) {
+    pub fn div_rem(self, number: u32) -> (u32, u32) {
         // SAFETY: the shift is at most 62. `>>` would mask it, and LLVM would keep each masked shift in a register.
         let quotient = unsafe { (u64::from(number) * u64::from(self.factor)).unchecked_shr(self.shift) } as u32;
-        (quotient, number - quotient * self.value)
+        (quotient, number.wrapping_sub(quotient.wrapping_mul(self.value)))
     }
 }
 
@@ -35,7 +47,7 @@ fn it_divides_as_the_hardware_would() {
         let value = (random.u32(..=1 << 31) >> random.u32(..32)).max(1);
         let last_multiple = i32::MAX as u32 / value * value;
         for number in [random.u32(..1 << 31), last_multiple, last_multiple.saturating_sub(1), i32::MAX as u32] {
-            assert_eq!(Divisor::new(value).split(number), (number / value, number % value));
+            assert_eq!(Divisor::new(value).div_rem(number), (number / value, number % value));
         }
     }
 }

@@ -33,7 +33,7 @@ pub use abi::tensor_map::{Dimension, MAX_TENSOR_MAPS, TENSOR_MAP_BYTES, TensorMa
 pub use description::gemm::{Description, Role};
 pub use description::operators::{
     Alignment, Arrangement, BlockDim, ColMajor, FastAccumulation, LeadingDimension, Major, MaxAlignment, Operator,
-    Precision, RowMajor, Size, Sm, Storage, TypedSize, Warp, WholeRows,
+    Precision, RequiredMantissaBits, RowMajor, Size, Sm, Storage, TypedSize, Warp, WholeRows,
 };
 pub use description::solver::SolverDescription;
 pub use description::solver_operators::{

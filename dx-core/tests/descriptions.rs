@@ -87,3 +87,16 @@ fn each_warp_has_tiles_of_its_own() {
     // 36 + 4 + 36 bytes for one warp, and the next starts on a multiple of 16.
     assert_eq!(get_shared_storage_size_ab::<G>(), 2 * 80 + 76);
 }
+
+#[test]
+fn mantissa_bits_need_one_float_type_that_has_them() {
+    let refusal = |types: [ElementType; 3], bits| {
+        let description =
+            Description::NEW.with_size([32; 3]).with_sm(90).with_precision(types).with_mantissa_bits(bits);
+        description.plan().err().map_or(String::new(), |refusal| refusal.to_string())
+    };
+    assert_eq!([refusal([f32::TYPE; 3], 24), refusal([Complex::<f64>::TYPE; 3], 53)], ["", ""]);
+    assert!(refusal([f32::TYPE; 3], 25).contains("RequiredMantissaBits<25> is not valid for f32: use 1 to 24"));
+    assert!(refusal([f64::TYPE; 3], 0).contains("use 1 to 53"));
+    assert!(refusal([f32::TYPE, f32::TYPE, f64::TYPE], 20).contains("cannot emulate f32 times f32 into f64"));
+}

@@ -41,7 +41,7 @@
 //! - [`sync_threads`] is the block's barrier. [`Atomic`] works on an [`AtomicElement`], and [`fence_block`] and
 //!   [`fence_device`] order other accesses around it.
 //! - [`math`] has the functions that `core` lacks, and [`println!`] prints from a kernel. [`inline_ptx!`] adds an
-//!   instruction of your own.
+//!   instruction of your own. A [`Divisor`] divides by a number that the host knows, with no division.
 //!
 //! # Elements
 //! An [`Element`] is one of Rust's floats or integers, [`struct@f16`], [`bf16`], [`tf32`], [`e4m3`], [`e5m2`] or a
@@ -114,6 +114,8 @@
 //!   The [`Consumers`] pop [`Filled`] stages from a [`Reader`], and store to an [`OutputTile`].
 //! - On the host, a [`Pipeline`] plans the launch. Each [`PipelineOperand`] is in memory or [`Implicit`], and its
 //!   [`Transport`] says whether TMA fetches it.
+//! - With [`RequiredMantissaBits`], a pipeline of f32 or f64 lets a library [`Emulate`] its product on faster tensor
+//!   cores.
 //! - A [`CostModel`] gives an [`Estimate`] of a pipeline's time, for a [`Problem`] on some [`Hardware`]. [`Fetch`] says
 //!   how an operand lies in memory.
 //!
@@ -158,9 +160,9 @@
 pub use dx_core::{
     Alignment, Architecture, Arrangement, Blas, BlockDim, ColMajor, Complex, Description, Descriptor, Dim3, Element,
     ElementType, FastAccumulation, Feature, Instruction, LeadingDimension, Major, MaxAlignment, Operator, Parameter,
-    PlainA, PlainB, PlainC, Plan, Precision, Role, RowMajor, Scalar, Size, Sm, Storage, SuggestedA, SuggestedB,
-    SuggestedC, TypedSize, Unit, WARP_SIZE, Warp, WholeRows, bf16, e4m3, e5m2, f16, get_layout_gmem_a,
-    get_layout_gmem_b, get_layout_gmem_c, get_layout_smem_a, get_layout_smem_b, get_layout_smem_c,
+    PlainA, PlainB, PlainC, Plan, Precision, RequiredMantissaBits, Role, RowMajor, Scalar, Size, Sm, Storage,
+    SuggestedA, SuggestedB, SuggestedC, TypedSize, Unit, WARP_SIZE, Warp, WholeRows, bf16, e4m3, e5m2, f16,
+    get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c, get_layout_smem_a, get_layout_smem_b, get_layout_smem_c,
     get_shared_storage_size, get_shared_storage_size_ab, get_shared_storage_size_ab_with_layouts,
     get_shared_storage_size_ab_with_ld, get_shared_storage_size_with_layouts, get_shared_storage_size_with_ld,
     suggest_layout_smem_a, suggest_layout_smem_b, suggest_layout_smem_c, tf32, typenum,
@@ -170,7 +172,7 @@ pub use dx_core::{
     Thread, Transpose, Trsm, UnitDiagonal, Upper,
 };
 pub use dx_core::{Code, PackedWord, Quantized, Scale, ScalesA, ScalesB, ZeroPointsA, e2m1, e8m0, i4, u4};
-pub use dx_core::{CostModel, Estimate, Fetch, Hardware, Problem};
+pub use dx_core::{CostModel, Divisor, Estimate, Fetch, Hardware, Problem};
 pub use dx_device::thread::index::{block, fence_block, fence_device, grid, sync_threads, thread};
 pub use dx_device::thread::warp;
 pub use dx_device::{
@@ -193,7 +195,7 @@ pub use dx_device::{CholeskySolver, LuSolver, QrSolver, Solver, SolverTile, Tria
 pub use dx_device::{Codes, Decoded, FillTransposed, fill_transposed};
 #[cfg(not(target_os = "cuda"))]
 pub use dx_host::{
-    Allocator, Argument, Arguments, Batch, Buffer, BufferCell, Counts, Device, Error, Event, Fault, FaultKind,
+    Allocator, Argument, Arguments, Batch, Buffer, BufferCell, Counts, Device, Emulate, Error, Event, Fault, FaultKind,
     ForeignMemory, ForeignMemoryMut, ForeignStream, Groups, Implicit, Kernel, Launcher, Lender, Matrices, MatricesMut,
     Matrix, Memory, MemoryMut, Owner, Packed, PackedA, Pinned, Pipeline, PipelineOperand, Profile, Transport, relayout,
 };
@@ -248,11 +250,11 @@ pub mod prelude {
         Accumulator, Aligned, Alignment, Arrangement, Axis, Blas, BlockDim, ColMajor, ColMajorTile, Complex,
         Descriptor, Element, FastAccumulation, Fixed, Fractal, Fractals, Gemm, Global, GlobalBatch, GlobalBatchMut,
         GlobalMut, GlobalVector, GlobalVectorMut, Layout, LeadingDimension, MaxAlignment, Order, Output, OwnShape,
-        Pair, Parameter, PerCol, PerRow, PlainA, PlainB, PlainC, Precision, Ring, Role, Roles, RowMajor, RowMajorTile,
-        Shared, SharedMemory, SharedVector, Size, Slice, Slot, Sm, Source, StageOf, Storage, SuggestedA, SuggestedB,
-        SuggestedC, Swizzle, TileLayout, TilePipeline, Warp, WholeRows, assert_shapes, bf16, block, convert, copy,
-        copy_commit, copy_wait, copy_wait_prior, copy_with, e4m3, e5m2, f16, fence_block, fence_device,
-        get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c, get_layout_smem_a, get_layout_smem_b,
+        Pair, Parameter, PerCol, PerRow, PlainA, PlainB, PlainC, Precision, RequiredMantissaBits, Ring, Role, Roles,
+        RowMajor, RowMajorTile, Shared, SharedMemory, SharedVector, Size, Slice, Slot, Sm, Source, StageOf, Storage,
+        SuggestedA, SuggestedB, SuggestedC, Swizzle, TileLayout, TilePipeline, Warp, WholeRows, assert_shapes, bf16,
+        block, convert, copy, copy_commit, copy_wait, copy_wait_prior, copy_with, e4m3, e5m2, f16, fence_block,
+        fence_device, get_layout_gmem_a, get_layout_gmem_b, get_layout_gmem_c, get_layout_smem_a, get_layout_smem_b,
         get_layout_smem_c, get_shared_storage_size, get_shared_storage_size_ab,
         get_shared_storage_size_ab_with_layouts, get_shared_storage_size_ab_with_ld,
         get_shared_storage_size_with_layouts, get_shared_storage_size_with_ld, grid, kernel, make_shared_storage_calc,

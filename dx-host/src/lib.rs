@@ -37,6 +37,7 @@ pub use memory::placement::Transport;
 pub use memory::relayout::relayout;
 pub use memory::transfer::Pinned;
 pub use pipeline::Pipeline;
+pub use pipeline::emulation::Emulate;
 pub use pipeline::groups::Groups;
 pub use pipeline::operand::{Implicit, PipelineOperand};
 

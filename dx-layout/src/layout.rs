@@ -9,7 +9,7 @@ pub const MAX_VECTOR_BYTES: usize = 16;
 pub const MAX_ALIGNMENT: usize = 1024;
 
 /// Which way a matrix is contiguous.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
     /// The elements of a row are adjacent.
     RowMajor,

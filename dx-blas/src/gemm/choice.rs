@@ -91,7 +91,7 @@ impl Request {
             ways(0).flat_map(move |a| ways(1).map(move |b| (a, b))).map(move |(a, b)| {
                 let [m, n, k] = self.size;
                 let problem = match is_swapped {
-                    true => Problem::new(n, m, k).with_fetches([b.fetch, a.fetch]),
+                    true => Problem::new(n, m, k).with_fetches([b.fetch, a.fetch]).with_output(Order::ColMajor),
                     false => Problem::new(m, n, k).with_fetches([a.fetch, b.fetch]),
                 };
                 let product = shape.model.estimate(&problem.with_matrices(self.matrices), &self.hardware).seconds;

@@ -5,6 +5,7 @@ use super::input::Input;
 use super::options::Emulation;
 use super::passes;
 use crate::kernels::emulated::moduli::MAX_DEPTH;
+use crate::view::Views;
 use dx::Error;
 use dx::prelude::*;
 use std::fmt;
@@ -59,13 +60,17 @@ impl Emulation {
         self.plan_batch::<T>(device, size, 1)
     }
 
+    /// The plan for A and B. One of them may be a single matrix for all products.
+    pub(super) fn plan_operands<T: Input>(self, [a, b]: [Views<T>; 2]) -> Result<EmulationPlan, Error> {
+        let (size, len) =
+            ([a.layout().rows(), b.layout().cols(), a.layout().cols()], if a.len() == 1 { b.len() } else { a.len() });
+        let plan = self.plan_batch::<T>(a.first().device(), size, len)?;
+        let is_strided = a.layout().strides().and(b.layout().strides()).is_some();
+        Ok(if is_strided { plan } else { EmulationPlan::Native("an operand is stored in fractals") })
+    }
+
     /// The native kernels take a batch in one launch, but each of its matrices is emulated by itself.
-    pub(super) fn plan_batch<T: Input>(
-        self,
-        device: &Device,
-        size: [usize; 3],
-        len: usize,
-    ) -> Result<EmulationPlan, Error> {
+    fn plan_batch<T: Input>(self, device: &Device, size: [usize; 3], len: usize) -> Result<EmulationPlan, Error> {
         if T::EMULATED.is_none() {
             return Ok(EmulationPlan::Native("only f32, f64 and their complex types are emulated"));
         }

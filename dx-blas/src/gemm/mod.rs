@@ -17,6 +17,9 @@ pub mod repack;
 
 pub mod product;
 
+mod for_pipelines;
+
+#[cfg_attr(not(any(feature = "f16", feature = "bf16")), allow(unused))]
 pub mod grouped;
 
 #[cfg(feature = "complex")]

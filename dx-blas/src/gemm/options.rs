@@ -30,6 +30,29 @@ pub enum Accumulation {
 /// assert_eq!(c.memory().to_vec()?, [-f32::EPSILON * f32::EPSILON]); // A sum in f32 gives zero.
 /// # Ok::<(), dx::Error>(())
 /// ```
+///
+/// It also serves a pipeline of your own whose description has [`RequiredMantissaBits`](dx::RequiredMantissaBits):
+///
+/// ```
+/// use dx::prelude::*;
+///
+/// type G = Blas<(Size<32, 32, 8>, RequiredMantissaBits<24>, BlockDim<128>, Sm<90>)>;
+///
+/// #[kernel(sm = 90)]
+/// fn magnitudes(pipeline: TilePipeline<G>, c: Output<f32>) {
+///     pipeline.run(|tile, sum| tile.store(&sum.map(f32::abs), c));
+/// }
+///
+/// let device = Device::cpu();
+/// let a = Matrix::new(device.upload(&[1.0 + f32::EPSILON, -1.0])?, Layout::row_major(1, 2))?;
+/// let b = Matrix::new(device.upload(&[1.0 - f32::EPSILON, 1.0])?, Layout::col_major(2, 1))?;
+/// let mut c = Matrix::new(device.zeros(1)?, Layout::row_major(1, 1))?;
+/// let (launcher, emulation) = (magnitudes::on(&device)?, dx_blas::Emulation::default().eager());
+/// let pipeline = Pipeline::emulated(&launcher, &a, &b, &emulation)?;
+/// launcher.launch(pipeline.grid(), (&pipeline, &mut c))?;
+/// assert_eq!(c.memory().to_vec()?, [f32::EPSILON * f32::EPSILON]);
+/// # Ok::<(), dx::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Emulation {

@@ -64,14 +64,9 @@ pub fn gemm_with<T: Input>(
         let (Some(emulation), Some(in_pieces)) = (options.emulation, T::EMULATED) else {
             return by_rows(kernels, scales, operands, c, None);
         };
-        let size = [c.layout().rows(), c.layout().cols(), operands[0].layout().cols()];
-        let is_strided =
-            [operands[0].layout(), operands[1].layout(), c.layout()].iter().all(|layout| layout.strides().is_some());
         // Only a launch on the whole of C refuses one that overlaps itself.
-        let suits = is_strided && !c.layout().overlaps_in_batch(c.len(), c.stride());
-        let (EmulationPlan::Residues { piece, .. }, true) =
-            (emulation.plan_batch::<T>(c.first().device(), size, c.len())?, suits)
-        else {
+        let suits = c.layout().strides().is_some() && !c.layout().overlaps_in_batch(c.len(), c.stride());
+        let (EmulationPlan::Residues { piece, .. }, true) = (emulation.plan_operands(operands)?, suits) else {
             return by_rows(kernels, scales, operands, c, None);
         };
         let native = |scales, operands: [View<T>; 2], mut c: ViewMut<T::Output>, skip: Skip| {

@@ -2,6 +2,7 @@
 
 pub mod gemm;
 
+#[cfg_attr(not(any(feature = "f16", feature = "bf16")), allow(unused))]
 pub mod grouped;
 
 pub mod copy;

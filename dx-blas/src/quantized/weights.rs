@@ -146,19 +146,19 @@ impl<Q: Format> Multiply<Q::Input> for Packed<Buffer<Q>> {
 }
 
 macro_rules! starts {
-    ($kernel:ident, $T:ty, $Format:ty, $Word:ty, $(($m:literal $n:literal $k:literal $sm:literal))*) => {
+    ($kernel:ident, $T:ty, $Format:ty, $Word:ty, $(($m:literal $n:literal $k:literal $threads:literal $blocks:literal $sm:literal))*) => {
         &[$({
-            type G = PackedTile<$T, $Format, $m, $n, $k, $sm>;
+            type G = PackedTile<$T, $Format, $m, $n, $k, $threads, $sm>;
             #[inline(never)]
             fn start(a: &Packed<Buffer<$Word>>, b: &Views<$T>, offsets: Option<&Buffer<u32>>, c: &mut ViewsMut<$T>) -> Result<(), Error> {
-                let launcher = $kernel::<G>::on(c.first().device())?;
+                let launcher = $kernel::<G, $blocks>::on(c.first().device())?;
                 let pipeline = match offsets {
                     Some(offsets) => Pipeline::grouped(&launcher, a, b, Groups::AlongN(offsets))?,
                     None => Pipeline::new(&launcher, a, b)?,
                 };
                 launcher.enqueue(pipeline.grid(), (&pipeline, c))
             }
-            (Shape::of::<G>(1), start)
+            (Shape::of::<G>($blocks), start)
         }),*]
     };
 }

@@ -1,17 +1,18 @@
-//! Cholesky by halves, and the solve with its factor.
+//! Cholesky by bands of rows, and the solve with its factor.
 //!
-//! The work is done on a copy that holds U in its upper triangle and the adjoint of U in its lower one. Each step is
-//! then the solve and the product of an LU's, on column-major operands, and the caller's other triangle stays as it is.
+//! The work is done on a copy that holds U in its upper triangle and the adjoint of U in its lower one. So all products
+//! have aligned, column-major operands, and the caller's other triangle stays as it is.
 
 use super::solvable::Solvable;
 use super::state::Update;
 use super::trsm::{Diagonal, Triangle, require_system, require_writable, solve};
-use crate::kernels::solve::cholesky::{LEAF, Part};
 use crate::view::{View, ViewMut};
-use dx::{Buffer, Device, Error, Layout, Matrix, Memory, MemoryMut, Order};
+use dx::{Error, Layout, Matrix, Memory, MemoryMut};
 
-/// Up to this order an update computes both triangles, as halving it would leave most of a GPU idle.
-const MAX_WHOLE_UPDATE: usize = 1024;
+/// One kernel factors so many rows, after the pipeline has brought them up to all earlier ones.
+const BAND: usize = 1024;
+/// Up to this order the steps along the diagonal take longer than the products, so the whole matrix is one band.
+const MAX_SINGLE_BAND: usize = 6144;
 
 /// In the copy, each column starts on a line of the cache.
 const LINE_BYTES: usize = 128;
@@ -90,58 +91,26 @@ fn factor<T: Solvable>(triangle: Triangle, a: ViewMut<T>) -> Result<Option<usize
     }
     let layout = Layout::col_major(order, order).with_ld(order.next_multiple_of(LINE_BYTES / size_of::<T>()));
     let mut copy = Matrix::new(device.temporary(layout.cosize())?, layout)?;
-    let mut failed_step = device.temporary(1)?;
+    let tiles = order.div_ceil(T::LAUNCHES.tile);
+    let (mut progress, mut failed_step) = (device.temporary(tiles + 1)?, device.temporary(1)?);
+    progress.write(0, &vec![0; tiles + 1])?;
     failed_step.write(0, &[u32::MAX])?;
 
     // The transpose of A is its conjugate, whose U is the transpose of L.
     let upper = if triangle == Triangle::Upper { a } else { a.transposed() };
     let copy = copy.view_mut();
-    // Updates read both triangles near the diagonal.
-    copy_part(upper.view(), copy.transposed(), true, true)?;
-    copy_part(upper.view(), copy, true, false)?;
-    factor_part(device, copy, 0, &mut failed_step)?;
-    copy_part(copy.view(), upper, true, false)?;
+    (T::LAUNCHES.copy_upper)(upper.view(), false, copy)?;
+    let band = if order <= MAX_SINGLE_BAND { order } else { BAND };
+    for first in (0..order).step_by(band) {
+        let (rows, rest) = (first..order.min(first + band), first..order);
+        if first > 0 {
+            let (left, above) = (copy.submatrix(rows.clone(), 0..first)?, copy.submatrix(0..first, rest.clone())?);
+            let update = Update::in_place(left.view(), above.view(), copy.submatrix(rows.clone(), rest)?);
+            (T::LAUNCHES.subtract_product)(device, Update { may_split_k: true, ..update })?;
+        }
+        let blocks = rows.step_by(T::LAUNCHES.tile).map(|row| tiles - row / T::LAUNCHES.tile).sum();
+        (T::LAUNCHES.factor_rows)(blocks, copy, first, [&mut progress, &mut failed_step])?;
+    }
+    (T::LAUNCHES.copy_upper)(copy.view().transposed(), true, upper)?;
     Ok(failed_step.to_vec()?.pop().filter(|&step| step != u32::MAX).map(|step| step as usize))
-}
-
-fn copy_part<T: Solvable>(from: View<T>, to: ViewMut<T>, is_triangle: bool, is_conjugated: bool) -> Result<(), Error> {
-    let [reads_rows, writes_rows] = [from.layout(), to.layout()].map(|layout| layout.order() == Order::RowMajor);
-    (T::LAUNCHES.copy_part)(from, Part { is_triangle, is_conjugated, reads_rows, writes_rows }, to)
-}
-
-/// `a` is the square on the diagonal that starts at the step `first`.
-fn factor_part<T: Solvable>(
-    device: &Device,
-    a: ViewMut<T>,
-    first: usize,
-    failed_step: &mut Buffer<u32>,
-) -> Result<(), Error> {
-    let order = a.rows();
-    if order <= LEAF {
-        return (T::LAUNCHES.factor_leaf)(a, first, failed_step);
-    }
-    let half = order.div_ceil(2).next_multiple_of(LEAF);
-    let top = a.submatrix(0..half, 0..half)?;
-    let right = a.submatrix(0..half, half..order)?;
-    let below = a.submatrix(half..order, 0..half)?;
-    let rest = a.submatrix(half..order, half..order)?;
-    factor_part(device, top, first, failed_step)?;
-    solve(device, (Triangle::Lower, Diagonal::NonUnit), top.view(), right)?;
-    copy_part(right.view(), below.transposed(), false, true)?;
-    update_upper(device, below.view(), right.view(), rest)?;
-    factor_part(device, rest, first + half, failed_step)
-}
-
-/// `c -= a b`, at least in the upper triangle.
-fn update_upper<T: Solvable>(device: &Device, a: View<T>, b: View<T>, c: ViewMut<T>) -> Result<(), Error> {
-    let (order, depth) = (c.rows(), a.cols());
-    if order <= MAX_WHOLE_UPDATE {
-        return (T::LAUNCHES.subtract_product)(device, Update::in_place(a, b, c));
-    }
-    let half = order.div_ceil(2).next_multiple_of(MAX_WHOLE_UPDATE / 4);
-    let [a_top, a_bottom] = [a.submatrix(0..half, 0..depth)?, a.submatrix(half..order, 0..depth)?];
-    let [b_left, b_right] = [b.submatrix(0..depth, 0..half)?, b.submatrix(0..depth, half..order)?];
-    update_upper(device, a_top, b_left, c.submatrix(0..half, 0..half)?)?;
-    (T::LAUNCHES.subtract_product)(device, Update::in_place(a_top, b_right, c.submatrix(0..half, half..order)?))?;
-    update_upper(device, a_bottom, b_right, c.submatrix(half..order, half..order)?)
 }

@@ -24,9 +24,12 @@ pub trait SizeClasses: Field {
     ) -> Result<(), Error>;
 }
 
-/// Enqueues `$kernel` for the matrices `$a`, on the stream of `$output`.
+/// Enqueues `$kernel` for the matrices `$a`, on the stream of `$output`. Large ones may have `$other` kernel.
 macro_rules! enqueue {
-    ($kernel:ident<$Solver:ident<$Wrapper:ident<$T:ty, $large:ident>>>, $a:ident, $output:ident, $arguments:expr) => {{
+    ($kernel:ident<$Solver:ident<$Wrapper:ident<$T:ty, $large:ident>>>, $a:ident, $output:ident, $arguments:expr) => {
+        enqueue!($kernel<$Solver<$Wrapper<$T>>>, $kernel<$Solver<$Wrapper<Large<$T, $large>>>>, $a, $output, $arguments)
+    };
+    ($kernel:ident<$Solver:ident<$Wrapper:ident<$T:ty>>>, $other:ty, $a:ident, $output:ident, $arguments:expr) => {{
         let device = $output.first().device().clone();
         let count = $a.len();
         match $a.layout().rows().max($a.layout().cols()) {
@@ -35,7 +38,7 @@ macro_rules! enqueue {
                 $kernel::<$Solver<$Wrapper<Small<$T>>>>::on(&device)?.enqueue(blocks, $arguments)
             }
             ..=MEDIUM => $kernel::<$Solver<$Wrapper<Medium<$T>>>>::on(&device)?.enqueue(count, $arguments),
-            _ => $kernel::<$Solver<$Wrapper<Large<$T, $large>>>>::on(&device)?.enqueue(count, $arguments),
+            _ => <$other>::on(&device)?.enqueue(count, $arguments),
         }
     }};
 }
@@ -63,7 +66,7 @@ macro_rules! size_classes {
 
             #[inline]
             fn potrf_each(mut a: ViewsMut<Self>, info: &mut Buffer<u32>) -> Result<(), Error> {
-                enqueue!(potrf_each<Cholesky<Factoring<$T, $large>>>, a, a, (&mut a, info))
+                enqueue!(potrf_each<Cholesky<Factoring<$T>>>, potrf_by_quarters<$T, { $large / 2 }>, a, a, (&mut a, info))
             }
 
             #[inline]

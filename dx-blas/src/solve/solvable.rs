@@ -32,34 +32,43 @@ pub trait Solvable: Input<Sum = Self, Output = Self> + Field + SizeClasses {
 pub struct Launches<T> {
     /// The most columns that `factor_columns` takes.
     pub width: usize,
+    /// The side of the tiles of `factor_rows`.
+    pub tile: usize,
     pub factor_columns: fn(&Device, usize, ViewMut<T>, usize, &mut State) -> Result<(), Error>,
     pub move_rows: fn(&Device, [ViewMut<T>; 2], &Buffer<u32>, Group) -> Result<(), Error>,
     pub solve_sides: fn(&Device, View<T>, [bool; 2], ViewMut<T>) -> Result<(), Error>,
     pub subtract_product: fn(&Device, Update<T>) -> Result<(), Error>,
     pub conjugate_all: fn(ViewMut<T>) -> Result<(), Error>,
-    pub factor_leaf: fn(ViewMut<T>, usize, &mut Buffer<u32>) -> Result<(), Error>,
-    pub copy_part: fn(View<T>, Part, ViewMut<T>) -> Result<(), Error>,
+    pub factor_rows: fn(usize, ViewMut<T>, usize, [&mut Buffer<u32>; 2]) -> Result<(), Error>,
+    pub copy_upper: fn(View<T>, bool, ViewMut<T>) -> Result<(), Error>,
+}
+
+/// Whether the tiles of `G` would leave most of the blocks that an update may have with nothing to do.
+#[cfg(feature = "f64")]
+fn is_too_large<G: Gemm, T: Element>(device: &Device, update: &Update<T>) -> bool {
+    let tiles = update.a.rows().div_ceil(G::M) * update.b.cols().div_ceil(G::N);
+    !update.may_split_k && 2 * tiles <= device.sm_count().min(update.max_blocks)
 }
 
 macro_rules! subtract {
     ($G:ty, $T:ty, $device:ident, $update:ident) => {{
-        let Update { a, b, from, border, mut upper, mut lower, max_blocks } = $update;
+        let Update { a, b, from, border, mut upper, mut lower, max_blocks, may_split_k } = $update;
         let launcher = subtract_product::<$G, $T>::on($device)?;
         let pipeline = Pipeline::new(&launcher, &a, &b)?.with_max_blocks(max_blocks)?;
-        // A fork would have to allocate for partial sums, and the look-ahead's blocks vary with the device.
-        let pipeline = pipeline.with_k_parts(1)?;
+        let pipeline = if may_split_k { pipeline } else { pipeline.with_k_parts(1)? };
         launcher.enqueue(pipeline.grid(), (&pipeline, &from, border, &mut upper, &mut lower))
     }};
 }
 
 macro_rules! solvable {
-    ($($feature:literal $T:ty: $width:literal, $step:literal, $G90:ty, $G80:ty $(, $Complex:ty)?;)*) => {$(
+    ($($feature:literal $T:ty: $width:literal, $step:literal, $G90:ty $(| $Small:ty)?, $G80:ty $(, $Complex:ty)?;)*) => {$(
         #[cfg(feature = $feature)]
         impl Solvable for $T {
             const LAUNCHES: &'static Launches<Self> = {
                 // Not closures in a constant, which every user of it would compile again.
                 static LAUNCHES: Launches<$T> = Launches {
                     width: $width,
+                    tile: $step,
                     factor_columns: |device, blocks, mut a, first, State { pivots, inner_moves, first_zero, mail, .. }| {
                         let launcher = factor_columns::<$T, $width>::on(device)?;
                         let launcher = if blocks > 1 { launcher.cooperative() } else { launcher };
@@ -73,6 +82,7 @@ macro_rules! solvable {
                         solve_sides::<$T, $step>::on(device)?.enqueue(b.cols().div_ceil(SIDES), (&a, is_upper, is_unit, &mut b))
                     },
                     subtract_product: |device, update| match device.sm() {
+                        $(90 if is_too_large::<$G90, _>(device, &update) => subtract!($Small, $T, device, update),)?
                         90 => subtract!($G90, $T, device, update),
                         _ => subtract!($G80, $T, device, update),
                     },
@@ -83,12 +93,12 @@ macro_rules! solvable {
                         )?
                         Ok(())
                     },
-                    factor_leaf: |mut a, first, failed_step| {
-                        factor_leaf::<$T>::on(a.device())?.enqueue(1, (&mut a, first, failed_step))
+                    factor_rows: |blocks, mut a, first, [progress, failed_step]| {
+                        factor_rows::<$T, $step>::on(a.device())?.enqueue(blocks, (&mut a, first, progress, failed_step))
                     },
-                    copy_part: |from, part, mut to| {
-                        let blocks = to.rows().div_ceil(SIDE) * to.cols().div_ceil(SIDE);
-                        copy_part::<$T>::on(to.device())?.enqueue(blocks, (&from, part, &mut to))
+                    copy_upper: |from, conjugates, mut to| {
+                        let by_rows = [from.layout(), to.layout()].map(|layout| layout.order() == Order::RowMajor);
+                        copy_upper::<$T>::on(to.device())?.enqueue(to.rows().div_ceil(SIDE).pow(2), (&from, &mut to, by_rows, conjugates))
                     },
                 };
                 &LAUNCHES
@@ -99,7 +109,7 @@ macro_rules! solvable {
 
 solvable! {
     "f32" f32: 32, 64, UpdateF32<90>, UpdateF32<80>;
-    "f64" f64: 32, 64, UpdateF64, UpdateF64Before90;
+    "f64" f64: 32, 64, UpdateF64 | SmallUpdateF64, UpdateF64Before90;
     "complex" C32: 32, 32, UpdateC32<90>, UpdateC32<80>, C32;
     "complex" C64: 16, 32, UpdateC64, UpdateC64Before90, C64;
 }

@@ -34,10 +34,12 @@ pub struct Update<'a, T> {
     pub upper: ViewMut<'a, T>,
     pub lower: ViewMut<'a, T>,
     pub max_blocks: usize,
+    /// A fork would have to allocate for partial sums, and the bits would depend on `max_blocks`.
+    pub may_split_k: bool,
 }
 
 impl<'a, T> Update<'a, T> {
     pub fn in_place(a: View<'a, T>, b: View<'a, T>, c: ViewMut<'a, T>) -> Self {
-        Self { a, b, from: c, border: usize::MAX, upper: c, lower: c, max_blocks: usize::MAX }
+        Self { a, b, from: c, border: usize::MAX, upper: c, lower: c, max_blocks: usize::MAX, may_split_k: false }
     }
 }

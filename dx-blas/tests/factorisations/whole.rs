@@ -1,5 +1,5 @@
 use crate::{check_factor, check_solution, one_triangle, with_gaps};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use dx::prelude::*;
 use dx_blas::{Solvable, Triangle, potrf, potrs};
 use dx_support::factorisations::*;
@@ -25,12 +25,8 @@ fn whole_matrices_in_each_type_and_triangle() -> Result<()> {
     whole::<f64>(Triangle::Lower, &ill, with_gaps(131, 131), None)?;
     let large = positive_definite::<Complex<f32>>(67, 10.0, 2) * huge::<f32>();
     whole::<Complex<f32>>(Triangle::Upper, &large, with_gaps(67, 67), None)?;
-    whole::<Complex<f64>>(
-        Triangle::Lower,
-        &positive_definite::<Complex<f64>>(9, 10.0, 3),
-        Layout::row_major(9, 9),
-        None,
-    )?;
+    let four_tiles = positive_definite::<Complex<f64>>(99, 10.0, 3);
+    whole::<Complex<f64>>(Triangle::Lower, &four_tiles, Layout::row_major(99, 99), None)?;
     whole::<f32>(Triangle::Upper, &positive_definite::<f32>(1, 1.0, 4), with_gaps(1, 1), None)?;
     whole::<f32>(Triangle::Upper, &Reference::zeros((0, 0)), with_gaps(0, 0), None)
 }
@@ -45,15 +41,23 @@ fn an_indefinite_matrix_gives_its_first_bad_step() -> Result<()> {
     Ok(())
 }
 
-/// The updates are halved from an order of 1025 on.
+/// Beyond an order of 6144, it is cut into bands.
 #[test]
 #[ignore = "needs a GPU"]
-fn a_large_matrix() -> Result<()> {
-    let a = positive_definite::<f64>(2201, 100.0, 1);
-    let mut factor = upload::<f64>(&Device::gpu(0)?, &a, with_gaps(2201, 2201))?;
-    assert_eq!(potrf(Triangle::Upper, &mut factor)?, None);
-    let u = upper_part(&download(&factor)?);
-    ensure!(dx_support::relative_error(&dx_support::product(&adjoint(&u), &u), &a) < 1e-14);
+fn large_matrices() -> Result<()> {
+    for order in [2201, 6201] {
+        let element = |(row, col): (usize, usize)| {
+            let value = fastrand::Rng::with_seed((row.min(col) * order + row.max(col)) as u64).fork().f64() - 0.5;
+            (value + if row == col { (order as f64).sqrt() } else { 0.0 }).into()
+        };
+        let (device, a) = (Device::gpu(0)?, Reference::from_shape_fn((order, order), element));
+        let mut factor = upload::<f64>(&device, &one_triangle(Triangle::Upper, &a), with_gaps(order, order))?;
+        assert_eq!(potrf(Triangle::Upper, &mut factor)?, None);
+        let b = random::<f64>(order, 1, 7);
+        let mut x = upload::<f64>(&device, &b, with_gaps(order, 1))?;
+        potrs(Triangle::Upper, &factor, &mut x)?;
+        check_solution::<f64>(&a, &download(&x)?, &b)?;
+    }
     Ok(())
 }
 

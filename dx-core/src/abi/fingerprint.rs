@@ -38,13 +38,24 @@ impl Fingerprint {
     }
 
     pub const fn pipeline(self, plan: Option<&PipelinePlan>) -> Self {
-        let Some(PipelinePlan { roles, size, boxes, slot_bytes, scale_bytes, sum_vectors, chunk_steps, .. }) = plan
+        let Some(PipelinePlan {
+            roles,
+            size,
+            boxes,
+            slot_bytes,
+            scale_bytes,
+            sum_vectors,
+            chunk_steps,
+            mantissa_bits,
+            ..
+        }) = plan
         else {
             return self;
         };
         let chunk_steps = if let Some(steps) = chunk_steps { *steps as usize } else { 0 };
         let all = self.numbers(size).numbers(slot_bytes).numbers(&[*scale_bytes]).boxes(boxes[0]).boxes(boxes[1]);
         all.numbers(&[*sum_vectors, chunk_steps, roles.consumers, roles.staging_bytes, roles.uses_wgmma as usize])
+            .numbers(&[mantissa_bits.is_some() as usize])
     }
 
     pub const fn boxes(self, boxes: Option<TensorBox>) -> Self {

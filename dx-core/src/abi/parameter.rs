@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use super::fingerprint::Fingerprint;
+use crate::divisor::Divisor;
 use crate::element::{Element, ElementType, Scalar};
 
-/// A kernel's parameter that is plain data: an element, a `usize`, an `isize`, a `bool`, an array of parameters, or
-/// a `#[repr(C)]` struct with `#[derive(Parameter)]`.
+/// A kernel's parameter that is plain data: an element, a `usize`, an `isize`, a `bool`, a [`Divisor`], an array of
+/// parameters, or a `#[repr(C)]` struct with `#[derive(Parameter)]`.
 ///
 /// # Safety
 /// Only the derive implements this. It checks that the type holds no address, and lies alike on the host and the GPU.
@@ -36,5 +37,6 @@ parameters! {
     [] usize: Some(ElementType::real(Scalar::U64)), Fingerprint::NEW.text("u64");
     [] isize: Some(ElementType::real(Scalar::I64)), Fingerprint::NEW.text("i64");
     [] bool: None, Fingerprint::NEW.text("bool");
+    [] Divisor: None, Fingerprint::NEW.text("Divisor");
     [T: Parameter, const LEN: usize] [T; LEN]: None, Fingerprint::NEW.numbers(&[T::PARTS, LEN]);
 }

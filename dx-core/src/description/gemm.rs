@@ -65,6 +65,7 @@ description! {
         warp_scope: bool as "Warp";
         whole_rows: bool as "WholeRows";
         fast_accumulation: bool as "FastAccumulation";
+        mantissa_bits: u32 as "RequiredMantissaBits";
         scales_a: BlockScales as "ScalesA";
         scales_b: BlockScales as "ScalesB";
         zero_points_a: bool as "ZeroPointsA";
@@ -107,6 +108,8 @@ setters! {
     with_whole_rows sets whole_rows: bool;
     /// Whether fp8 sums may stay as narrow as the hardware keeps them.
     with_fast_accumulation sets fast_accumulation: bool;
+    /// The bits to which a pipeline may emulate the product.
+    with_mantissa_bits sets mantissa_bits: u32;
 }
 
 impl Description {

@@ -66,6 +66,11 @@ pub struct WholeRows;
 /// promoted to a full `f32`.
 pub struct FastAccumulation;
 
+/// Asks a pipeline for products of f32, f64 or their complex types that are accurate to `BITS` bits, and lets it emulate
+/// them on faster tensor cores. All of the type's bits are 24 or 53. The host plans such a pipeline with
+/// `Pipeline::emulated`. A block GEMM with this description is native, and so has all bits.
+pub struct RequiredMantissaBits<const BITS: u32>;
+
 /// The elements of a row are adjacent.
 pub struct RowMajor;
 
@@ -108,6 +113,7 @@ seal! {
     [] WholeRows;
     [] Warp;
     [] FastAccumulation;
+    [const BITS: u32] RequiredMantissaBits<BITS>;
     [S, const ROWS: usize, const COLS: usize] ScalesA<S, ROWS, COLS>;
     [S, const ROWS: usize, const COLS: usize] ScalesB<S, ROWS, COLS>;
     [] ZeroPointsA;
@@ -116,7 +122,7 @@ seal! {
 operators! {
     /// An operator, or a tuple of them. Tuples nest, so a description can extend another's operators.
     #[diagnostic::on_unimplemented(
-        message = "`{Self}` is not an operator: use Size, Precision, Storage, Arrangement, Alignment, LeadingDimension, BlockDim, Sm, Warp, WholeRows, FastAccumulation, ScalesA, ScalesB or ZeroPointsA"
+        message = "`{Self}` is not an operator: use Size, Precision, Storage, Arrangement, Alignment, LeadingDimension, BlockDim, Sm, Warp, WholeRows, FastAccumulation, RequiredMantissaBits, ScalesA, ScalesB or ZeroPointsA"
     )]
     Operator of Description;
     [const M: usize, const N: usize, const K: usize] Size<M, N, K>: size = [M, N, K];
@@ -132,6 +138,7 @@ operators! {
     [] WholeRows: whole_rows = true;
     [] Warp: warp_scope = true;
     [] FastAccumulation: fast_accumulation = true;
+    [const BITS: u32] RequiredMantissaBits<BITS>: mantissa_bits = BITS;
     [S: Scale, const ROWS: usize, const COLS: usize] ScalesA<S, ROWS, COLS>:
         scales_a = BlockScales { scalar: S::SCALAR, lines: ROWS, depth: COLS }
         => Default, (Default::A, Default::B, Default::C, Self, Default::ZeroPoints);

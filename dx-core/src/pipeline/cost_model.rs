@@ -21,7 +21,7 @@ const PARTS: [u32; 8] = [2, 3, 4, 6, 8, 16, 32, u32::MAX];
 ///
 /// Use it to choose among kernels with different tiles. `Pipeline::new` chooses its cluster and its split of K by the
 /// same model, and `dx_blas::gemm` its kernel. The model assumes that large operands are not in L2, and that the
-/// epilogue only stores. Its constants were measured on an H100, so on other GPUs it is only a guide.
+/// epilogue only stores. Its constants were measured on Hopper GPUs, so on other GPUs it is only a guide.
 ///
 /// # Example
 /// ```

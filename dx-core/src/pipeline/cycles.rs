@@ -1,43 +1,47 @@
 //! Counts the cycles of one launch of a pipeline.
 //!
 //! A launch is as slow as the slowest of three things: its busiest block, global memory, and what all multiprocessors
-//! share on the chip. The constants are fitted to the times of products on an H100, and `docs/architecture.md` has the
+//! share on the chip. The constants are fitted to the times of products on Hopper GPUs, and `docs/architecture.md` has the
 //! method. Rates are bytes in a cycle of the highest clock.
 
 use super::plan::PipelinePlan;
 use super::problem::{Fetch, Problem};
 use super::tile_order::Workload;
+use crate::target::architecture::Feature;
 use crate::target::hardware::Hardware;
 use crate::target::instruction::Unit;
 use crate::target::tensor_box::TensorBox;
 use dx_layout::Order;
 
 /// From the end of one launch to the first product of the next, and what a cluster adds.
-const START: f64 = 3100.0;
-const CLUSTER_START: f64 = 100.0;
+const START: f64 = 2920.0;
+const CLUSTER_START: f64 = 67.0;
+/// What is saved if the grid leaves room for the next, whose blocks then start before it ends.
+const EARLY_START: f64 = 450.0;
 /// Operands that are small and aligned may well be in L2 already. A cluster's start is then not hidden behind the wait
 /// for memory, and L2 is faster.
-const WARM_CLUSTER_START: f64 = 1500.0;
-const WARM_L2_RATE: f64 = 55.0;
+const WARM_CLUSTER_START: f64 = 1400.0;
+const WARM_L2_RATE: f64 = 53.6;
 /// The same for a kernel that copies, with the memory that it needs.
 const COPY_START: f64 = 10_700.0;
 /// From asking for a stage to having it.
-const LATENCY: f64 = 1500.0;
+const LATENCY: f64 = 2060.0;
 /// The latencies of an epilogue, of sending a partial sum, and of adding one.
-const EPILOGUE: f64 = 890.0;
-const SEND: f64 = 1840.0;
-const RECEIVE: f64 = 120.0;
+const EPILOGUE: f64 = 900.0;
+const SEND: f64 = 1400.0;
+const RECEIVE: f64 = 110.0;
 
 /// The rates of one multiprocessor: it fetches operands alone, fetches them while all others do, stores sums through
-/// shared memory or straight from registers, and sends and adds partial sums.
-const FETCH_RATE: f64 = 78.0;
-const L2_RATE: f64 = 41.0;
-const STAGED_STORE_RATE: f64 = 68.0;
+/// shared memory by rows or by columns, or straight from registers, and sends and adds partial sums.
+const FETCH_RATE: f64 = 85.0;
+const L2_RATE: f64 = 49.5;
+const STAGED_STORE_RATE: f64 = 50.0;
+const TRANSPOSED_STORE_RATE: f64 = 33.0;
 const DIRECT_STORE_RATE: f64 = 8.9;
-const SEND_RATE: f64 = 20.0;
+const SEND_RATE: f64 = 16.7;
 const RECEIVE_RATE: f64 = 61.0;
 /// At the power limit, fetching so many bytes takes as much energy as one cycle of wgmma.
-const BYTES_PER_CYCLE_OF_POWER: f64 = 234.0;
+const BYTES_PER_CYCLE_OF_POWER: f64 = 215.0;
 
 /// The parts of the peak bandwidth that a product and a copy reach.
 const MEMORY_EFFICIENCY: f64 = 0.87;
@@ -45,14 +49,14 @@ const COPY_EFFICIENCY: f64 = 0.62;
 
 /// TMA takes longer over the zeros beyond a matrix's edge than over data. These are the cycles for each such byte: in
 /// the block at the edge, and in what all blocks share.
-const ZERO_FILL: f64 = 0.015;
-const SHARED_ZERO_FILL: f64 = 0.07;
+const ZERO_FILL: f64 = 0.011;
+const SHARED_ZERO_FILL: f64 = 0.097;
 
 /// The time of two things that overlap. Where both are near their limit, each sometimes waits for the other.
 fn overlapped(one: f64, other: f64) -> f64 {
     let longer = one.max(other).max(1.0);
     let ratio = one.min(other) / longer;
-    longer * (1.0 + 0.26 * ratio * ratio * ratio * ratio)
+    longer * (1.0 + 0.27 * ratio * ratio * ratio * ratio)
 }
 
 fn memory_rate(hardware: &Hardware) -> f64 {
@@ -73,6 +77,7 @@ pub(super) struct Launch<'a> {
     operands: [Operand; 2],
     /// The part of all steps that lies inside K.
     depth_filled: f64,
+    output: Order,
     output_bytes: f64,
     may_be_warm: bool,
 }
@@ -104,14 +109,14 @@ impl Operand {
         let (requests, cycles_per_element) = match problem.fetches[role] {
             Fetch::Aligned(128..) => (1.0, 0.0),
             Fetch::Aligned(32..) => (1.44, 0.0),
-            Fetch::Aligned(16..) => (2.0, 0.0),
+            Fetch::Aligned(16..) => (2.1, 0.0),
             _ if element_bytes < 4.0 => (2.0, 1.23),
             Fetch::Aligned(_) => (2.0, 0.11),
             Fetch::Scattered => (2.0, 0.74),
         };
         let zero_slot = if cycles_per_element == 0.0 && plan.roles.has_tma() { slot } else { 0.0 };
         // A cluster that reaches beyond the matrix has a block with nothing but zeros, which are faster than a mix.
-        let beyond = if load.tiles[role].is_multiple_of(load.cluster[role]) { 0.0 } else { 0.6 };
+        let beyond = if load.tiles[role].is_multiple_of(load.cluster[role]) { 0.0 } else { 0.55 };
         let (missing, rounds) = ((padded - length) / tile, load.groups().div_ceil(load.workers).max(1));
         Self {
             bytes: problem.matrices as f64 * length * problem.size[2] as f64 * element_bytes,
@@ -144,6 +149,7 @@ impl<'a> Launch<'a> {
             // Each half of L2 keeps its own copy of what its multiprocessors read.
             may_be_warm: is_aligned && operands[0].bytes + operands[1].bytes <= (hardware.l2_bytes / 2) as f64,
             depth_filled: k / (load.steps.max(1) as f64 * plan.size[2] as f64),
+            output: problem.output,
             // The kernel's output is not known, so it is taken to have the type of A, or of B if A is packed.
             output_bytes: problem.matrices as f64 * m * n * plan.element_bytes(usize::from(plan.is_packed)),
         }
@@ -165,7 +171,10 @@ impl<'a> Launch<'a> {
         let senders = (sharers * self.cluster_size()) as f64 / self.sm_count();
         let handover = if sharers > 0 { self.send(senders) + helpers as f64 * self.receive() } else { 0.0 };
         let of_cluster = if self.may_be_warm { WARM_CLUSTER_START } else { CLUSTER_START };
-        START + if self.cluster_size() > 1 { of_cluster } else { 0.0 } + body + handover + self.epilogue()
+        let leaves_room = 2 * blocks <= workers * self.cluster_size();
+        let is_early = leaves_room && self.plan.roles.architecture.has(Feature::DependentLaunch);
+        let start = START - if is_early { EARLY_START } else { 0.0 };
+        start + if self.cluster_size() > 1 { of_cluster } else { 0.0 } + body + handover + self.epilogue()
     }
 
     /// The cycles of a step, of sending a partial sum and of adding one, while all workers are busy.
@@ -195,12 +204,15 @@ impl<'a> Launch<'a> {
         let (plan, resident) = (self.plan, blocks.div_ceil(self.hardware.sm_count.max(1)).max(1));
         let [rows, cols] = plan.warp_tile.map(|length| length as f64);
         // With one warp for each scheduler, nothing hides the latency of an instruction that is not asynchronous.
-        let alone = if plan.roles.consumers * resident <= 128 { 1.53 } else { 1.0 };
+        let warpgroups = (plan.roles.consumers * resident / 128) as f64;
+        let alone = if warpgroups <= 1.0 { 1.53 } else { 1.0 };
         let lies = |role: usize, order| plan.boxes[role].is_some_and(|boxes: TensorBox| boxes.order == order);
         let along_k = f64::from(u8::from(lies(0, Order::RowMajor)) + u8::from(lies(1, Order::ColMajor)));
         // Small tiles read more of shared memory for each product. A producer that copies takes slots from both.
         let (slowdown, slots_lost) = match plan.unit {
-            Unit::Wgmma => (0.93 + 4.7 / cols, 0.46),
+            // Only other warpgroups hide the latency of decoding.
+            Unit::Wgmma if plan.is_packed => (0.6 + 1.45 / warpgroups, 0.46),
+            Unit::Wgmma => (0.945 + 4.5 / cols, 0.46),
             Unit::MmaSync => (1.02 * alone, 0.46),
             Unit::Fma => ((0.82 + 6.7 / rows + 6.7 / cols) * (1.0 + 0.045 * along_k) * alone, 0.84),
         };
@@ -212,7 +224,11 @@ impl<'a> Launch<'a> {
     }
 
     fn epilogue(&self) -> f64 {
-        let rate = if self.plan.roles.staging_bytes > 0 { STAGED_STORE_RATE } else { DIRECT_STORE_RATE };
+        let rate = match self.output {
+            _ if self.plan.roles.staging_bytes == 0 => DIRECT_STORE_RATE,
+            Order::RowMajor => STAGED_STORE_RATE,
+            Order::ColMajor => TRANSPOSED_STORE_RATE,
+        };
         EPILOGUE + self.plan.partial_bytes() as f64 / rate
     }
 
@@ -245,7 +261,7 @@ impl<'a> Launch<'a> {
         let passed = 0.16 * self.sum(|operand| operand.bytes * (1.0 - 1.0 / operand.readers));
         let misses = 0.2 * out_of_step * (once / self.hardware.l2_bytes.max(1) as f64).min(1.0);
         let again = misses * self.sum(|operand| operand.bytes * (operand.readers - 1.0));
-        let rate = MEMORY_EFFICIENCY * memory_rate(self.hardware) / (1.0 + 0.5 * idle * idle);
+        let rate = MEMORY_EFFICIENCY * memory_rate(self.hardware) / (1.0 + 0.6 * idle * idle);
         (once + passed + again + 1.46 * self.output_bytes) / rate
     }
 }

@@ -31,8 +31,8 @@ pub const MAX_TRADING_BLOCKS: usize = 4;
 /// loses up to 1.2e-8 of its value for each term. Older tensor cores keep one bit less, and those that dx has not been
 /// measured on may, so they get half as many terms.
 const MAX_TERMS: usize = 16384;
-/// The codes that a multiprocessor decodes in a cycle: 128 lanes take four instructions for each pair.
-const DECODING_RATE: usize = 64;
+/// The codes that a multiprocessor decodes in a cycle, and passes to the tensor cores.
+const DECODING_RATE: usize = 32;
 
 /// How many partial sums of so many 16-byte pieces a thread reads at once. Small ones then share one latency.
 pub const fn sums_at_once(vectors: usize) -> usize {
@@ -84,11 +84,14 @@ pub struct PipelinePlan {
     pub warp_tile: [usize; 2],
     /// The steps after which the sum is set aside in memory and starts again from zero, if its type needs that.
     pub chunk_steps: Option<u32>,
+    /// Those of `RequiredMantissaBits`.
+    pub mantissa_bits: Option<u32>,
 }
 
 impl RolePlan {
-    /// The registers of a producer thread and of a consumer thread, if the first gives some to the second.
-    pub const fn traded_registers(&self, blocks_per_sm: usize) -> Option<[usize; 2]> {
+    /// The registers of a producer thread and of a consumer thread, if the first gives some to the second. A producer
+    /// that `is_busy` with the kernel's own closures keeps more, if the consumers can spare them.
+    pub const fn traded_registers(&self, blocks_per_sm: usize, is_busy: bool) -> Option<[usize; 2]> {
         let at_launch = self.architecture.registers_per_thread(blocks_per_sm * self.block.x);
         if !self.architecture.has(Feature::RegisterTrading)
             || at_launch == MAX_REGISTERS
@@ -97,7 +100,11 @@ impl RolePlan {
         {
             return None;
         }
-        let producer = if self.consumers > 256 || at_launch < 128 { 32 } else { 56 };
+        let producer = match () {
+            () if self.consumers > 256 || at_launch < 128 => 32,
+            () if is_busy && blocks_per_sm == 1 && self.spare_registers >= 48 => 72,
+            () => 56,
+        };
         let consumer = (at_launch * self.block.x - producer * PRODUCER_THREADS) / self.consumers;
         let consumer = consumer / REGISTER_STEP * REGISTER_STEP;
         if consumer > at_launch { Some([producer, consumer]) } else { None }
@@ -105,7 +112,7 @@ impl RolePlan {
 
     /// The registers of a consumer thread.
     pub const fn consumer_registers(&self, blocks_per_sm: usize) -> usize {
-        match self.traded_registers(blocks_per_sm) {
+        match self.traded_registers(blocks_per_sm, false) {
             Some([_, consumer]) => consumer,
             None => self.architecture.registers_per_thread(blocks_per_sm * self.block.x),
         }
@@ -235,6 +242,7 @@ impl Plan {
             unit: self.instruction().unit,
             warp_tile: [rows.count as usize * rows.lanes() as usize, cols.count as usize * cols.lanes() as usize],
             chunk_steps: self.chunk_steps(),
+            mantissa_bits: self.description.mantissa_bits,
         };
         attempt!(self.description.check_shared(plan.storage(0, MIN_DEPTH, false).get(), "two stages"));
         Ok(plan)

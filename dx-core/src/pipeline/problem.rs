@@ -1,5 +1,7 @@
 //! A product of whole matrices, as the cost model sees it.
 
+use dx_layout::Order;
+
 /// How an operand lies in global memory, which decides how fast a pipeline can fetch it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fetch {
@@ -31,12 +33,14 @@ pub struct Problem {
     pub matrices: usize,
     /// How A and B lie.
     pub fetches: [Fetch; 2],
+    /// The order in which the kernel stores C.
+    pub output: Order,
 }
 
 impl Problem {
     /// One product of matrices that are aligned to 128 bytes: A is `m` x `k`, and B is `k` x `n`.
     pub const fn new(m: usize, n: usize, k: usize) -> Self {
-        Self { size: [m, n, k], matrices: 1, fetches: [Fetch::BEST; 2] }
+        Self { size: [m, n, k], matrices: 1, fetches: [Fetch::BEST; 2], output: Order::RowMajor }
     }
 
     /// A batch of so many products.
@@ -49,5 +53,11 @@ impl Problem {
     #[must_use]
     pub const fn with_fetches(self, fetches: [Fetch; 2]) -> Self {
         Self { fetches, ..self }
+    }
+
+    /// For a C that is stored in this order, and not by rows.
+    #[must_use]
+    pub const fn with_output(self, output: Order) -> Self {
+        Self { output, ..self }
     }
 }

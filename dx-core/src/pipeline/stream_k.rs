@@ -79,18 +79,18 @@ impl Deal {
 
     /// The workers that share the last round's steps.
     pub fn sharers(&self) -> u32 {
-        self.sharers.value
+        self.sharers.get()
     }
 
     #[inline]
     pub fn steps(&self) -> u32 {
-        self.steps.value
+        self.steps.get()
     }
 
     /// Where a worker's part of the shared steps starts.
     #[inline]
     fn start(&self, worker: u32) -> u32 {
-        self.sharers.split(worker.min(self.sharers.value) * self.shared_steps).0
+        self.sharers.div_rem(worker.min(self.sharers.get()) * self.shared_steps).0
     }
 
     /// A worker's shares, in order. Its shared steps are done from their end, so that the one partial sum that it must
@@ -107,7 +107,7 @@ impl Deal {
             if left == 0 {
                 return None;
             }
-            let (group, last) = self.steps.split(end - 1);
+            let (group, last) = self.steps.div_rem(end - 1);
             let count = left.min(last + 1);
             end -= count;
             Some(Share { group: self.whole + group, from: last + 1 - count, to: last + 1 })

@@ -105,7 +105,7 @@ impl TileOrder {
     /// The groups down a band, at least one.
     #[inline]
     pub fn band_height(&self) -> u32 {
-        self.band_heights[0].value.max(1)
+        self.band_heights[0].get().max(1)
     }
 
     /// The blocks of a cluster, down and across.
@@ -135,15 +135,15 @@ impl TileOrder {
     /// Groups go down a band, column by column, and the next band runs the other way.
     #[inline]
     pub fn tile(&self, block: u32, group: u32) -> TileIndex {
-        let (matrix, group) = self.per_matrix.split(group);
-        let (band, within) = self.per_band.split(group);
+        let (matrix, group) = self.per_matrix.div_rem(group);
+        let (band, within) = self.per_band.div_rem(group);
         let (col, row) = if band == self.last_band {
-            self.band_heights[1].split(within)
+            self.band_heights[1].div_rem(within)
         } else {
-            self.band_heights[0].split(within)
+            self.band_heights[0].div_rem(within)
         };
         let (row, col) =
-            (band * self.band_heights[0].value + row, if band % 2 == 0 { col } else { self.groups_across - 1 - col });
+            (band * self.band_heights[0].get() + row, if band % 2 == 0 { col } else { self.groups_across - 1 - col });
         let [down, across] = self.member(block);
         let (row, col) = ((row << self.cluster_bits[0]) + down, (col << self.cluster_bits[1]) + across);
         TileIndex { matrix, row, col, exists: row < self.tiles[0] && col < self.tiles[1] }

@@ -2,7 +2,7 @@
 
 use super::tiling::Tiling;
 use crate::description::gemm::{Description, Role, SUGGESTED_WARPS};
-use crate::element::ElementType;
+use crate::element::{ElementType, Scalar};
 use crate::target::architecture::{Architecture, WARP_SIZE};
 use crate::target::dim3::Dim3;
 use crate::target::instruction::{Instruction, Opcode, Unit};
@@ -39,6 +39,7 @@ impl Description {
         attempt!(self.check_quantized());
         let [a, b, _] = attempt!(self.layouts());
         attempt!(self.check_types());
+        attempt!(self.check_mantissa_bits());
         let block_dim = match self.block_dim {
             Some(block_dim) => attempt!(block_dim.as_block(WARP_SIZE)),
             None => attempt!(self.suggested_block_dim()),
@@ -177,6 +178,35 @@ impl Description {
                 ));
             }
             index += 1;
+        }
+        Ok(())
+    }
+
+    const fn check_mantissa_bits(&self) -> Result<(), Refusal> {
+        let Some(bits) = self.mantissa_bits else { return Ok(()) };
+        let ([a, b, c], [stored_a, stored_b, _]) = (self.precision(), self.storage());
+        let is_uniform = a.is(c) && b.is(c) && stored_a.is(c) && stored_b.is(c);
+        let digits = match c.scalar {
+            Scalar::F32 if is_uniform => f32::MANTISSA_DIGITS,
+            Scalar::F64 if is_uniform => f64::MANTISSA_DIGITS,
+            _ => {
+                return Err(refusal!(
+                    Invalid,
+                    "RequiredMantissaBits cannot emulate {} times {} into {}: use one of f32, f64 and their complex types for all",
+                    text(stored_a.name()),
+                    text(stored_b.name()),
+                    text(c.name())
+                ));
+            }
+        };
+        if bits == 0 || bits > digits {
+            return Err(refusal!(
+                Invalid,
+                "RequiredMantissaBits<{}> is not valid for {}: use 1 to {}",
+                bits as usize,
+                text(c.name()),
+                digits as usize
+            ));
         }
         Ok(())
     }

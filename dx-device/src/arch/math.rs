@@ -55,20 +55,33 @@ approximate! {
     tanh_approx = "tanh.approx.f32", f32::tanh;
     /// Within 1 unit in the last place. Subnormal numbers count as zero.
     reciprocal_approx = "rcp.approx.ftz.f32", f32::recip;
+    /// Within 2^-22 of the result. Subnormal numbers count as zero.
+    rsqrt_approx = "rsqrt.approx.ftz.f32", |x: f32| x.sqrt().recip();
 }
 
-/// The high word of the reciprocal of the high word, so within 2^-19 of the result. Subnormal numbers count as zero.
-#[inline(always)]
-pub fn reciprocal_approx_f64(x: f64) -> f64 {
-    #[cfg(target_os = "cuda")]
-    unsafe {
-        let result;
-        asm!("rcp.approx.ftz.f64 {}, {};", out(reg64) result, in(reg64) x, options(pure, nomem, nostack));
-        result
-    }
-    #[cfg(not(target_os = "cuda"))]
-    {
-        let cut = |x: f64| if x.is_subnormal() { 0f64.copysign(x) } else { f64::from_bits(x.to_bits() >> 32 << 32) };
-        if x.is_nan() { x } else { cut(cut(x).recip()) }
-    }
+macro_rules! of_high_words {
+    ($($name:ident = $instruction:literal, $twin:expr;)*) => {$(
+        /// The high word of the result for the high word, so within 2^-19 of the true one. Subnormal numbers count as
+        /// zero.
+        #[inline(always)]
+        pub fn $name(x: f64) -> f64 {
+            #[cfg(target_os = "cuda")]
+            unsafe {
+                let result;
+                asm!(concat!($instruction, " {}, {};"), out(reg64) result, in(reg64) x, options(pure, nomem, nostack));
+                result
+            }
+            #[cfg(not(target_os = "cuda"))]
+            {
+                let flush = |x: f64| if x.is_subnormal() { 0f64.copysign(x) } else { x };
+                let cut = |x: f64| f64::from_bits(flush(x).to_bits() >> 32 << 32);
+                if x.is_nan() { x } else { cut($twin(cut(x))) }
+            }
+        }
+    )*};
+}
+
+of_high_words! {
+    reciprocal_approx_f64 = "rcp.approx.ftz.f64", f64::recip;
+    rsqrt_approx_f64 = "rsqrt.approx.ftz.f64", |x: f64| x.sqrt().recip();
 }

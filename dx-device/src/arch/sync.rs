@@ -2,9 +2,10 @@
 
 #[cfg(not(target_os = "cuda"))]
 use super::emulator::{self, Group};
+use super::registers::Vector;
 #[cfg(target_os = "cuda")]
 use super::{Feature, asm};
-use dx_core::Fork;
+use dx_core::{Element, Fork};
 
 intrinsics! {
     #[link_name = "llvm.nvvm.barrier.cta.sync.aligned.all"]
@@ -189,6 +190,16 @@ pub fn shuffle(mode: Shuffle, value: u32, operand: u32) -> u32 {
         });
         mine.0
     }
+}
+
+/// [`shuffle`] of a value of any size.
+#[inline(always)]
+pub(crate) fn exchange<T: Element>(mode: Shuffle, value: T, operand: u32) -> T {
+    let mut words = Vector::of(value);
+    for word in 0..size_of::<T>().div_ceil(4) {
+        words.0[word] = shuffle(mode, words.0[word], operand);
+    }
+    words.get(0)
 }
 
 #[inline(always)]

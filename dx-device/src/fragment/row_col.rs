@@ -5,7 +5,6 @@ use super::padding::{self, GIVE_EXTENT, Inside};
 use super::partition::{Partition, Tiled, Whole};
 use crate::arch::registers::{Registers, Vector};
 use crate::arch::{self, Shuffle, fail};
-use crate::thread::warp;
 use crate::view::extent::{Extent, Extents};
 use crate::view::vector::SharedVector;
 use core::marker::PhantomData;
@@ -192,7 +191,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
             let mut total = combine(chains[0], chains[1]);
             for bit in 0..5 {
                 if Self::OTHER.lane_mask >> bit & 1 == 1 && is_active {
-                    total = combine(total, warp::exchange(Shuffle::Xor, total, 1 << bit));
+                    total = combine(total, arch::exchange(Shuffle::Xor, total, 1 << bit));
                 }
             }
             total

@@ -52,7 +52,7 @@ pub(super) fn scatter<G: Descriptor, T: Element, W: Access>(
     let [first_row, first_col] = partition.thread_origin();
     let find = |row: u32| {
         let row = first_row + rows.value_offset(row);
-        access.find_rows([if row < extent[0] { row } else { u32::MAX }])[0]
+        access.find_row(if row < extent[0] { row } else { u32::MAX })
     };
     let run = |row: u32, col: u32, length: u32| {
         let mut values = Vector::ZERO;

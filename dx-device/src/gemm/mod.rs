@@ -461,11 +461,17 @@ impl<G: Descriptor> Suggested<G> {
         multiply(own_partition::<Whole<G>>(), &lines_of_a::<G, _>(&a), &lines_of_b::<G, _>(&b), &mut sum.registers);
     }
 
-    /// `scales` is the address of the step's scales.
+    /// See [`scaled::multiply`].
     #[cfg_attr(target_os = "cuda", inline(always))]
-    pub fn execute_scaled(a: TileA<G>, b: TileB<G>, scales: u32, sum: &mut Accumulator<G>) {
+    pub fn execute_scaled(
+        a: TileA<G>,
+        b: TileB<G>,
+        scales: u32,
+        sum: &mut Accumulator<G>,
+        meanwhile: impl FnMut([bool; 2]),
+    ) {
         let (a, b) = (lines_of_a::<G, _>(&a), lines_of_b::<G, _>(&b));
-        scaled::multiply(own_partition::<Whole<G>>(), (&a, &b), scales, &mut sum.registers);
+        scaled::multiply(own_partition::<Whole<G>>(), (&a, &b), scales, &mut sum.registers, meanwhile);
     }
 
     /// For tiles of a ring, which carry their extents and are known to be ready.

@@ -11,7 +11,6 @@ use crate::fragment::accumulator::Accumulator;
 use crate::fragment::partition::{Partition, Tiled, Whole};
 use crate::numeric::convert::cast;
 use crate::sealed::Sealed;
-use crate::thread::warp;
 use crate::view::access::Access;
 use crate::view::extent::Extents;
 use crate::view::shared::Shared;
@@ -221,7 +220,7 @@ fn register<H: Descriptor, T: Element>(a: &Accumulator<H, T>, lane: u32, size: u
         }
         _ => {
             let fetch = |index| {
-                warp::exchange(Shuffle::Index, value(chunk / 2, index), first_of_four + chunk % 2 * 2 + place / 2)
+                arch::exchange(Shuffle::Index, value(chunk / 2, index), first_of_four + chunk % 2 * 2 + place / 2)
             };
             let (even, odd) = (fetch(0), fetch(1));
             reinterpret(core::hint::select_unpredictable(place % 2 == 0, even, odd))

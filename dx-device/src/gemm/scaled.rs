@@ -50,23 +50,25 @@ impl<S: Tiled, const AXIS: usize> LineScales<S, AXIS> {
     }
 }
 
-/// `scales` is the address of the step's [`ScaleTile`].
+/// `scales` is the address of the step's [`ScaleTile`]. `meanwhile([is_first, is_last])` runs at least once, and if it
+/// can, while the tensor cores are at work.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub fn multiply<S: Tiled, A: Lines, B: Lines>(
     partition: Partition<S>,
     (a, b): (&A, &B),
     scales: u32,
     sum: &mut Registers,
+    mut meanwhile: impl FnMut([bool; 2]),
 ) {
     if !partition.is_active() {
-        return;
+        return meanwhile([true; 2]);
     }
     let of_rows = LineScales::<S, 0>::load(partition, scales);
     let of_cols = LineScales::<S, 1>::load(partition, scales + 4 * LineScales::<S, 0>::COUNT);
     let add =
         |[row, col]: [u32; 2], sum: f32, partial: f32| math::fma(partial, of_rows.get(row) * of_cols.get(col), sum);
     if const { Wgmma::<S, A, B>::APPLIES } {
-        Wgmma::<S, A, B>::promoting(partition, (Wgmma::<S, A, B>::left(partition, a), false), b, sum, add);
+        Wgmma::<S, A, B>::promoting(partition, (Wgmma::<S, A, B>::left(partition, a), false), b, sum, add, meanwhile);
     } else {
         let (Tiling([rows, cols]), mut partial) = (S::TILING, const { Registers::ZERO });
         multiply_unscaled(partition, a, b, &mut partial);
@@ -76,6 +78,7 @@ pub fn multiply<S: Tiled, A: Lines, B: Lines>(
                 sum.set(slot, add([row, col], sum.get(slot), partial.get(slot)));
             }
         }
+        meanwhile([true; 2]);
     }
     pin_sum::<S>(sum);
 }

@@ -187,7 +187,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
     ) -> R {
         let start = |sum: &mut Registers| match Self::IS_ASYNC {
             true => Self::start(partition, left, b, sum, is_new),
-            false => Self::promoting(partition, (left, is_held), b, sum, |_, wide, narrow| wide + narrow),
+            false => Self::promoting(partition, (left, is_held), b, sum, |_, wide, narrow| wide + narrow, |_| {}),
         };
         Self::around(partition, sum, start, work)
     }
@@ -215,6 +215,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
     }
 
     /// `add(place, wide, narrow)` adds a narrow sum to the element in that row and column of the thread's own.
+    /// `meanwhile([is_first, is_last])` runs while each piece is in flight.
     #[inline]
     pub fn promoting(
         partition: Partition<S>,
@@ -222,6 +223,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         b: &B,
         sum: &mut Registers,
         add: impl Fn([u32; 2], f32, f32) -> f32,
+        mut meanwhile: impl FnMut([bool; 2]),
     ) {
         let k_step = Self::INSTRUCTION.shape[2] as u32;
         for_each_step(
@@ -236,12 +238,21 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
                         arch::end_basic_block();
                     }
                     let mut narrow = const { RegisterArray::<64>::ZERO };
-                    in_flight(&mut narrow.0[..width as usize / 2], |narrow| {
-                        for step in 0..length / k_step {
-                            let k = [moving, fixed + step * k_step];
-                            Self::issue(partition, (left(band, k), b), narrow, [col, width], k, step > 0);
-                        }
-                    });
+                    let in_flight = &mut narrow.0[..width as usize / 2];
+                    arch::pin(in_flight, false);
+                    arch::wgmma_fence();
+                    for step in 0..length / k_step {
+                        let k = [moving, fixed + step * k_step];
+                        Self::issue(partition, (left(band, k), b), in_flight, [col, width], k, step > 0);
+                    }
+                    arch::wgmma_commit();
+                    let is_last = 2 * (band + 1) == S::TILING.0[0].count && col + width >= 4 * S::TILING.0[1].count;
+                    meanwhile([
+                        first == 0 && moving + fixed == 0,
+                        is_last && moving + fixed + length == S::G::K as u32,
+                    ]);
+                    arch::wgmma_wait::<0>();
+                    arch::pin(in_flight, false);
                     for index in 0..width / 2 {
                         let place = [2 * band + index / 2 % 2, col / 4 + index / 4 * 2 + index % 2];
                         sum.set(first as u32 + index, add(place, sum.get(first as u32 + index), narrow.get(index)));
@@ -250,15 +261,4 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
             },
         );
     }
-}
-
-/// Waits for the wgmmas that `issue` starts on `registers`.
-#[inline]
-fn in_flight(registers: &mut [u32], issue: impl FnOnce(&mut [u32])) {
-    arch::pin(registers, false);
-    arch::wgmma_fence();
-    issue(registers);
-    arch::wgmma_commit();
-    arch::wgmma_wait::<0>();
-    arch::pin(registers, false);
 }

@@ -1,17 +1,15 @@
 //! Copies of tiles by many threads together.
 
 use crate::arch::registers::Vector;
-use crate::arch::{self, Address, Feature};
-use crate::view::access::{Access, At, Run, Tile, TileMut, longest_run, oriented};
+use crate::arch::{self, Address, Feature, Shuffle};
+use crate::view::access::{Access, At, MISSING_ROW, Run, Tile, TileMut, longest_run, oriented};
 use crate::view::transform::{Closure, Identity, Same, Transform, Unchanged};
 use core::marker::PhantomData;
 use dx_core::{Fork, WARP_SIZE};
-use dx_layout::{Layout, refusal};
+use dx_layout::{Layout, power_dividing, refusal};
 
 /// More steps than this stay a loop.
 const MAX_UNROLLED_STEPS: u32 = 32;
-/// A thread looks up so many gathered rows before it copies any of them.
-const ROWS_AT_ONCE: usize = 8;
 
 /// Copies the tile `from` to the tile `to` with all threads of the block.
 ///
@@ -101,12 +99,18 @@ pub fn copy_wait_prior<const NEWEST: usize>() {
 
 /// The threads that share a copy.
 #[derive(Clone, Copy)]
-pub(crate) struct Team {
+pub struct Team {
     pub rank: u32,
     pub size: u32,
 }
 
 impl Team {
+    /// See [`arch::here`].
+    #[inline]
+    pub fn here(self) -> Self {
+        Self { rank: arch::here(self.rank), ..self }
+    }
+
     #[inline]
     pub fn warp() -> Self {
         let (rank, size, full) = (arch::thread_rank(), arch::least_threads(), WARP_SIZE as u32);
@@ -329,35 +333,36 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
             const { Self::IS_ASYNC && Self::AXIS == 1 && Self::LONGEST as usize * size_of::<To::Element>() >= 4 };
         suits
             && arch::has(Feature::AsyncCopies)
-            && Self::PANEL / length <= threads
-            && Self::runs(Self::along(length, false)) <= MAX_UNROLLED_STEPS * threads
+            && threads.is_multiple_of(WARP_SIZE as u32)
+            && Self::runs(Self::along(length, false)) <= 2 * MAX_UNROLLED_STEPS * threads
+            && self.from.extent()[1].is_multiple_of(length)
             && self.from.allows(1, length)
             && self.to.allows(1, length)
     }
 
-    /// Copies gathered rows asynchronously. A thread keeps to a few rows, and looks each of them up once.
+    /// Copies gathered rows asynchronously. Some adjacent lanes share as many rows: each looks up one, and copies its
+    /// part of all.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn gather(&self) {
         let (length, size, [rows, cols]) = (Self::LONGEST, size_of::<From::Element>() as u32, Self::SHAPE);
-        let per_row = Self::PANEL / length;
-        let (at_once, thread) =
-            (self.team.size / per_row, [self.team.rank / per_row, self.team.rank % per_row * length]);
+        let lanes = const { power_dividing((Self::PANEL / Self::LONGEST) as usize, WARP_SIZE) as u32 };
+        let (at_once, lane) = (self.team.size / lanes, self.team.rank % lanes);
+        let thread = [self.team.rank / lanes, lane * length];
         let cols_left = self.from.extent()[1].saturating_sub(thread[1]);
-        for batch in 0..rows.div_ceil(at_once * ROWS_AT_ONCE as u32) {
-            let further = |index: usize| (batch * ROWS_AT_ONCE as u32 + index as u32) * at_once;
-            let is_own = |index: usize| thread[0] < at_once.min(rows.saturating_sub(further(index)));
-            let places = core::array::from_fn(|index| if is_own(index) { thread[0] + further(index) } else { rows });
-            let found = self.from.find_rows::<ROWS_AT_ONCE>(places);
-            for index in 0..ROWS_AT_ONCE {
-                for onward in (0..cols / Self::PANEL).map(|panel| panel * Self::PANEL) {
-                    let present = found[index].map_or(0, |_| cols_left.saturating_sub(onward).min(length) * size);
-                    if is_own(index)
-                        && let Address::Global(from) =
-                            self.from.address_in(found[index].unwrap_or(0), thread[1], onward)
-                        && let Address::Shared(to) = self.to.address(At { thread, fixed: [further(index), onward] })
+        for first in (0..rows.div_ceil(self.team.size)).map(|batch| batch * self.team.size) {
+            let own = self.from.find_row(first + thread[0] + lane * at_once).map_or(MISSING_ROW, |row| row as u32);
+            for turn in 0..lanes.min((rows - first).div_ceil(at_once)) {
+                let (row, further) =
+                    (arch::shuffle(Shuffle::Index, own, self.team.rank - lane + turn), first + turn * at_once);
+                for onward in (0..cols / (lanes * length)).map(|panel| panel * lanes * length) {
+                    if (further + at_once <= rows || thread[0] + further < rows)
+                        && let Address::Global(from) = self.from.vector_address_in(row, thread[1], onward)
+                        && let Address::Shared(to) = self.to.address(At { thread, fixed: [further, onward] })
                     {
-                        // SAFETY: both sides allow this length, and only what is present is read.
-                        unsafe { arch::copy_async(to, from, length * size, Some(present)) };
+                        // SAFETY: both sides allow this length, and the run is read only if it exists.
+                        unsafe {
+                            arch::copy_async_if((row != MISSING_ROW) & (onward < cols_left), to, from, length * size)
+                        };
                     }
                 }
             }

@@ -6,6 +6,9 @@ use crate::view::access::{Access, At, Tile, TileMut, oriented};
 use crate::view::transform::Same;
 use dx_core::WARP_SIZE;
 
+/// A triangle of a fixed size is copied with no loop, if that takes no more steps.
+const MAX_UNROLLED_STEPS: u32 = 128;
+
 /// The triangles include the diagonal, and need a square tile.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Region {
@@ -40,21 +43,41 @@ pub(crate) fn copy_region<From: Tile, To: TileMut<Element: Same<From::Element>>>
     // Neighbouring lanes take neighbours in global memory.
     let axis = if is_from_global { from.order() } else { to.order() }.inner_axis();
     let [length, lines] = oriented(axis, rows, cols);
+    let ends_on_diagonal = (region == Region::Upper) != (axis == 1);
+    let has_fixed_order = const { <From::Access>::HAS_FIXED_ORDER && <To::Access>::HAS_FIXED_ORDER };
+    let is_even = team.size.is_multiple_of(shape[0]) || shape[0].is_multiple_of(team.size);
+    if !keeps_to_extent && has_fixed_order && is_even && shape[0] * shape[0] <= MAX_UNROLLED_STEPS * team.size {
+        let thread = oriented(axis, team.rank % length, team.rank / length);
+        for step in 0..(length * length).div_ceil(team.size) {
+            let at = At { thread, fixed: oriented(axis, step * team.size % length, step * team.size / length) };
+            let (along, line) = (at.along(axis), at.along(1 - axis));
+            if line < length && if ends_on_diagonal { along <= line } else { along >= line } {
+                one_element(team, from, to, at);
+            }
+        }
+        return;
+    }
     let usual_length = if region == Region::All { shape[0] } else { shape[0].div_ceil(2) };
     let lanes = team.size.min(WARP_SIZE as u32).min(usual_length.next_power_of_two());
+    // Long lines have several elements under way in each lane.
+    let at_once = shape[0].div_ceil(lanes).min(4);
     let mut line = team.rank / lanes;
     while line < arch::opaque(lines) {
         arch::keep_rolled();
         let (first, end) = match region {
             Region::All => (0, length),
-            _ if (region == Region::Upper) == (axis == 1) => (line, length),
-            _ => (0, length.min(line + 1)),
+            _ if ends_on_diagonal => (0, length.min(line + 1)),
+            _ => (line, length),
         };
         let mut along = first + team.rank % lanes;
         while along < end {
             arch::keep_rolled();
-            one_element(team, from, to, At { thread: oriented(axis, along, line), fixed: [0; 2] });
-            along += lanes;
+            for further in (0..at_once).map(|turn| turn * lanes) {
+                if further == 0 || along + further < end {
+                    one_element(team, from, to, At { thread: oriented(axis, along + further, line), fixed: [0; 2] });
+                }
+            }
+            along += at_once * lanes;
         }
         line += team.size / lanes;
     }

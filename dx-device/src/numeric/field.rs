@@ -28,6 +28,12 @@ pub trait Field: Element<Real: Float + PartialOrd> {
     /// For a value that is not subnormal, nor its reciprocal.
     #[doc(hidden)]
     fn reciprocal_of(value: Self::Real) -> Self::Real;
+    /// The square root of a positive value, and its reciprocal.
+    #[doc(hidden)]
+    fn root_and_reciprocal(value: Self::Real) -> [Self::Real; 2];
+    /// The same for a finite value that is far from subnormal.
+    #[doc(hidden)]
+    fn moderate_root_and_reciprocal(value: Self::Real) -> [Self::Real; 2];
     /// The scale of a [`Divisor`] whose larger part has this high word.
     #[doc(hidden)]
     fn scale_for(word: u32) -> u32;
@@ -99,7 +105,7 @@ pub(crate) fn from_high_word<T: Element>(word: u32) -> T {
 }
 
 macro_rules! fields {
-    ($($real:ident: $scale_for:ident $reciprocal:ident $estimate:ident;)*) => {$(
+    ($($real:ident: $scale_for:ident $reciprocal:ident $estimate:ident $rsqrt:ident;)*) => {$(
         #[inline(always)]
         fn $scale_for(re: $real, im: $real) -> u32 {
             let (mask, step) = (high_word($real::INFINITY), high_word($real::MIN_POSITIVE));
@@ -157,6 +163,29 @@ macro_rules! fields {
             }
 
             #[inline(always)]
+            fn root_and_reciprocal(value: Self) -> [Self; 2] {
+                const LIFT: $real = (1_u64 << 32) as $real;
+                let is_tiny = value < $real::MIN_POSITIVE * LIFT * LIFT;
+                let lifted = select_unpredictable(is_tiny, value * (LIFT * LIFT), value);
+                let [root, reciprocal] = Self::moderate_root_and_reciprocal(lifted);
+                let unlifted = |result: $real, factor: $real, of_infinity: $real| {
+                    let finite = select_unpredictable(is_tiny, result * factor, result);
+                    select_unpredictable(value == $real::INFINITY, of_infinity, finite)
+                };
+                [unlifted(root, 1.0 / LIFT, value), unlifted(reciprocal, LIFT, 0.0)]
+            }
+
+            /// The reciprocal comes first, as the next step of Cholesky waits for it alone.
+            #[inline(always)]
+            fn moderate_root_and_reciprocal(value: Self) -> [Self; 2] {
+                let estimate = arch::$rsqrt(value);
+                let error = (1.0 as $real).plus_product(-value * estimate, estimate);
+                let reciprocal = estimate.plus_product(estimate * error, (0.5 as $real).plus_product(error, 0.375));
+                let rough = value * reciprocal;
+                [rough.plus_product(value.plus_product(-rough, rough), 0.5 * reciprocal), reciprocal]
+            }
+
+            #[inline(always)]
             fn scale_for(word: u32) -> u32 {
                 $scale_for(from_high_word(word), 0.0)
             }
@@ -203,6 +232,16 @@ macro_rules! fields {
             }
 
             #[inline(always)]
+            fn root_and_reciprocal(value: $real) -> [$real; 2] {
+                $real::root_and_reciprocal(value)
+            }
+
+            #[inline(always)]
+            fn moderate_root_and_reciprocal(value: $real) -> [$real; 2] {
+                $real::moderate_root_and_reciprocal(value)
+            }
+
+            #[inline(always)]
             fn scale_for(word: u32) -> u32 {
                 $real::scale_for(word)
             }
@@ -211,6 +250,6 @@ macro_rules! fields {
 }
 
 fields! {
-    f32: scale_for_f32 reciprocal_f32 reciprocal_approx;
-    f64: scale_for_f64 reciprocal_f64 reciprocal_approx_f64;
+    f32: scale_for_f32 reciprocal_f32 reciprocal_approx rsqrt_approx;
+    f64: scale_for_f64 reciprocal_f64 reciprocal_approx_f64 rsqrt_approx_f64;
 }

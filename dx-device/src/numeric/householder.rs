@@ -16,6 +16,37 @@ pub(crate) fn size_key<T: Field>(value: T) -> u32 {
     larger | u32::from(value != T::ZERO)
 }
 
+/// Whether a sum of squares is so far from overflow and underflow that its terms needed no scaling.
+#[inline]
+pub(crate) fn is_moderate<T: Field>(squares: T::Real) -> bool {
+    let one = high_word::<T::Real>(cast(T::ONE));
+    high_word(squares).wrapping_sub(one / 4) < 3 * (one / 2)
+}
+
+#[inline]
+fn with_sign_of<T: Field>(other: T::Real, value: T) -> T {
+    select_unpredictable(high_word(other) >> 31 == 1, value.negated(), value)
+}
+
+/// For a value whose square is moderate.
+#[inline]
+fn reciprocal<T: Field>(value: T) -> T {
+    match const { T::TYPE.complex } {
+        true => conjugate(value).scaled(T::reciprocal_of(value.plus_square(<T::Real>::ZERO))),
+        false => cast(T::reciprocal_of(cast(value))),
+    }
+}
+
+/// The `beta` and `tau` of a [`Reflection`], and the factor that takes the vector's tail to that of v. The vector starts
+/// with `head`, and the sum of all its `squares` must be moderate.
+#[inline]
+pub(crate) fn moderate_reflection<T: Field>(head: T, squares: T::Real) -> [T; 3] {
+    let signed = |value: T::Real| with_sign_of::<T>(cast(head), cast(value));
+    let [minus_beta, its_reciprocal] = T::moderate_root_and_reciprocal(squares).map(signed);
+    let difference = add(head, minus_beta);
+    [minus_beta.negated(), difference.scaled(cast(its_reciprocal)), reciprocal(difference)]
+}
+
 /// `H = I - tau v v^H`, where v starts with 1. `H^H` takes a vector to `beta`, which is real, and zeros.
 pub(crate) struct Reflection<T> {
     pub beta: T,
@@ -40,18 +71,13 @@ impl<T: Field> Reflection<T> {
         let is_done = (tail_key == 0) & (head == cast(real_head));
         let norm: T = select_unpredictable(is_done, T::ONE, cast(norm));
         // With the sign of the head, nothing cancels.
-        let minus_beta = select_unpredictable(high_word(real_head) >> 31 == 1, norm.negated(), norm);
+        let minus_beta = with_sign_of(real_head, norm);
         let difference = add(scaled_head, minus_beta);
         let tau = difference.scaled(T::reciprocal_of(cast(minus_beta)));
-        let squared = difference.plus_square(<T::Real>::ZERO);
-        let reciprocal = match const { T::TYPE.complex } {
-            true => conjugate(difference).scaled(T::reciprocal_of(squared)),
-            false => cast(T::reciprocal_of(cast(difference))),
-        };
         Self {
             beta: select_unpredictable(is_done, head, minus_beta.negated().scaled(from_high_word(unscale))),
             tau: select_unpredictable(is_done, T::ZERO, tau),
-            divisor: Divisor { scale, reciprocal },
+            divisor: Divisor { scale, reciprocal: reciprocal(difference) },
         }
     }
 

@@ -8,7 +8,7 @@ use crate::fragment::accumulator::Accumulator;
 use crate::view::access::InKernel;
 use crate::view::form::Ordered;
 use core::marker::PhantomData;
-use dx_core::{Descriptor, Element, MAX_TRADING_BLOCKS, RolePlan};
+use dx_core::{Descriptor, Element, MAX_TRADING_BLOCKS, PRODUCER_THREADS, RolePlan};
 use dx_layout::{refusal, require};
 
 /// A handle for the consumers of a [`Roles`](super::Roles) block, which has an example. They are the block's first
@@ -21,16 +21,30 @@ pub struct Consumers<'k, G> {
 crate::copyable!(['k, G] Consumers<'k, G>);
 
 /// The registers of a consumer thread, or else of a producer thread, with so many blocks on a multiprocessor.
-struct Registers<G, const IS_CONSUMER: bool, const BLOCKS: usize>(PhantomData<G>);
+struct Registers<G, P, const IS_CONSUMER: bool, const BLOCKS: usize>(PhantomData<(G, P)>);
 
-impl<G: Descriptor, const IS_CONSUMER: bool, const BLOCKS: usize> Count for Registers<G, IS_CONSUMER, BLOCKS> {
-    const COUNT: usize = match Consumers::<G>::ROLES.traded_registers(BLOCKS) {
+/// What a block's producer is like.
+pub(super) trait ProducerKind {
+    /// See [`RolePlan::traded_registers`].
+    const IS_BUSY: bool;
+}
+
+impl ProducerKind for () {
+    const IS_BUSY: bool = false;
+}
+
+impl<G: Descriptor, P: ProducerKind, const IS_CONSUMER: bool, const BLOCKS: usize> Count
+    for Registers<G, P, IS_CONSUMER, BLOCKS>
+{
+    const COUNT: usize = match Consumers::<G>::ROLES.traded_registers(BLOCKS, P::IS_BUSY) {
         Some(counts) => counts[IS_CONSUMER as usize],
         None => 0,
     };
 }
 
-impl<G: Descriptor, const IS_CONSUMER: bool, const BLOCKS: usize> Registers<G, IS_CONSUMER, BLOCKS> {
+impl<G: Descriptor, P: ProducerKind, const IS_CONSUMER: bool, const BLOCKS: usize>
+    Registers<G, P, IS_CONSUMER, BLOCKS>
+{
     #[inline(always)]
     fn take() {
         if Self::COUNT > 0 && arch::blocks_per_sm() as usize == BLOCKS {
@@ -43,11 +57,11 @@ impl<G: Descriptor, const IS_CONSUMER: bool, const BLOCKS: usize> Registers<G, I
 /// `setmaxnreg` takes a constant, but only the kernel's entry knows the blocks per multiprocessor, so all cases are
 /// listed.
 #[inline(always)]
-fn trade_registers<G: Descriptor, const IS_CONSUMER: bool>() {
-    Registers::<G, IS_CONSUMER, 1>::take();
-    Registers::<G, IS_CONSUMER, 2>::take();
-    Registers::<G, IS_CONSUMER, 3>::take();
-    Registers::<G, IS_CONSUMER, MAX_TRADING_BLOCKS>::take();
+fn trade_registers<G: Descriptor, P: ProducerKind, const IS_CONSUMER: bool>() {
+    Registers::<G, P, IS_CONSUMER, 1>::take();
+    Registers::<G, P, IS_CONSUMER, 2>::take();
+    Registers::<G, P, IS_CONSUMER, 3>::take();
+    Registers::<G, P, IS_CONSUMER, MAX_TRADING_BLOCKS>::take();
 }
 
 impl<G: Descriptor> Consumers<'_, G> {
@@ -68,26 +82,28 @@ impl<G: Descriptor> Consumers<'_, G> {
             depth: 0,
             peers: Peers::ALONE,
             consumers: Self::COUNT,
+            team_size: PRODUCER_THREADS as u32,
             uses_wgmma: const { Self::ROLES.uses_wgmma },
             readers_fence: false,
+            may_be_loaded: true,
         };
         (place, Self { staging, marker: PhantomData })
     }
 
     /// The producer runs `produce` and ends. The block must be [`RolePlan::block`], of a kernel that forks.
     #[inline(always)]
-    pub(super) fn fork(self, produce: impl FnOnce()) {
+    pub(super) fn fork<P: ProducerKind>(self, produce: impl FnOnce()) {
         arch::require_sm(G::SM, const { arch::features_of(G::SM) });
         arch::fork();
         if arch::uniform_warp_index() >= Self::COUNT / 32 {
-            trade_registers::<G, false>();
+            trade_registers::<G, P, false>();
             produce();
             // SAFETY: a producer drains its rings before it returns.
             unsafe { arch::exit() };
         }
         // SAFETY: the warp's index is the rank over 32. Told so, LLVM drops each product's test for idle warps.
         unsafe { core::hint::assert_unchecked(arch::thread_rank() < Self::COUNT) };
-        trade_registers::<G, true>();
+        trade_registers::<G, P, true>();
     }
 
     /// Shared memory must outlast the stores from it.

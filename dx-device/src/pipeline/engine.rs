@@ -1,6 +1,6 @@
 //! Joins a pipeline's four parts: it forks the block, and leads the consumers through their tiles.
 
-use super::consumers::{Consumers, PipelineTile};
+use super::consumers::{Consumers, PipelineTile, ProducerKind};
 use super::epilogue::Leftover;
 use super::main_loop::{Depths, Steps};
 use super::parameter::RawPipeline;
@@ -17,6 +17,7 @@ use crate::arch::{self, Feature, fail};
 use crate::fragment::accumulator::Accumulator;
 use crate::gemm::Gemm;
 use crate::view::form::Form;
+use core::marker::PhantomData;
 use core::panic::Location;
 use dx_core::{
     Descriptor, Fingerprint, MIN_DEPTH, PRODUCER_THREADS, PipelinePlan, SuggestedA, SuggestedB, TileIndex, chunk_steps,
@@ -37,6 +38,17 @@ pub(super) struct Running<'k, G> {
 }
 
 crate::copyable!(['k, G] Running<'k, G>);
+
+/// Where a producer gets A and B.
+struct Supplies<A, B, G, F>(PhantomData<(A, B, G, F)>);
+
+impl<A, B, G: Descriptor, F: Form> ProducerKind for Supplies<A, B, G, F>
+where
+    A: Supply<G::StoredA, SuggestedA<G>, F>,
+    B: Supply<G::StoredB, SuggestedB<G>, F>,
+{
+    const IS_BUSY: bool = A::IS_OWN || B::IS_OWN;
+}
 
 impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS, F, S> {
     const PLAN: &'static PipelinePlan = &require!(G::PLAN.pipeline());
@@ -120,21 +132,27 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         let peers = if S::KEEPS_CLUSTERS { Peers { first: 0, count } } else { Peers { first: member, count: 1 } };
         // Knowing the least depth, LLVM drops the loop for a single stage.
         let depth = raw.depth.max(MIN_DEPTH as u32);
-        let ring = RingLayout { depth, peers, readers_fence: ring.uses_wgmma && (A::IS_OWN || B::IS_OWN), ..ring };
+        let readers_fence = ring.uses_wgmma && (A::IS_OWN || B::IS_OWN);
+        let may_be_loaded = has_own_loop || !ring.uses_wgmma || const { Self::PLAN.is_packed };
+        // A warp waits out each of its instructions, and to work out a step's tiles can take longer than the step. So
+        // two teams take turns. Without TMA the copies take most of the time, and one team finishes those sooner.
+        let is_plain = A::IS_FETCHED && B::IS_FETCHED && !C::EXIST;
+        let team_size = PRODUCER_THREADS as u32 / if is_plain || !const { Self::PLAN.roles.has_tma() } { 1 } else { 2 };
+        let ring = RingLayout { depth, peers, team_size, readers_fence, may_be_loaded, ..ring };
         let work_ring = WorkRing::after(ring, member);
         let ring = RingLayout { scales: [work_ring.end(), const { Self::PLAN.scale_bytes as u32 }], ..ring };
-        let is_alone = A::IS_FETCHED && B::IS_FETCHED && !C::EXIST && raw.is_mapped();
-        ring.open::<StageOf<G>>(if is_alone { 1 } else { PRODUCER_THREADS as u32 / 32 });
-        PingPong::open(ring);
+        let is_alone = is_plain && raw.is_mapped();
         if arch::has(Feature::Tma) && arch::thread_rank() == Consumers::<G>::COUNT {
             // Those of the operands, and of one output.
             (0..2 * PRODUCTS as u32 + 1).for_each(arch::prefetch_tensor_map);
         }
+        ring.open::<StageOf<G>>(if is_alone { 1 } else { team_size / 32 });
+        PingPong::open(ring);
         if !S::IS_DENSE {
             work_ring.open();
         }
         arch::sync_cluster(peers.count);
-        consumers.fork(|| {
+        consumers.fork::<Supplies<A, B, G, F>>(|| {
             let producer = Producer::<G, PRODUCTS, F, S> {
                 raw,
                 dense: &dense,
@@ -144,7 +162,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
                 work_ring,
             };
             if is_alone {
-                producer.run_alone(has_own_loop || !ring.uses_wgmma || const { Self::PLAN.is_packed })
+                producer.run_alone()
             } else if const { A::IS_FETCHED && B::IS_FETCHED && Self::MAY_BE_UNALIGNED } && Self::is_in_order(raw) {
                 producer.run_together(&Unaligned, &Unaligned, scales)
             } else {
@@ -171,7 +189,13 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
                 steps.add_products(&mut sum);
                 sum
             },
-            |tile, sum| epilogue(tile, sum.with_extent(rows - tile.row * G::M, cols - tile.col * G::N)),
+            |tile, mut sum| {
+                if const { Self::PLAN.mantissa_bits.is_some() } && self.raw.emulated != 0 {
+                    // SAFETY: such a description has one type, in which the host has had the product computed.
+                    sum.load(unsafe { self.raw.emulated::<G::C>(tile.matrix) }.tile(tile.row, tile.col));
+                }
+                epilogue(tile, sum.with_extent(rows - tile.row * G::M, cols - tile.col * G::N))
+            },
         );
     }
 
@@ -191,7 +215,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         let mut worked_out = every_tile.tour(&dense, T::MAY_SPLIT);
         // One loop for assignments and their chunks, which holds fewer registers than two.
         let tile = TileIndex { matrix: 0, row: 0, col: 0, exists: false };
-        let (mut work, mut left) = (Assignment { tile, from: 0, to: 0, parts: 0 }, 0);
+        let (mut work, mut left) = (Assignment { tile, from: 0, to: 0, parts: 0, rows: 0 }, 0);
         loop {
             let is_first = left == 0;
             if is_first {
@@ -208,6 +232,9 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
 
             let extent = [self.raw.rows().saturating_sub(row * G::M), self.raw.cols().saturating_sub(col * G::N)];
             steps.start(count, to - left, extent, (!is_first).then_some(partial_sums));
+            if const { S::IS_RAGGED && Self::PLAN.roles.uses_wgmma && Self::PLAN.roles.consumers > 128 } {
+                steps.skip_if_below(work.rows);
+            }
             if HAS_OWN_LOOP && !tile.exists {
                 steps.by_ref().for_each(drop);
                 continue;

@@ -9,7 +9,7 @@ use crate::sealed::Sealed;
 use crate::view::access::{Access, At, Run, Tile, longest_run, oriented};
 use crate::view::form::Form;
 use crate::view::shared::Shared;
-use dx_core::{Element, PRODUCER_THREADS, TensorBox};
+use dx_core::{Element, TensorBox};
 use dx_layout::{TileLayout, Transposed};
 
 /// What a producer can put into the stage `S`.
@@ -27,6 +27,8 @@ use dx_layout::{TileLayout, Transposed};
     message = "`{Self}` cannot fill a `{S}`: pass a tile of a `Source` or a matrix of its type, or `fill_with` a closure that returns that type, for each slot"
 )]
 pub trait Fill<S: Stage>: Sealed + Sized {
+    // Whole warps make each of these calls.
+
     /// Whether [`Self::within`] leaves the rest zero.
     #[doc(hidden)]
     const CAN_CLIP: bool = false;
@@ -46,9 +48,9 @@ pub trait Fill<S: Stage>: Sealed + Sized {
     /// Fills the slots that TMA does not, and says whether there were any.
     ///
     /// # Safety
-    /// `address` must be that of such a stage, and `rank` that of a producer.
+    /// `address` must be that of such a stage, and the thread one of the `team` that fills it.
     #[doc(hidden)]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool;
+    unsafe fn copy(&self, address: u32, team: Team) -> bool;
 
     /// What TMA will bring.
     #[doc(hidden)]
@@ -62,11 +64,6 @@ pub trait Fill<S: Stage>: Sealed + Sized {
     #[doc(hidden)]
     #[inline]
     unsafe fn start_bulk(&self, _address: u32, _barrier: u32) {}
-}
-
-#[inline]
-pub(super) fn producers(rank: u32) -> Team {
-    Team { rank: arch::here(rank), size: PRODUCER_THREADS as u32 }
 }
 
 /// The blocks of a cluster that want the same tile. Its map then has boxes for an equal part of its lines.
@@ -159,9 +156,9 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for Multicast<'_, T
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
         // SAFETY: as above.
-        unsafe { self.tile.copy(address, rank) }
+        unsafe { self.tile.copy(address, team) }
     }
 
     #[inline]
@@ -171,7 +168,7 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for Multicast<'_, T
 
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
-        if self.tile.source.0.map().is_some() {
+        if self.tile.source.0.map().is_some() && arch::elect() {
             // SAFETY: as above, and the host made the map for this audience.
             unsafe { self.fetch(address, barrier) };
         }
@@ -188,10 +185,10 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for SourceTile<'_, 
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
         let is_needed = self.source.0.map().is_none();
         if is_needed {
-            let (team, to) = (producers(rank), Shared::<T, L>::at_address(address));
+            let (team, to) = (team.here(), Shared::<T, L>::at_address(address));
             copy::in_few_registers(team, self.source.view().tile(self.index[0], self.index[1]), to);
         }
         is_needed
@@ -225,8 +222,8 @@ impl<From: Tile, L: TileLayout, F: Form> Fill<Slot<From::Element, L, F>> for Fro
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
-        copy::in_few_registers(producers(rank), *self, Shared::<From::Element, L>::at_address(address));
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
+        copy::in_few_registers(team.here(), *self, Shared::<From::Element, L>::at_address(address));
         true
     }
 }
@@ -264,14 +261,14 @@ impl<T: Element, L: TileLayout, F: Form, C: Fn(usize, usize) -> T> Fill<Slot<T, 
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
         let (axis, length) = const {
             let axis = L::LAYOUT.order().inner_axis();
             (axis, longest_run::<Shared<T, L>>(axis, L::LAYOUT.extent(axis)))
         };
         let (tile, shape) = (Shared::<T, L>::at_address(address), Shared::<T, L>::SHAPE);
         let per_line = shape[axis] / length;
-        let (mut run, end) = (producers(rank).rank, arch::opaque(per_line * shape[1 - axis]));
+        let (mut run, end) = (team.here().rank, arch::opaque(per_line * shape[1 - axis]));
         while run < end {
             arch::keep_rolled();
             let at = At { thread: oriented(axis, run % per_line * length, run / per_line), fixed: [0; 2] };
@@ -284,7 +281,7 @@ impl<T: Element, L: TileLayout, F: Form, C: Fn(usize, usize) -> T> Fill<Slot<T, 
             }
             // SAFETY: the layout allows runs of this length, and this one lies inside the slot.
             unsafe { tile.write(Run { at, axis, length, as_vector: true, inside: true }, values) };
-            run += PRODUCER_THREADS as u32;
+            run += team.size;
         }
         true
     }
@@ -318,8 +315,8 @@ impl<From: Tile, L: TileLayout, F: Form> Fill<Slot<From::Element, L, F>> for Fil
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
-        copy::in_few_registers(producers(rank), self.0, Shared::<From::Element, L>::at_address(address).transposed());
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
+        copy::in_few_registers(team.here(), self.0, Shared::<From::Element, L>::at_address(address).transposed());
         true
     }
 }
@@ -335,9 +332,9 @@ impl<First: Stage, Second: Stage, A: Fill<First>, B: Fill<Second>> Fill<(First, 
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
         // SAFETY: the caller's.
-        unsafe { self.0.copy(address, rank) | self.1.copy(address + First::BYTES as u32, rank) }
+        unsafe { self.0.copy(address, team) | self.1.copy(address + First::BYTES as u32, team) }
     }
 
     #[inline]

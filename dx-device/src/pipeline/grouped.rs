@@ -15,7 +15,7 @@ use super::submatrix::SubmatrixTile;
 use crate::arch::{self, fail};
 use crate::fragment::accumulator::Accumulator;
 use crate::gemm::scale_tile;
-use crate::memory::copy::copy_wait;
+use crate::memory::copy::{Team, copy_wait};
 use crate::view::access::InKernel;
 use crate::view::batch::GlobalBatch;
 use crate::view::form::{Cropped, Ordered, PlainForm, Strided};
@@ -219,16 +219,18 @@ impl<G: Descriptor> ScaleSupply<G> for InGroup<'_, G, NoScales, 2> {
     const EXIST: bool = false;
 
     #[inline]
-    unsafe fn copy(&self, _: Work, _: usize, _: u32) {}
+    unsafe fn copy(&self, _: Work, _: usize, _: u32, _: Team) {}
 }
 
 impl<G: Descriptor> ScaleSupply<G> for InGroup<'_, G, Scales<'_>, 2> {
     const EXIST: bool = true;
 
     #[inline]
-    unsafe fn copy(&self, work: Work, step: usize, address: u32) {
+    unsafe fn copy(&self, work: Work, step: usize, address: u32, team: Team) {
         // SAFETY: the caller's, and a tour names only groups that exist.
-        unsafe { self.supply.copy_at::<G>(work.matrix, self.locate(work, step).0.map(|first| first as usize), address) }
+        unsafe {
+            self.supply.copy_at::<G>(work.matrix, self.locate(work, step).0.map(|first| first as usize), address, team)
+        }
     }
 }
 

@@ -156,6 +156,12 @@ impl<'c, G: Descriptor> GroupTiles<'c, G> {
 impl<G: Descriptor> Tiles for GroupTiles<'_, G> {
     const MAY_HAVE_CLUSTERS: bool = false;
     const KEEPS_CLUSTERS: bool = false;
+    const IS_RAGGED: bool = true;
+
+    #[inline]
+    fn rows(&self, tile: TileIndex) -> u32 {
+        self.current.get().size[0].saturating_sub(tile.row * G::M as u32)
+    }
 
     #[inline]
     fn groups(&mut self, dense: &Dense) -> u32 {

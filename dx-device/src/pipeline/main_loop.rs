@@ -8,6 +8,7 @@ use super::split_k::PartialSums;
 use super::stage::{Stage, StageOf};
 use crate::arch;
 use crate::fragment::accumulator::{Accumulator, AccumulatorOf};
+use crate::fragment::partition::{Partition, Whole};
 use crate::gemm::{self, Gemm, TileA, TileB};
 use crate::view::extent::{Extent, Extents};
 use core::ops::Range;
@@ -38,7 +39,9 @@ impl<S: Stage> Reader<'_, S> {
     /// The stages must be `StageOf<G>`. `meanwhile` runs in each step, and is told how many follow.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn add_products<G: Descriptor>(&mut self, steps: u32, sum: &mut Accumulator<G>, meanwhile: impl FnMut(u32)) {
-        if const { gemm::Suggested::<G>::IS_ASYNC && size_of::<G::C>() == 2 } {
+        if const { G::DESCRIPTION.scale_tile().is_some() } {
+            self.add_scaled(steps, sum, meanwhile);
+        } else if const { gemm::Suggested::<G>::IS_ASYNC && size_of::<G::C>() == 2 } {
             // Where other code takes halves of `sum`, LLVM splits its words in the loop too, and the wgmmas must wait.
             let mut words = G::accumulator();
             gemm::copy_words(sum, &mut words);
@@ -46,6 +49,36 @@ impl<S: Stage> Reader<'_, S> {
             gemm::copy_words(&words, sum);
         } else {
             self.add_in_place(steps, sum, meanwhile);
+        }
+    }
+
+    /// A warp waits for each wgmma before it scales the result, so all other work of the loop is done during those waits.
+    #[inline]
+    fn add_scaled<G: Descriptor>(&mut self, steps: u32, sum: &mut Accumulator<G>, mut meanwhile: impl FnMut(u32)) {
+        let (peers, mut left) = (self.layout().peers, arch::opaque(steps));
+        gemm::pin(sum);
+        if left == 0 {
+            return;
+        }
+        let mut next = self.take();
+        while left > 0 {
+            arch::keep_rolled();
+            let stage = next;
+            // SAFETY: the stage is full, and is released only after its product.
+            let (a, b) = unsafe { StageOf::<G>::tiles(stage.address, stage.extents) };
+            if stage.extents.is_some() {
+                gemm::Suggested::<G>::add_extents(a, b, sum);
+            }
+            left -= 1;
+            gemm::Suggested::<G>::execute_scaled(a, b, stage.scales, sum, |[is_first, is_last]| {
+                if is_first {
+                    meanwhile(left);
+                }
+                if is_last && left > 0 {
+                    next = self.take();
+                }
+            });
+            peers.release(stage.empty);
         }
     }
 
@@ -69,9 +102,6 @@ impl<S: Stage> Reader<'_, S> {
                 if let Some(earlier) = last.replace(stage.empty) {
                     peers.release(earlier);
                 }
-            } else if const { G::DESCRIPTION.scale_tile().is_some() } {
-                gemm::Suggested::<G>::execute_scaled(a, b, stage.scales, sum);
-                peers.release(stage.empty);
             } else {
                 gemm::Suggested::<G>::execute(a, b, sum);
                 peers.release(stage.empty);
@@ -183,6 +213,22 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
         self.chores.set_aside = set_aside;
         // Storing the previous tile's pieces all at once would delay the loads.
         (self.chores.pause, self.chores.until_next) = ((count / 4).clamp(1, 4), 1);
+    }
+
+    /// Lets the stages pass if the warpgroup has none of the tile's first `rows`, which leaves the others more time on
+    /// the tensor cores.
+    #[inline]
+    pub(super) fn skip_if_below(&mut self, rows: u32) {
+        let mut first_warp = Partition::<Whole<G>>::of_thread();
+        first_warp.warp = arch::uniform_warp_index() / 4 * 4;
+        let steps = self.left;
+        while self.left > 0 && first_warp.warp_origin()[0] >= rows {
+            arch::keep_rolled();
+            let stage = self.reader.take();
+            self.reader.layout().peers.release(stage.empty);
+            self.left -= 1;
+            self.ping_pong.after_step(steps, self.left);
+        }
     }
 
     /// The numbers of the steps that are still to come.

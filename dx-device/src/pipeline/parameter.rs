@@ -2,7 +2,8 @@
 
 use super::mapped::Mapped;
 use crate::view::form::Form;
-use dx_core::{Deal, Packing, Sharing, TileOrder};
+use crate::view::global::Global;
+use dx_core::{Deal, Packing, RowMajor, Sharing, TileOrder};
 
 /// The operands, and what the host has planned for them.
 #[repr(C)]
@@ -26,6 +27,8 @@ pub struct RawPipeline<A, B, const PRODUCTS: usize, F: Form> {
     pub padding_rows: u32,
     /// The address of a flag that ends the kernel at once if it is set, or zero.
     pub skip: u64,
+    /// The address of the whole product in packed row-major matrices, if it was emulated, or zero. It then has no steps.
+    pub emulated: u64,
 }
 
 crate::copyable!([A, B, const PRODUCTS: usize, F: Form] RawPipeline<A, B, PRODUCTS, F>);
@@ -57,6 +60,18 @@ impl<A: dx_core::Element, B: dx_core::Element, const PRODUCTS: usize, F: Form> R
     #[inline]
     pub(super) fn cols(&self) -> usize {
         self.b[0].first().cols()
+    }
+
+    /// One matrix of the emulated product.
+    ///
+    /// # Safety
+    /// There must be one, of `T`s.
+    #[inline]
+    pub(super) unsafe fn emulated<T: dx_core::Element>(&self, matrix: usize) -> Global<'static, T, RowMajor> {
+        let (rows, cols) = (self.rows(), self.cols());
+        let address = self.emulated + (matrix * rows * cols * size_of::<T>()) as u64;
+        // SAFETY: the caller's.
+        unsafe { Global::from_raw_parts(address, [rows, cols], [cols, 1]) }
     }
 
     /// Whether TMA serves every operand.

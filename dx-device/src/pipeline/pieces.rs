@@ -1,21 +1,26 @@
 //! Fills one slot from several smaller tiles, such as the pages of a cache or the weights of two products.
 
-use super::fill::{Fill, Multicast, producers};
+use super::fill::{Fill, Multicast};
 use super::mapped::SourceTile;
 use super::stage::{Slot, write_extent};
 use super::submatrix::SubmatrixTile;
 use crate::arch;
-use crate::memory::copy;
+use crate::memory::copy::{self, Team};
 use crate::sealed::Sealed;
+use crate::thread::warp::max_in_group;
 use crate::view::access::At;
 use crate::view::form::{Form, PlainForm};
 use crate::view::shared::Shared;
 use dx_core::{Element, TensorBox};
 use dx_layout::{SubTile, TileLayout, refusal};
 
+const LANES: u32 = dx_core::WARP_SIZE as u32;
+
 /// What [`fill_with_tiles`] returns.
-pub struct FillWithTiles<C> {
+pub struct FillWithTiles<C, P> {
     closure: C,
+    /// This lane's piece of the first 32. It is looked up before the producer waits for a stage.
+    first: P,
     extent: [u32; 2],
 }
 
@@ -25,7 +30,8 @@ pub struct FillWithTiles<C> {
 /// For a slot with the layout `L`, each piece is a tile of a [`Source`](super::Source) with the layout
 /// `SubTile<L, ROWS, COLS>`, or of a [`Submatrix`](super::Submatrix) of one. It is a compile error unless the pieces
 /// fill the slot exactly. TMA can fetch pieces of a multiple of 8 lines, if each line is whole or a multiple of 128
-/// bytes. The closure is called several times for a piece, and must give the same tile each time.
+/// bytes. Each lane of the producer calls the closure for a piece of its own. It may be called several times for a
+/// piece, and must give the same tile each time.
 ///
 /// In a pipeline, the slot is cut at the edge of the host's operand. So for two products that share A, the host's B has
 /// `G::N` columns for each tile of the result, also for the last.
@@ -60,28 +66,33 @@ pub struct FillWithTiles<C> {
 /// # Ok::<(), dx::Error>(())
 /// ```
 #[inline]
-pub fn fill_with_tiles<P, C: Fn(usize, usize) -> P>(closure: C) -> FillWithTiles<C> {
-    FillWithTiles { closure, extent: [u32::MAX; 2] }
+pub fn fill_with_tiles<P: Piece, C: Fn(usize, usize) -> P>(closure: C) -> FillWithTiles<C, P> {
+    let [row, col] = FillWithTiles::<C, P>::place(FillWithTiles::<C, P>::own_index(0));
+    FillWithTiles { first: closure(row as usize, col as usize), closure, extent: [u32::MAX; 2] }
 }
 
-/// A tile of a source that is a piece of the layout `L`.
+/// A tile of a source that is a piece of the layout `Whole`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a piece of this slot: return a tile of a `Source<{T}, SubTile<L, ROWS, COLS>>`, for the slot's layout `L`"
+    message = "`{Self}` is not a piece of a slot: return a tile of a `Source<T, SubTile<L, ROWS, COLS>>`, for the slot's layout `L`"
 )]
-pub trait Piece<T, L>: Sized {
+pub trait Piece: Copy {
+    type Element: Element;
+    type Whole: TileLayout;
     type Layout: TileLayout;
     type Form: PlainForm;
 
-    fn tile<'k>(self) -> SubmatrixTile<'k, T, Self::Layout, Self::Form>
+    fn tile<'k>(self) -> SubmatrixTile<'k, Self::Element, Self::Layout, Self::Form>
     where
         Self: 'k;
 }
 
 macro_rules! pieces {
     ($($Tile:ident)*) => {$(
-        impl<'s, T: Element, L: TileLayout, F: PlainForm, const ROWS: usize, const COLS: usize> Piece<T, L>
+        impl<'s, T: Element, L: TileLayout, F: PlainForm, const ROWS: usize, const COLS: usize> Piece
             for $Tile<'s, T, SubTile<L, ROWS, COLS>, F>
         {
+            type Element = T;
+            type Whole = L;
             type Layout = SubTile<L, ROWS, COLS>;
             type Form = F;
 
@@ -128,37 +139,62 @@ const fn boxes_fit<T, L: TileLayout, Part: TileLayout>() -> bool {
     }
 }
 
-impl<C> FillWithTiles<C> {
-    /// Visits each piece with its first row and column in the slot, and with whether TMA fetches it.
-    #[cfg_attr(target_os = "cuda", inline(always))]
-    fn for_each<T: Element, L: TileLayout, P: Piece<T, L>>(
-        &self,
-        is_long: bool,
-        mut visit: impl FnMut(SubmatrixTile<T, P::Layout, P::Form>, [u32; 2], bool),
-    ) where
-        C: Fn(usize, usize) -> P,
+/// A piece, with its first row and column in the slot.
+struct Placed<'k, P: Piece> {
+    tile: SubmatrixTile<'k, P::Element, P::Layout, P::Form>,
+    start: [u32; 2],
+}
+
+impl<P: Piece> Placed<'_, P> {
+    #[inline]
+    fn is_mapped(&self) -> bool {
+        (const { boxes_fit::<P::Element, P::Whole, P::Layout>() }) && self.tile.is_mapped()
+    }
+}
+
+impl<P: Piece, C: Fn(usize, usize) -> P> FillWithTiles<C, P> {
+    const COUNTS: [u32; 2] = counts::<P::Whole, P::Layout>();
+    const COUNT: u32 = Self::COUNTS[0] * Self::COUNTS[1];
+
+    /// The lane's piece of the 32 from `first` on. Spare lanes repeat the last.
+    #[inline]
+    fn own_index(first: u32) -> u32 {
+        (first + arch::thread_rank() % LANES).min(Self::COUNT - 1)
+    }
+
+    #[inline]
+    fn place(index: u32) -> [u32; 2] {
+        [index / Self::COUNTS[1], index % Self::COUNTS[1]]
+    }
+
+    #[inline]
+    fn placed<'k>(&self, index: u32, known: Option<P>) -> Placed<'k, P>
+    where
+        P: 'k,
     {
-        let ([down, across], shape) = (const { counts::<L, P::Layout>() }, Shared::<T, P::Layout>::SHAPE);
-        let stays_a_loop = is_long && down * across > 2;
-        for index in 0..if stays_a_loop { arch::opaque(down * across) } else { down * across } {
-            if stays_a_loop {
-                arch::keep_rolled();
-            }
-            let (row, col) = (index / across, index % across);
-            let start = [row * shape[0], col * shape[1]];
-            let left = |axis: usize| self.extent[axis].saturating_sub(start[axis]);
-            let piece = (self.closure)(row as usize, col as usize).tile().clipped([left(0), left(1)]);
-            visit(piece, start, const { boxes_fit::<T, L, P::Layout>() } && piece.is_mapped());
+        let ([row, col], shape) = (Self::place(index), Shared::<P::Element, P::Layout>::SHAPE);
+        let start = [row * shape[0], col * shape[1]];
+        let left = |axis: usize| self.extent[axis].saturating_sub(start[axis]);
+        let piece = known.unwrap_or_else(|| (self.closure)(row as usize, col as usize));
+        Placed { tile: piece.tile().clipped([left(0), left(1)]), start }
+    }
+
+    /// Visits the pieces 32 at a time, with the index of the first, the lane's own, and whether that is no repeat.
+    #[cfg_attr(target_os = "cuda", inline(always))]
+    fn for_each_round(&self, mut visit: impl FnMut(u32, Placed<P>, bool)) {
+        for first in (0..Self::COUNT.div_ceil(LANES)).map(|round| round * LANES) {
+            let own = self.placed(Self::own_index(first), (first == 0).then_some(self.first));
+            visit(first, own, first + arch::thread_rank() % LANES < Self::COUNT);
         }
     }
 }
 
-impl<C> Sealed for FillWithTiles<C> {}
+impl<C, P> Sealed for FillWithTiles<C, P> {}
 
-impl<T: Element, L: TileLayout, F: Form, C, P> Fill<Slot<T, L, F>> for FillWithTiles<C>
+impl<T: Element, L: TileLayout, F: Form, C, P> Fill<Slot<T, L, F>> for FillWithTiles<C, P>
 where
     C: Fn(usize, usize) -> P,
-    P: Piece<T, L>,
+    P: Piece<Element = T, Whole = L>,
 {
     const CAN_CLIP: bool = true;
 
@@ -170,24 +206,29 @@ where
     /// The extent reaches as far as the last piece that has elements.
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
-        let mut terms = [0; 4];
-        self.for_each::<T, L, P>(true, |piece, [row, col], _| {
-            if let [rows @ (1..), cols @ (1..)] = piece.extent() {
-                (terms[0], terms[1]) = (terms[0].max((row + rows) as usize), terms[1].max((col + cols) as usize));
+        let mut ends = [0; 2];
+        self.for_each_round(|_, Placed { tile, start: [row, col] }, _| {
+            if let [rows @ (1..), cols @ (1..)] = tile.extent() {
+                ends = [ends[0].max(row + rows), ends[1].max(col + cols)];
             }
         });
+        let [rows, cols] = ends.map(|end| max_in_group(end, LANES) as usize);
         // SAFETY: the caller's, as in all these methods.
-        unsafe { write_extent(extents, terms) };
+        unsafe { write_extent(extents, [rows, cols, 0, 0]) };
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
         let mut has_copied = false;
-        self.for_each::<T, L, P>(true, |piece, start, is_mapped| {
-            if !is_mapped {
+        self.for_each_round(|first, own, exists| {
+            let mut unmapped = arch::ballot(exists & !own.is_mapped());
+            has_copied |= unmapped != 0;
+            while unmapped != 0 {
+                arch::keep_rolled();
+                let Placed { tile, start } = self.placed(first + unmapped.trailing_zeros(), None);
                 let to = Shared::<T, L>::at_address(address).part::<P::Layout>(start);
-                copy::in_few_registers(producers(rank), piece.plain(), to);
-                has_copied = true;
+                copy::in_few_registers(team.here(), tile.plain(), to);
+                unmapped &= unmapped - 1;
             }
         });
         has_copied
@@ -196,17 +237,18 @@ where
     #[inline]
     fn bulk_bytes(&self) -> u32 {
         let mut count = 0;
-        self.for_each::<T, L, P>(false, |_, _, is_mapped| count += u32::from(is_mapped));
+        self.for_each_round(|_, own, exists| count += arch::ballot(exists & own.is_mapped()).count_ones());
         count * Multicast::<T, P::Layout, P::Form>::BULK_BYTES
     }
 
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
-        self.for_each::<T, L, P>(false, |piece, fixed, is_mapped| {
-            let (own, known) = Shared::<T, L>::at_address(address).unswizzled_address(At { thread: [0; 2], fixed });
-            if is_mapped {
+        self.for_each_round(|_, own, exists| {
+            let at = At { thread: own.start, fixed: [0; 2] };
+            let (of_lane, known) = Shared::<T, L>::at_address(address).unswizzled_address(at);
+            if exists & own.is_mapped() {
                 // SAFETY: as above, and the piece's boxes lie inside the slot.
-                unsafe { piece.fetch(own + known, barrier) };
+                unsafe { own.tile.fetch(of_lane + known, barrier) };
             }
         });
     }

@@ -16,9 +16,6 @@ use crate::view::shared::Shared;
 use dx_core::{Descriptor, Element, SuggestedA, SuggestedB, TileIndex};
 use dx_layout::TileLayout;
 
-/// More would delay the first loads, which queue behind them.
-const PREFETCHED_STEPS: u32 = 2;
-
 /// Where the tiles of one operand come from.
 pub trait Supply<T: Element, L: TileLayout, F: Form> {
     /// Whether they are the tiles of the host's matrix, as they come.
@@ -97,10 +94,14 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
             audiences,
             || true,
             |tile, step, of_a, of_b| {
+                if !writer.takes_turn() {
+                    return;
+                }
                 // A cluster may reach beyond the matrix, but a closure is asked for no such tile.
                 let work = Work::of(TileIndex { row: tile.row.min(rows - 1), col: tile.col.min(cols - 1), ..tile });
                 // SAFETY: the writer gives the address.
-                let copy_scales = C::EXIST.then_some(|address| unsafe { scales.copy(work, step as usize, address) });
+                let copy_scales =
+                    C::EXIST.then_some(|address, team| unsafe { scales.copy(work, step as usize, address, team) });
                 writer.fill_scaled((a.fill(of_a, work, step as usize), b.fill(of_b, work, step as usize)), copy_scales);
             },
         );
@@ -109,7 +110,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
 
     /// With one thread, where TMA serves every operand.
     #[cfg_attr(target_os = "cuda", inline(always))]
-    pub fn run_alone(mut self, may_be_loaded: bool) {
+    pub fn run_alone(mut self) {
         let mut writer = Writer::<StageOf<G, F>>::new(self.ring);
         if !arch::uniform_warp_index().is_multiple_of(4) || (S::IS_DENSE && !arch::elect()) {
             return;
@@ -122,7 +123,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         self.for_each_step(self.audiences(), is_elected, |_, _, a, b| {
             let bytes = FetchedA::<G, F>::BULK_BYTES + FetchedB::<G, F>::BULK_BYTES;
             // SAFETY: the stage is empty in all blocks, and the host made the maps for these audiences.
-            writer.fill_alone(bytes, may_be_loaded, |address, barrier| unsafe {
+            writer.fill_alone(bytes, |address, barrier| unsafe {
                 if core::mem::take(&mut is_first) {
                     arch::wait_for_last_grid();
                 }
@@ -135,21 +136,18 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         }
     }
 
-    /// While the previous kernel ends, brings the first steps into L2. That is safe even if it still writes them.
+    /// While the previous kernel ends, brings the first step into L2. That is safe even if it still writes it. More
+    /// steps would delay the first loads, which queue behind them.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn prefetch(&mut self) {
         let [of_a, of_b] = self.audiences();
-        let Some(Assignment { tile, from, to, .. }) = self.tiles.tour(self.dense, self.may_split).next() else {
-            return;
-        };
+        let first = self.tiles.tour(self.dense, self.may_split).next();
+        let Some(Assignment { tile, from, .. }) = first.filter(|work| work.from < work.to) else { return };
         let (a, b) = Self::sources(self.raw, 0, tile);
-        for step in from..to.min(from + PREFETCHED_STEPS) {
-            arch::keep_rolled();
-            // SAFETY: TMA serves every operand.
-            unsafe {
-                Multicast { tile: a.tile(tile.row as usize, step as usize), audience: of_a }.prefetch();
-                Multicast { tile: b.tile(step as usize, tile.col as usize), audience: of_b }.prefetch();
-            }
+        // SAFETY: TMA serves every operand.
+        unsafe {
+            Multicast { tile: a.tile(tile.row as usize, from as usize), audience: of_a }.prefetch();
+            Multicast { tile: b.tile(from as usize, tile.col as usize), audience: of_b }.prefetch();
         }
     }
 

@@ -3,9 +3,10 @@
 use super::fill::Fill;
 use super::stage::Stage;
 use crate::arch::{self, Feature};
+use crate::memory::copy::Team;
 use crate::view::access::InKernel;
 use core::marker::PhantomData;
-use dx_core::STAGE_BARRIER_BYTES;
+use dx_core::{PRODUCER_THREADS, STAGE_BARRIER_BYTES};
 
 /// Where a ring lies, and who works on it. All blocks of a cluster have the same.
 #[derive(Clone, Copy)]
@@ -19,10 +20,14 @@ pub struct RingLayout {
     pub(super) depth: u32,
     pub(super) peers: Peers,
     pub(super) consumers: u32,
+    /// The threads that fill one stage. If the producer has several such teams, they take turns.
+    pub(super) team_size: u32,
     pub(super) uses_wgmma: bool,
     /// wgmma sees what was copied only after a proxy fence. If the consumers make that fence for every stage, the
     /// producer need not wait for its copies before it starts the next ones.
     pub(super) readers_fence: bool,
+    /// Whether the consumers may read what TMA has brought with ordinary loads, and not by wgmma alone.
+    pub(super) may_be_loaded: bool,
 }
 
 /// The blocks whose producers write to a block's ring: neighbours in its cluster, itself among them.
@@ -38,16 +43,21 @@ impl RingLayout {
     #[track_caller]
     #[inline]
     pub(super) fn open<S: Stage>(self, producer_warps: u32) {
-        let stage = arch::thread_rank();
-        if stage < self.depth {
-            let cursor = Cursor::<S> { place: self, stage, phase: 0, marker: PhantomData };
-            S::name(cursor.address() - arch::shared_base());
-            // SAFETY: the barriers lie in the ring's own memory, as in all that follows.
-            unsafe {
-                arch::mbarrier_init(cursor.full(), producer_warps);
-                arch::mbarrier_init(cursor.empty(), self.consumers / 32 * self.peers.count);
+        // The lanes of one warp would take turns, and every launch waits for this.
+        let mut stage = arch::uniform_warp_index();
+        while stage < self.depth {
+            arch::keep_rolled();
+            if arch::elect() {
+                let cursor = Cursor::<S> { place: self, stage, phase: 0, marker: PhantomData };
+                S::name(cursor.address() - arch::shared_base());
+                // SAFETY: the barriers lie in the ring's own memory, as in all that follows.
+                unsafe {
+                    arch::mbarrier_init(cursor.full(), producer_warps);
+                    arch::mbarrier_init(cursor.empty(), self.consumers / 32 * self.peers.count);
+                }
+                arch::fence_mbarrier_init();
             }
-            arch::fence_mbarrier_init();
+            stage += (self.consumers + PRODUCER_THREADS as u32) / 32;
         }
     }
 }
@@ -95,15 +105,29 @@ impl<S: Stage> Cursor<'_, S> {
 /// The producer's end of a [`Ring`](super::Ring). [`Roles`](super::Roles) has an example.
 pub struct Writer<'k, S> {
     cursor: Cursor<'k, S>,
-    is_first_warp: bool,
+    /// The warp's number in its team, and the stages that other teams fill before the next of its own.
+    warp: u32,
+    waits: u32,
 }
 
 impl<S: Stage> Writer<'_, S> {
     #[inline]
     pub(super) fn new(place: RingLayout) -> Self {
-        let is_first_warp = arch::uniform_warp_index() == place.consumers / 32;
+        let (of_producer, warps) = (arch::uniform_warp_index() % (PRODUCER_THREADS as u32 / 32), place.team_size / 32);
         // The phase before the first counts as over, so every stage starts empty.
-        Self { cursor: Cursor { place, stage: 0, phase: 1, marker: PhantomData }, is_first_warp }
+        let cursor = Cursor { place, stage: 0, phase: 1, marker: PhantomData };
+        Self { cursor, warp: of_producer % warps, waits: of_producer / warps }
+    }
+
+    /// Whether the next stage is this team's to fill. If not, it is passed over.
+    #[inline]
+    pub(super) fn takes_turn(&mut self) -> bool {
+        let is_own = self.waits == 0;
+        self.waits = if is_own { PRODUCER_THREADS as u32 / self.cursor.place.team_size } else { self.waits } - 1;
+        if !is_own {
+            self.cursor.advance();
+        }
+        is_own
     }
 
     /// Waits for an empty stage, and starts to fill it with `from`. All threads of the producer make the same call.
@@ -116,30 +140,37 @@ impl<S: Stage> Writer<'_, S> {
 
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub(super) fn fill(&mut self, from: impl Fill<S>) {
-        self.fill_scaled(from, None::<fn(u32)>);
+        self.fill_scaled(from, None::<fn(u32, Team)>);
     }
 
-    /// `copy_scales(address)` starts the copies of the stage's scales, which only ordinary loads read.
+    /// `copy_scales(address, team)` starts the copies of the stage's scales, which only ordinary loads read.
     #[inline]
-    pub(super) fn fill_scaled(&mut self, from: impl Fill<S>, copy_scales: Option<impl FnOnce(u32)>) {
+    pub(super) fn fill_scaled(&mut self, from: impl Fill<S>, copy_scales: Option<impl FnOnce(u32, Team)>) {
         let cursor = &mut self.cursor;
         let (address, full, place) = (cursor.address(), cursor.full(), cursor.place);
+        let team = Team { rank: arch::thread_rank() % place.team_size, size: place.team_size };
+        let has_bulk = self.warp == 0 && arch::has(Feature::Tma);
+        let bytes = if has_bulk { from.bulk_bytes() } else { 0 };
         // SAFETY: once it is empty, the stage is the producer's.
         unsafe {
             arch::mbarrier_wait(cursor.empty(), cursor.phase);
+            // Before the copies, as the fence waits for all that are in flight.
+            if bytes > 0 && place.may_be_loaded {
+                wait_for_loads();
+            }
             if let Some(extents) = cursor.extents() {
                 // Not by the first warp, whose copies would start later.
-                if arch::here(arch::thread_rank()) == place.consumers + 32 {
+                if self.warp == 1 {
                     from.write_extents(extents);
                 }
                 arch::sync_warp();
             }
             if let Some(copy_scales) = copy_scales {
-                copy_scales(cursor.scales());
+                copy_scales(cursor.scales(), team);
                 arch::mbarrier_await_copies(full);
                 arch::sync_warp();
             }
-            if from.copy(address, arch::thread_rank() % dx_core::PRODUCER_THREADS as u32) {
+            if from.copy(address, team) {
                 if place.uses_wgmma && !place.readers_fence {
                     arch::commit_copies();
                     arch::wait_copies::<0>();
@@ -149,31 +180,27 @@ impl<S: Stage> Writer<'_, S> {
                 }
                 arch::sync_warp();
             }
-            if arch::elect() {
-                if self.is_first_warp && arch::has(Feature::Tma) {
-                    arch::mbarrier_arrive_expecting(full, from.bulk_bytes());
-                    if from.bulk_bytes() > 0 {
-                        wait_for_loads();
-                    }
-                    from.start_bulk(address, full);
-                } else {
-                    arch::mbarrier_arrive(full);
+            if has_bulk {
+                if arch::elect() {
+                    arch::mbarrier_arrive_expecting(full, bytes);
                 }
+                from.start_bulk(address, full);
+            } else if arch::elect() {
+                arch::mbarrier_arrive(full);
             }
         }
         cursor.advance();
     }
 
     /// For one thread that is the whole producer: `start(address, barrier)` has TMA bring `bytes`.
-    /// `may_be_loaded` unless the consumers read by wgmma alone.
     #[inline]
-    pub(super) fn fill_alone(&mut self, bytes: u32, may_be_loaded: bool, start: impl FnOnce(u32, u32)) {
+    pub(super) fn fill_alone(&mut self, bytes: u32, start: impl FnOnce(u32, u32)) {
         // SAFETY: the barriers are the ring's.
         unsafe {
             arch::mbarrier_wait(self.cursor.empty(), self.cursor.phase);
             arch::mbarrier_arrive_expecting(self.cursor.full(), bytes);
         }
-        if may_be_loaded {
+        if self.cursor.place.may_be_loaded {
             wait_for_loads();
         }
         start(self.cursor.address(), self.cursor.full());

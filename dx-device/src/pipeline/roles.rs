@@ -215,7 +215,7 @@ impl<G: Descriptor, R: Rings> Roles<G, R> {
         let place = RingLayout { extents: Some(place.barriers + (R::STAGES * STAGE_BARRIER_BYTES) as u32), ..place };
         R::open(&mut { place });
         copy_wait();
-        consumers.fork(|| {
+        consumers.fork::<()>(|| {
             let mut writers = R::writers(&mut { place });
             produce(&mut writers);
             R::drain(&mut writers);

@@ -1,12 +1,13 @@
 //! Fetches the scales of fp8 operands for each stage.
 //!
-//! A stage has a few hundred bytes of them at most, so the producer's threads copy one each, with any strides.
+//! A stage has a few hundred bytes of them at most, so the producer's threads copy them singly, with any strides.
 
 use super::scheduler::Work;
 use crate::arch::{self, fail};
 use crate::gemm::scale_tile;
+use crate::memory::copy::Team;
 use crate::view::batch::GlobalBatch;
-use dx_core::{Descriptor, PRODUCER_THREADS};
+use dx_core::Descriptor;
 
 /// Where the scales of a pipeline with the description `G` come from.
 pub trait ScaleSupply<G> {
@@ -16,7 +17,7 @@ pub trait ScaleSupply<G> {
     ///
     /// # Safety
     /// `address` must be that of the scales of an empty stage.
-    unsafe fn copy(&self, work: Work, step: usize, address: u32);
+    unsafe fn copy(&self, work: Work, step: usize, address: u32, team: Team);
 }
 
 /// For a description that has none, or has them packed with its codes.
@@ -26,7 +27,7 @@ impl<G> ScaleSupply<G> for NoScales {
     const EXIST: bool = false;
 
     #[inline]
-    unsafe fn copy(&self, _: Work, _: usize, _: u32) {}
+    unsafe fn copy(&self, _: Work, _: usize, _: u32, _: Team) {}
 }
 
 /// Those of A and of B. Each has a row for each block of rows or columns, and a column for each block along K.
@@ -79,20 +80,26 @@ impl<'k> Scales<'k> {
     /// # Safety
     /// As for [`ScaleSupply::copy`], and the product must have that `matrix`.
     #[cfg_attr(target_os = "cuda", inline(always))]
-    pub(super) unsafe fn copy_at<G: Descriptor>(&self, matrix: usize, [row, col, k]: [usize; 3], mut address: u32) {
-        let (tile, rank) = (const { scale_tile::<G>() }, arch::here(arch::thread_rank()) as usize % PRODUCER_THREADS);
+    pub(super) unsafe fn copy_at<G: Descriptor>(
+        &self,
+        matrix: usize,
+        [row, col, k]: [usize; 3],
+        mut address: u32,
+        team: Team,
+    ) {
+        let (tile, rank) = (const { scale_tile::<G>() }, team.here().rank as usize);
         for role in 0..2 {
             let (GlobalBatch { first, stride, .. }, block) = (self.0[role], k / tile.depth);
             let [down, along] = first.byte_strides();
             let start = first.address + (4 * matrix * stride) as u64 + block as u64 * along;
-            for round in 0..tile.counts[role].div_ceil(PRODUCER_THREADS) {
-                let index = round * PRODUCER_THREADS + rank;
+            for round in 0..tile.counts[role].div_ceil(team.size as usize) {
+                let index = round * team.size as usize + rank;
                 let line = [row, col][role] / tile.lines[role] + index;
                 let exists = (line < first.rows()) & (block < first.cols());
                 if index < tile.counts[role] {
-                    let from = if exists { start + line as u64 * down } else { first.address };
+                    let from = start.wrapping_add(down.wrapping_mul(line as u64));
                     // SAFETY: the stage has room for it, and it is read only if it exists.
-                    unsafe { arch::copy_async(address + 4 * index as u32, from, 4, Some(4 * u32::from(exists))) };
+                    unsafe { arch::copy_async_if(exists, address + 4 * index as u32, from, 4) };
                 }
             }
             address += 4 * tile.counts[role] as u32;
@@ -104,8 +111,8 @@ impl<G: Descriptor> ScaleSupply<G> for Scales<'_> {
     const EXIST: bool = true;
 
     #[inline]
-    unsafe fn copy(&self, work: Work, step: usize, address: u32) {
+    unsafe fn copy(&self, work: Work, step: usize, address: u32, team: Team) {
         // SAFETY: the caller's, and a tour names only matrices of the product.
-        unsafe { self.copy_at::<G>(work.matrix, [work.row * G::M, work.col * G::N, step * G::K], address) }
+        unsafe { self.copy_at::<G>(work.matrix, [work.row * G::M, work.col * G::N, step * G::K], address, team) }
     }
 }

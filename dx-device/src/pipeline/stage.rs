@@ -47,13 +47,17 @@ pub trait Stage: Sealed + 'static {
     unsafe fn tiles<'k>(address: u32, extents: Option<u32>) -> Self::Tiles<'k>;
 }
 
+/// By a whole warp.
+///
 /// # Safety
 /// `extents` must be the address of those of a slot.
 #[inline]
 pub(super) unsafe fn write_extent(extents: u32, terms: ExtentTerms) {
-    for place in 0..terms.len() {
-        // SAFETY: the caller's.
-        unsafe { arch::set(Address::Shared(extents + 8 * place as u32), terms[place] as u64) };
+    if arch::elect() {
+        for place in 0..terms.len() {
+            // SAFETY: the caller's.
+            unsafe { arch::set(Address::Shared(extents + 8 * place as u32), terms[place] as u64) };
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Parts of a `Source` or an `Output`, at bounds that a kernel works out.
 
-use super::fill::{Fill, Multicast, producers};
+use super::fill::{Fill, Multicast};
 use super::mapped::{Output, OutputTile, Source, SourceTile};
 use super::stage::{Slot, write_extent};
 use crate::arch;
-use crate::memory::copy;
+use crate::memory::copy::{self, Team};
 use crate::sealed::Sealed;
 use crate::view::access::{Access, Tile};
 use crate::view::addressing::{Crop, MAX_EXTENT};
@@ -205,9 +205,9 @@ impl<T: Element, L: TileLayout, F: PlainForm, Any: Form> Fill<Slot<T, L, Any>> f
     }
 
     #[inline]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
         if !self.is_mapped() {
-            copy::in_few_registers(producers(rank), self.plain(), Shared::<T, L>::at_address(address));
+            copy::in_few_registers(team.here(), self.plain(), Shared::<T, L>::at_address(address));
         }
         !self.is_mapped()
     }
@@ -219,7 +219,7 @@ impl<T: Element, L: TileLayout, F: PlainForm, Any: Form> Fill<Slot<T, L, Any>> f
 
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
-        if self.is_mapped() {
+        if self.is_mapped() && arch::elect() {
             // SAFETY: as above.
             unsafe { self.fetch(address, barrier) };
         }

@@ -25,6 +25,8 @@ pub struct Assignment {
     pub(super) to: u32,
     /// If this block finishes the tile, the number of blocks that have a part in it. Otherwise it is zero.
     pub(super) parts: u32,
+    /// Of a ragged tile: no more of its rows than these are wanted.
+    pub(super) rows: u32,
 }
 
 /// The tile of a share, and its first step and its end.
@@ -39,9 +41,17 @@ pub trait Tiles {
     /// Whether these are the tiles that the host has dealt out. Otherwise only the producer knows them, and whole warps
     /// of it must call the methods.
     const IS_DENSE: bool = false;
+    /// Whether many tiles have only a few rows.
+    const IS_RAGGED: bool = false;
 
     fn groups(&mut self, dense: &Dense) -> u32;
     fn visit(&mut self, dense: &Dense, share: Share) -> Visit;
+
+    /// [`Assignment::rows`] of the tile that was visited last.
+    #[inline]
+    fn rows(&self, _: TileIndex) -> u32 {
+        0
+    }
 
     #[inline]
     fn deal(&mut self, dense: &Dense, may_split: bool) -> Deal {
@@ -61,7 +71,7 @@ pub trait Tiles {
         deal.tour(worker).map(move |share| {
             let (tile, [from, to]) = self.visit(dense, share);
             let parts = if share.to == deal.steps() { 1 + deal.helpers(worker, share) } else { 0 };
-            Assignment { tile, from, to, parts }
+            Assignment { tile, from, to, parts, rows: self.rows(tile) }
         })
     }
 

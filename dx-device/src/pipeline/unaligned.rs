@@ -9,6 +9,7 @@ use super::producer::Supply;
 use super::scheduler::Work;
 use super::stage::Slot;
 use crate::arch;
+use crate::memory::copy::Team;
 use crate::sealed::Sealed;
 use crate::view::access::{At, oriented};
 use crate::view::addressing::Addressing;
@@ -20,7 +21,7 @@ use dx_layout::{TileLayout, power_dividing};
 /// More would not be worth their code.
 const MAX_COPIES: usize = 64;
 
-/// Supplies the host's matrix, which must be one that it [`suits`](ByElements::suits).
+/// Supplies the host's matrix, which must be one that it [`suits`](ByElements::suits). The whole producer copies it.
 pub struct Unaligned;
 
 /// A tile of such a matrix.
@@ -67,13 +68,13 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for ByElements<T, L
     }
 
     #[cfg_attr(target_os = "cuda", inline(always))]
-    unsafe fn copy(&self, address: u32, rank: u32) -> bool {
+    unsafe fn copy(&self, address: u32, team: Team) -> bool {
         let (source, index, axis) = (self.0.tile.source.0, self.0.tile.index, Self::AXIS);
         if source.map().is_some() {
             return false;
         }
         let (matrix, tile, size) = (source.first(), Shared::<T, L>::at_address(address), size_of::<T>());
-        let (along, line) = (rank % Self::LANES as u32, rank / Self::LANES as u32);
+        let (along, line) = (team.rank % Self::LANES as u32, team.rank / Self::LANES as u32);
         let (shape, stride) = ([matrix.rows(), matrix.cols()], matrix.byte_strides()[1 - axis]);
         // A tour names no tile that starts beyond the matrix, and without clusters the producer fetches no other.
         let start = [index[axis] * Self::LENGTH, index[1 - axis] * Self::LINES];

@@ -59,9 +59,9 @@ impl WorkRing {
         let mut writer = Writer::<Message>::new(self.0);
         core::iter::from_fn(move || {
             let next = tour.next();
-            let halves = next.map_or([[0; 4]; 2], |Assignment { tile, from, to, parts }| {
+            let halves = next.map_or([[0; 4]; 2], |Assignment { tile, from, to, parts, rows }| {
                 let flags = IS_WORK | (u32::from(tile.exists) * EXISTS);
-                [[flags, tile.matrix, tile.row, tile.col], [from, to, parts, 0]]
+                [[flags, tile.matrix, tile.row, tile.col], [from, to, parts, rows]]
             });
             if !S::IS_DENSE && arch::uniform_warp_index() == self.0.consumers / 32 && arch::elect() {
                 // SAFETY: the stage is empty, and has two vectors.
@@ -82,12 +82,13 @@ impl WorkRing {
             let stage = reader.take();
             // SAFETY: the stage is full, and has two vectors.
             let half = |offset: u32| unsafe { arch::load::<u32>(Address::Shared(stage.address + offset), 4) }.0;
-            let ([flags, matrix, row, col], [from, to, parts, _]) = (half(0), half(16));
+            let ([flags, matrix, row, col], [from, to, parts, rows]) = (half(0), half(16));
             self.0.peers.release(stage.empty);
             // All lanes agree. Once ptxas knows that, it keeps the main loop's state in uniform registers.
-            let [flags, from, to, parts] = [flags, from, to, parts].map(|word| arch::shuffle(Shuffle::Index, word, 0));
+            let [flags, from, to, parts, rows] =
+                [flags, from, to, parts, rows].map(|word| arch::shuffle(Shuffle::Index, word, 0));
             let tile = TileIndex { matrix, row, col, exists: flags & EXISTS != 0 };
-            (flags != 0).then_some(Assignment { tile, from, to, parts })
+            (flags != 0).then_some(Assignment { tile, from, to, parts, rows })
         })
     }
 }

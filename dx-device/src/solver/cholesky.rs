@@ -1,7 +1,7 @@
 //! Cholesky, and the solve with its factor.
 
-use super::cholesky_mma::update_by_mma;
 use super::cholesky_panel::{DiagonalBlock, update};
+use super::mma::Update;
 use super::shape::{Length, Shape, require_rows, require_square};
 use super::substitution::{Factor, substitute};
 use super::view::View;
@@ -14,7 +14,7 @@ use crate::numeric::math::Field;
 use crate::sealed::Sealed;
 use crate::view::access::{Tile, TileMut};
 use crate::view::shared::Shared;
-use dx_core::{Cholesky, CholeskyPlan, Instruction, SolverElement, SolverOperator, SolverPlan, Unit};
+use dx_core::{Cholesky, CholeskyPlan, SolverElement, SolverOperator, SolverPlan};
 use dx_layout::{TileLayout, require};
 
 /// The functions of a [`Cholesky`], which has an example. [`Solver`] says which threads must call them.
@@ -28,11 +28,6 @@ use dx_layout::{TileLayout, require};
 pub trait CholeskySolver: Solver {
     #[doc(hidden)]
     const CHOLESKY: CholeskyPlan;
-
-    /// The instruction that does most of a factorisation's arithmetic. It is one of the tensor cores' in f64 from a
-    /// size of 64 on, if the description has `Sm<80>` or later, at least a warp for each system and at most 256
-    /// threads. The kernel must then be for sm_80 or later too.
-    const INSTRUCTION: Instruction = Self::CHOLESKY.instruction;
 
     /// Takes the tile for A of this thread's system, with the suggested layout.
     #[track_caller]
@@ -119,8 +114,10 @@ unsafe fn factor<S: CholeskySolver, A: TileLayout>(team: Team, a: View<S::Elemen
         // SAFETY: the caller's, and the panel starts on the diagonal.
         unsafe {
             if index > 0 {
-                if const { matches!(S::INSTRUCTION.unit, Unit::MmaSync) } {
-                    update_by_mma::<_, S, A>(team, a, order, start);
+                if const { S::PLAN.uses_mma() } {
+                    let (rows, cols) = (start..order.own, start..order.own.min(start + width));
+                    let adjoint = View { is_transposed: !a.is_transposed, is_conjugated: true, ..a };
+                    Update { rows, cols, depth: 0..start, width, is_lower_panel: true }.subtract::<S, A>(a, adjoint, 0);
                 } else {
                     update::<_, S, A>(team, a, order, start);
                 }

@@ -6,7 +6,7 @@ use super::view::View;
 use crate::arch;
 use crate::memory::copy::Team;
 use crate::numeric::convert::{cast, conjugate};
-use crate::numeric::math::{Field, multiply_subtract, sqrt};
+use crate::numeric::math::{Field, multiply_subtract};
 use core::hint::select_unpredictable;
 use dx_core::{CholeskyPlan, Element};
 use dx_layout::TileLayout;
@@ -118,10 +118,10 @@ impl<T: Field, S: CholeskySolver<Element = T>> DiagonalBlock<S> {
             let pivot: T::Real = cast(self.values[step][step]);
             let is_positive = pivot > Element::ZERO;
             failed_step = select_unpredictable(is_positive, failed_step, failed_step.min(self.start + step as u32));
-            // The root of any positive number is normal, and so is its reciprocal.
-            let root = sqrt(select_unpredictable(is_positive, pivot, cast(T::ONE)));
+            // A failure spoils only what lies in its own and in later columns.
+            let [root, reciprocal] = T::root_and_reciprocal(pivot);
             self.values[step][step] = cast(root);
-            self.reciprocals[step] = T::reciprocal_of(root);
+            self.reciprocals[step] = reciprocal;
             for row in 0..Self::WIDTH {
                 if row > step {
                     self.values[row][step] = self.values[row][step].scaled(self.reciprocals[step]);

@@ -1,20 +1,22 @@
 //! A column in the registers of a few lanes, and Householder reflections of it.
 
+use super::mma::{self, SIDE};
 use super::shape::Length;
 use super::view::View;
-use super::{Solver, broadcast};
-use crate::arch::{self, Shuffle};
+use super::{Solver, broadcast, sum_in_group};
+use crate::arch::{self, Shuffle, exchange};
 use crate::numeric::convert::{add, conjugate};
 use crate::numeric::householder::{Reflection, size_key};
 use crate::numeric::math::{Field, multiply_add, multiply_subtract};
-use crate::thread::warp::{exchange, max_in_group};
+use crate::thread::warp::max_in_group;
 use core::hint::select_unpredictable;
 use core::marker::PhantomData;
+use core::ops::Range;
 use dx_core::{Columns, Element};
 use dx_layout::TileLayout;
 
 /// A branch skips so many slots at once, if they lie above a reflector or below the matrix.
-const SLOTS_PER_BRANCH: u32 = 4;
+pub(super) const SLOTS_PER_BRANCH: u32 = 4;
 
 /// A lane's rows of one column of a tile in the layout `L`. Rows beyond the matrix hold zero. Whole warps make each
 /// call together, with the same step.
@@ -28,6 +30,7 @@ pub(super) struct Column<S: Solver, L> {
 impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
     const PLAN: Columns = S::PLAN.columns(L::LAYOUT.cols());
     pub const LANES: u32 = Self::PLAN.lanes as u32;
+    pub const USES_MMA: bool = Self::PLAN.uses_mma;
     const SLOTS: u32 = Self::PLAN.slots as u32;
 
     #[inline]
@@ -94,15 +97,6 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
         }
     }
 
-    /// All lanes of the column get the same bits.
-    #[inline]
-    fn sum<V: Element>(mut value: V) -> V {
-        for bit in 0..Self::LANES.ilog2() {
-            value = add(value, exchange(Shuffle::Xor, value, 1 << bit));
-        }
-        value
-    }
-
     /// Multiplies by `I - tau v v^H`, where v is 1 in the row `step`, and below that lies in the same column of `a`. If
     /// the reflector does not `exist`, `tau` must be zero.
     ///
@@ -131,11 +125,82 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
             *sum = multiply_add(conjugate(v), self.values[slot as usize], *sum);
         });
         let own = if Self::SLOTS > 1 { add(sums[0], sums[1]) } else { sums[0] };
-        let weight = multiply_add(tau, Self::sum(own), T::ZERO);
+        let weight = multiply_add(tau, sum_in_group(own, Self::LANES), T::ZERO);
         Self::for_slots_from(rows, step, |slot| {
             let v = if keeps { kept[slot as usize] } else { read(slot) };
             let value = &mut self.values[slot as usize];
             *value = multiply_subtract(weight, v, *value);
+        });
+    }
+
+    /// Does what [`Self::reflect`] does for each of the `steps`, on tensor cores. They are at most [`SIDE`], and start on
+    /// a multiple of that. With `is_adjoint` they are taken in order, and otherwise backwards.
+    ///
+    /// The warp's columns are the rows of the sums, so that the registers of a sum also serve as a left operand.
+    ///
+    /// # Safety
+    /// `a` must have the column's rows, and both tiles the steps.
+    #[inline]
+    pub unsafe fn reflect_panel<A: TileLayout, U: TileLayout>(
+        &mut self,
+        (a, tau): (View<T, A>, View<T, U>),
+        steps: Range<u32>,
+        is_adjoint: bool,
+    ) {
+        let (rows, first, [line, piece]) = (self.rows, steps.start, mma::line_and_piece());
+        let reflector = |row: u32, further: u32, step: u32| {
+            let is_stored = (step < steps.end) & (row + further > step) & (row + further < rows.own);
+            // SAFETY: the caller's.
+            let stored = unsafe { a.get(is_stored, [row, step], [further, 0]) };
+            select_unpredictable(row + further == step, T::ONE, stored)
+        };
+        let tau_of = |step: u32| {
+            // SAFETY: the caller's.
+            let tau = unsafe { tau.get(step < steps.end, [step, 0], [0; 2]) };
+            if is_adjoint { conjugate(tau) } else { tau }
+        };
+
+        // The products of each reflector with the columns, and with the other reflectors.
+        let (mut weights, mut overlaps) = ([T::ZERO; 2], [T::ZERO; 2]);
+        Self::for_slots_from(rows, first, |slot| {
+            let v = reflector(piece, slot * Self::LANES, first + line);
+            mma::multiply_add(&mut weights, self.values[slot as usize], conjugate(v));
+            mma::multiply_add(&mut overlaps, v, conjugate(v));
+        });
+        for value in 0..2 {
+            let follows = if is_adjoint { 2 * piece + value > line } else { 2 * piece + value < line };
+            let scaled = multiply_add(tau_of(first + line), overlaps[value as usize], T::ZERO);
+            overlaps[value as usize] = select_unpredictable(follows, scaled, T::ZERO);
+        }
+        // Each reflection changes the products of those that follow it.
+        for turn in 0..SIDE - 1 {
+            let step = if is_adjoint { turn } else { SIDE - 1 - turn };
+            let weight = broadcast(weights[step as usize % 2], Self::LANES, step / 2);
+            for value in 0..2 {
+                let overlap = exchange(Shuffle::Index, overlaps[value], step * Self::LANES + piece);
+                weights[value] = multiply_subtract(weight, overlap, weights[value]);
+            }
+        }
+        for value in 0..2 {
+            let weight = &mut weights[value as usize];
+            *weight = multiply_subtract(tau_of(first + 2 * piece + value), *weight, T::ZERO);
+        }
+
+        Self::for_slots_from(rows, first, |slot| {
+            if slot % 2 == 0 {
+                let own = slot as usize;
+                let has_pair = slot + 1 < Self::SLOTS;
+                let mut sum = [self.values[own], if has_pair { self.values[own + 1] } else { T::ZERO }];
+                for value in 0..2 {
+                    let row = line % 2 * Self::LANES + line / 2;
+                    let v = reflector(row, slot * Self::LANES, first + 2 * piece + value);
+                    mma::multiply_add(&mut sum, weights[value as usize], v);
+                }
+                self.values[own] = sum[0];
+                if has_pair {
+                    self.values[own + 1] = sum[1];
+                }
+            }
         });
     }
 
@@ -157,7 +222,7 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
         let reflection = Reflection::new(head, max_in_group(key, Self::LANES), |scale| {
             let mut squares = Element::ZERO;
             Self::for_slots_from(self.rows, step, |slot| squares = below(slot).scaled(scale).plus_square(squares));
-            Self::sum(squares)
+            sum_in_group(squares, Self::LANES)
         });
         if !is_wanted {
             return;

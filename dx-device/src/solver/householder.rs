@@ -1,6 +1,8 @@
 //! The loops of QR. Each group of lanes takes a column, and applies one reflector after another to it.
 
 use super::column::Column;
+use super::mma::SIDE;
+use super::qr_panel::QrPanel;
 use super::shape::{Length, Shape};
 use super::view::View;
 use super::{Solver, sync_among, warp_in_team};
@@ -8,6 +10,7 @@ use crate::arch;
 use crate::memory::copy::Team;
 use crate::numeric::convert::conjugate;
 use crate::numeric::math::Field;
+use core::ops::Range;
 use dx_core::WARP_SIZE;
 use dx_layout::TileLayout;
 
@@ -68,45 +71,78 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
         }
     }
 
-    /// Multiplies by the product of the first `count` reflections, or by its adjoint.
+    /// Multiplies by the product of the reflections of these steps, or by its adjoint.
     #[inline]
-    fn reflect_all<L: TileLayout>(&self, column: &mut Column<S, L>, count: u32, is_adjoint: bool) {
-        let count = arch::opaque(count.min(self.shape.steps().most));
+    fn reflect_all<L: TileLayout>(&self, column: &mut Column<S, L>, steps: Range<u32>, is_adjoint: bool) {
+        let (start, end) = (steps.start, arch::opaque(steps.end.min(self.shape.steps().most)));
+        let width = if const { Column::<S, L>::USES_MMA } { SIDE } else { 1 };
+        let count = end.saturating_sub(start).div_ceil(width);
         for turn in 0..count {
             arch::keep_rolled();
-            self.reflect(column, if is_adjoint { turn } else { count - 1 - turn }, is_adjoint);
+            let first = start + if is_adjoint { turn } else { count - 1 - turn } * width;
+            if const { Column::<S, L>::USES_MMA } {
+                // SAFETY: the steps exist, and columns have the rows of `a`.
+                unsafe { column.reflect_panel((self.a, self.tau), first..end.min(first + SIDE), is_adjoint) };
+            } else {
+                self.reflect(column, first, is_adjoint);
+            }
         }
     }
 
-    /// Each column is read once and written once, and each step has one barrier.
+    /// Each warp takes the panels to its left as they are finished, and then factors its own columns as a panel. A
+    /// barrier follows each panel.
     #[inline]
     pub fn factor(&self) {
-        let cols = self.shape.cols();
-        let steps = self.shape.steps();
-        self.for_each_round::<A>(cols, false, |Round { start, end, warp_start, warp_end, col }| {
-            let has_columns = warp_start < cols.most;
-            // SAFETY: the column exists.
-            let mut column = unsafe { Column::<S, A>::load(self.a, self.shape.rows(), col, col < cols.own) };
-            // One loop takes the reflectors of earlier rounds and of this one, so that its code is there once.
-            for step in 0..arch::opaque(end.min(steps.most)) {
-                arch::keep_rolled();
-                if step >= start {
-                    if (warp_start..warp_end).contains(&step) {
-                        // SAFETY: the step exists.
-                        unsafe { column.finish(self.a, self.tau, step, (col == step) & (step < steps.own)) };
+        let (cols, steps, width) = (self.shape.cols(), self.shape.steps().most, QrPanel::<S, A>::WIDTH);
+        let sync = || sync_among::<S>(self.team.size as usize);
+        self.for_each_round::<A>(cols, false, |Round { start, end, warp_start, col, .. }| {
+            if const { S::N as u32 > QrPanel::<S, A>::WIDTH || S::PLAN.team > WARP_SIZE } && warp_start > 0 {
+                // SAFETY: the column exists.
+                let mut column = unsafe { Column::<S, A>::load(self.a, self.shape.rows(), col, col < cols.own) };
+                for first in (0..warp_start.min(steps).div_ceil(width)).map(|panel| panel * width) {
+                    arch::keep_rolled();
+                    if first >= start {
+                        sync();
                     }
-                    sync_among::<S>(self.team.size as usize);
+                    if warp_start < cols.most {
+                        self.reflect_all(&mut column, first..first + width, true);
+                    }
                 }
-                if has_columns && step + 1 < warp_end.min(cols.most) {
-                    self.reflect(&mut column, step, true);
-                }
+                // SAFETY: the same.
+                unsafe { column.store(self.a, col, col < cols.own) };
+                sync_among::<S>(const { S::PLAN.lanes() });
             }
-            if const { S::N > S::M || S::PLAN.has_runtime_size } {
-                // SAFETY: the column exists. It lies right of the diagonal's end, so no step has stored it.
-                unsafe { column.store(self.a, col, (steps.own..cols.own).contains(&col)) };
+            // SAFETY: the tiles have the plan's shapes.
+            if warp_start < steps && !unsafe { QrPanel::factor(self.a, self.tau, self.shape, warp_start) } {
+                self.factor_with_scaling(warp_start, col);
+            }
+            for _ in 0..end.min(steps).saturating_sub(warp_start).div_ceil(width) {
+                arch::keep_rolled();
+                sync();
             }
         });
-        sync_among::<S>(self.team.size as usize);
+        sync();
+    }
+
+    /// Factors the warp's panel, however large or small its elements are.
+    #[inline]
+    fn factor_with_scaling(&self, first: u32, col: u32) {
+        let (cols, steps) = (self.shape.cols(), self.shape.steps());
+        // Other lanes have read these rows for the panel.
+        sync_among::<S>(const { S::PLAN.lanes() });
+        // SAFETY: the column exists.
+        let mut column = unsafe { Column::<S, A>::load(self.a, self.shape.rows(), col, col < cols.own) };
+        for step in first..arch::opaque(steps.most.min(first + QrPanel::<S, A>::WIDTH)) {
+            arch::keep_rolled();
+            // SAFETY: the step exists.
+            unsafe { column.finish(self.a, self.tau, step, (col == step) & (step < steps.own)) };
+            sync_among::<S>(const { S::PLAN.lanes() });
+            self.reflect(&mut column, step, true);
+        }
+        if const { S::N > S::M || S::PLAN.has_runtime_size } {
+            // SAFETY: the column exists. It lies right of the diagonal's end, so no step has stored it.
+            unsafe { column.store(self.a, col, (steps.own..cols.own).contains(&col)) };
+        }
     }
 
     /// Overwrites the first `sides` columns of `b` with `Q B` or `Q^H B`.
@@ -119,7 +155,7 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
             if warp_start < sides.most {
                 // SAFETY: the caller's.
                 let mut column = unsafe { Column::<S, B>::load(b, self.shape.rows(), col, col < sides.own) };
-                self.reflect_all(&mut column, u32::MAX, is_adjoint);
+                self.reflect_all(&mut column, 0..u32::MAX, is_adjoint);
                 // SAFETY: the same.
                 unsafe { column.store(b, col, col < sides.own) };
             }
@@ -136,7 +172,7 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
         self.for_each_round::<Q>(cols, true, |Round { warp_start, warp_end, col, .. }| {
             let mut column = Column::<S, Q>::unit(self.shape.rows(), col);
             if warp_start < cols.most {
-                self.reflect_all(&mut column, warp_end.min(cols.most), false);
+                self.reflect_all(&mut column, 0..warp_end.min(cols.most), false);
             }
             sync_among::<S>(self.team.size as usize);
             // SAFETY: the caller's.

@@ -1,6 +1,7 @@
 //! LU with partial pivoting: a panel at a time, and then each other column on its own.
 
 use super::diagonal::first_zero;
+use super::mma::Update;
 use super::shape::{Length, Shape, require_rows, require_square};
 use super::strip::{Side, Triangle, for_each_side};
 use super::substitution::{Factor, substitute};
@@ -13,7 +14,7 @@ use crate::numeric::math::Field;
 use crate::sealed::Sealed;
 use crate::view::shared::Shared;
 use core::marker::PhantomData;
-use dx_core::{Lu, LuPlan, SolverElement, SolverOperator, SolverPlan, Substitution};
+use dx_core::{Lu, LuPlan, SolverElement, SolverOperator, SolverPlan, Substitution, WARP_SIZE};
 use dx_layout::{TileLayout, require};
 
 /// The functions of an [`Lu`], which has an example. [`Solver`] says which threads must call them.
@@ -64,9 +65,11 @@ pub trait LuSolver: Solver {
                 sync_among::<Self>(team.size as usize);
                 if const { Self::LU.panel.width < Self::N } {
                     apply_panel::<Self, A, P>(team, a, pivots, shape, index * width);
-                    sync_among::<Self>(team.size as usize);
                 }
             }
+        }
+        if const { looks_ahead::<Self>() } {
+            sync_among::<Self>(team.size as usize);
         }
         // SAFETY: the shape is checked.
         unsafe { first_zero(a, shape) }
@@ -151,7 +154,8 @@ impl<S: LuSolver> Triangle for OfPanel<S> {
     const PLAN: Substitution = S::LU.update;
 }
 
-/// Exchanges the rows of the other columns as the panel at `start` did, and updates those to its right.
+/// Exchanges the rows of the other columns as the panel at `start` did, and updates those to its right. A barrier
+/// follows the update of the next panel.
 ///
 /// # Safety
 /// As for [`panel::factor`].
@@ -188,6 +192,9 @@ unsafe fn apply_panel<S: LuSolver, A: TileLayout, P: TileLayout>(
         let mut top = side.load(start);
         side.solve(&mut top);
         side.store(&top);
+        if const { S::PLAN.uses_mma() } {
+            return;
+        }
         sync_among::<S>(lanes);
         let mut row = end;
         while row < m {
@@ -198,6 +205,25 @@ unsafe fn apply_panel<S: LuSolver, A: TileLayout, P: TileLayout>(
             row += width;
         }
     });
+    sync_among::<S>(team.size as usize);
+    if const { S::PLAN.uses_mma() } {
+        let next_end = if const { looks_ahead::<S>() } { n.min(end + width) } else { n };
+        for first_warp in 0..if const { looks_ahead::<S>() } { arch::opaque(2) } else { 1 } {
+            arch::keep_rolled();
+            let cols = if first_warp == 0 { end..next_end } else { next_end..n };
+            let update = Update { rows: end..m, cols, depth: start..start + width, width, is_lower_panel: false };
+            // SAFETY: the caller's, and a panel with columns to its right and rows below it is whole.
+            unsafe { update.subtract::<S, A>(a, a, first_warp) };
+            if first_warp == 0 {
+                sync_among::<S>(team.size as usize);
+            }
+        }
+    }
+}
+
+/// Whether the first warp factors the next panel while the others update the columns beyond that.
+const fn looks_ahead<S: LuSolver>() -> bool {
+    S::PLAN.uses_mma() && S::PLAN.team > WARP_SIZE
 }
 
 /// # Safety

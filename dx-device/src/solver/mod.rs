@@ -1,14 +1,15 @@
 //! Triangular solves, LU, Cholesky and QR on tiles in shared memory.
 
 mod cholesky;
-mod cholesky_mma;
 mod cholesky_panel;
 mod column;
 mod diagonal;
 mod householder;
 mod lu;
+mod mma;
 mod panel;
 mod qr;
+mod qr_panel;
 mod shape;
 mod strip;
 mod substitution;
@@ -19,6 +20,7 @@ use crate::arch::{self, fail};
 use crate::memory::copy::{self, Team};
 use crate::memory::region::{Region, copy_region};
 use crate::memory::slicer::SharedMemory;
+use crate::numeric::convert::add;
 use crate::numeric::math::Field;
 use crate::sealed::Sealed;
 use crate::view::access::{Tile, TileMut};
@@ -26,7 +28,7 @@ use crate::view::shared::Shared;
 use crate::view::transform::{Same, Unchanged};
 pub use cholesky::CholeskySolver;
 use core::marker::PhantomData;
-use dx_core::{Checked, Dim3, Element, SolverPlan, WARP_SIZE};
+use dx_core::{Checked, Dim3, Element, Instruction, SolverPlan, WARP_SIZE};
 use dx_layout::{Layout, MAX_VECTOR_BYTES, TileLayout, require};
 pub use lu::LuSolver;
 pub use qr::QrSolver;
@@ -63,6 +65,11 @@ pub trait Solver: Checked + Sealed + Sized + 'static {
     const SYSTEMS: usize = Self::PLAN.systems();
     /// The bytes that the tiles of all of them take, with those of `RightHandSides`.
     const SHARED_SIZE: usize = require!(Self::PLAN.shared_size());
+    /// The instruction that does most of the arithmetic.
+    ///
+    /// A factorisation in real or complex f64 uses tensor cores from 64 rows and columns on, if its description has
+    /// `Sm<80>` or later and at least a warp for each system. The kernel must then be for sm_80 or later too.
+    const INSTRUCTION: Instruction = Self::PLAN.instruction;
 
     /// Which of the block's systems the thread works on.
     #[inline]
@@ -186,9 +193,14 @@ fn broadcast<T: Element>(value: T, lanes: u32, lane: u32) -> T {
     if lanes == 1 {
         return value;
     }
-    crate::thread::warp::exchange(
-        arch::Shuffle::Index,
-        value,
-        arch::thread_rank() % WARP_SIZE as u32 / lanes * lanes + lane,
-    )
+    arch::exchange(arch::Shuffle::Index, value, arch::thread_rank() % WARP_SIZE as u32 / lanes * lanes + lane)
+}
+
+/// The sum over a group of `lanes`, of which all get the same bits.
+#[inline]
+fn sum_in_group<T: Element>(mut value: T, lanes: u32) -> T {
+    for bit in 0..lanes.ilog2() {
+        value = add(value, arch::exchange(arch::Shuffle::Xor, value, 1 << bit));
+    }
+    value
 }

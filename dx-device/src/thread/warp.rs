@@ -3,7 +3,6 @@
 //! The last warp of a block may have fewer than 32 threads. A shuffle must not read a lane that it lacks: a GPU gives
 //! any value for that, and the CPU executor reports it.
 
-use crate::arch::registers::Vector;
 use crate::arch::{self, Feature, Shuffle};
 use crate::memory::copy::{self, Team};
 use crate::view::access::{Tile, TileMut};
@@ -36,15 +35,6 @@ pub fn sync_warp() {
     arch::sync_warp();
 }
 
-#[inline(always)]
-pub(crate) fn exchange<T: Element>(mode: Shuffle, value: T, operand: u32) -> T {
-    let mut words = Vector::of(value);
-    for word in 0..size_of::<T>().div_ceil(4) {
-        words.0[word] = arch::shuffle(mode, words.0[word], operand);
-    }
-    words.get(0)
-}
-
 macro_rules! shuffles {
     ($($(#[$doc:meta])* $name:ident($operand:ident) = $mode:ident;)*) => {$(
         $(#[$doc])*
@@ -52,7 +42,7 @@ macro_rules! shuffles {
         #[inline(always)]
         pub fn $name<T: Element>(value: T, $operand: usize) -> T {
             let _site = arch::enter();
-            exchange(Shuffle::$mode, value, $operand as u32)
+            arch::exchange(Shuffle::$mode, value, $operand as u32)
         }
     )*};
 }

@@ -119,6 +119,9 @@ pub struct Run {
     pub inside: bool,
 }
 
+/// Gathered rows allow vectors only if their matrix has fewer rows, so that one word can name any of them, or none.
+pub const MISSING_ROW: u32 = u32::MAX;
+
 /// A tile whose shape is settled.
 pub trait Access: Copy {
     type Element: Element;
@@ -142,16 +145,22 @@ pub trait Access: Copy {
     fn extent(&self) -> [u32; 2];
     fn address(&self, at: At) -> Address;
 
-    /// What [`Self::address_in`] needs for each of these rows, if it exists. Their lookups share one latency.
+    /// What [`Self::address_in`] needs for a row, if that exists.
     #[inline]
-    fn find_rows<const COUNT: usize>(&self, rows: [u32; COUNT]) -> [Option<usize>; COUNT] {
-        rows.map(|row| (row < self.extent()[0]).then_some(row as usize))
+    fn find_row(&self, row: u32) -> Option<usize> {
+        (row < self.extent()[0]).then_some(row as usize)
     }
 
-    /// The address in a row from [`Self::find_rows`] of the column `thread + fixed`.
+    /// The address in a row from [`Self::find_row`] of the column `thread + fixed`.
     #[inline]
     fn address_in(&self, row: usize, thread: u32, fixed: u32) -> Address {
         self.address(At { thread: [row as u32, thread], fixed: [0, fixed] })
+    }
+
+    /// The same for a tile that allows vectors.
+    #[inline]
+    fn vector_address_in(&self, row: u32, thread: u32, fixed: u32) -> Address {
+        self.address_in(row as usize, thread, fixed)
     }
 
     /// The same access, of which no term of an address is worked out before this place. See [`arch::here`].
@@ -192,7 +201,7 @@ pub trait Access: Copy {
         let (extent, At { thread, fixed }) = (self.extent(), run.at);
         let left = |axis: usize| arch::opaque(extent[axis].saturating_sub(thread[axis]));
         match () {
-            () if Self::IS_GATHERED && self.find_rows([run.at.along(0)])[0].is_none() => 0,
+            () if Self::IS_GATHERED && self.find_row(run.at.along(0)).is_none() => 0,
             () if run.inside => run.length,
             () if run.length == 1 => u32::from((fixed[0] < left(0)) & (fixed[1] < left(1))),
             () if fixed[1 - run.axis] >= left(1 - run.axis) => 0,

@@ -127,7 +127,7 @@ impl Addressing for FractalAddressing {
 
     #[inline]
     fn split(self, axis: usize, index: u32) -> (u32, u32) {
-        self.0[axis].size.split(index)
+        self.0[axis].size.div_rem(index)
     }
 
     #[inline]
@@ -137,6 +137,6 @@ impl Addressing for FractalAddressing {
 
     #[inline]
     fn misalignment(self, axis: usize, element_bytes: u32) -> u32 {
-        (self.0[0].jump | self.0[1].jump) as u32 | self.0[axis].size.value.wrapping_mul(element_bytes)
+        (self.0[0].jump | self.0[1].jump) as u32 | self.0[axis].size.get().wrapping_mul(element_bytes)
     }
 }

@@ -1,6 +1,6 @@
 //! The rows of a global matrix in an order that a vector of indices or a closure gives.
 
-use super::access::{Access, At, Tile, TileMut, TileStart};
+use super::access::{Access, At, MISSING_ROW, Tile, TileMut, TileStart};
 use super::form::PlainForm;
 use super::global::{GlobalAccess, GlobalView};
 use super::vector::VectorView;
@@ -199,7 +199,8 @@ impl<T: Element, F: PlainForm, R: RowMap> Access for GatherAccess<T, F, R> {
 
     #[inline]
     fn allows(&self, axis: usize, length: u32) -> bool {
-        length == 1 || (axis == 1 && self.first_row.allows(1, length))
+        let is_near = self.rows <= MISSING_ROW as usize && self.stride <= u32::MAX.into();
+        length == 1 || (axis == 1 && is_near && self.first_row.allows(1, length))
     }
 
     #[inline]
@@ -209,20 +210,14 @@ impl<T: Element, F: PlainForm, R: RowMap> Access for GatherAccess<T, F, R> {
 
     #[inline]
     fn address(&self, at: At) -> Address {
-        self.address_in(self.find_rows([at.along(0)])[0].unwrap_or(0), at.thread[1], at.fixed[1])
+        self.address_in(self.find_row(at.along(0)).unwrap_or(0), at.thread[1], at.fixed[1])
     }
 
     #[inline]
-    fn find_rows<const COUNT: usize>(&self, rows: [u32; COUNT]) -> [Option<usize>; COUNT] {
-        let (mut found, mut last) = ([None; COUNT], None);
-        for index in 0..COUNT {
-            let row = rows[index];
-            found[index] = self.map.row(self.first_place.wrapping_add(row as usize), row < self.extent[0]);
-            last = last.max(found[index]);
-        }
-        // One check after all the lookups, as a branch after each would make the next one wait.
-        if let Some(last) = last.filter(|&last| last >= self.rows) {
-            fail_at!(self.caller, "the row index {} is outside a matrix of {} rows", last, self.rows);
+    fn find_row(&self, row: u32) -> Option<usize> {
+        let found = self.map.row(self.first_place.wrapping_add(row as usize), row < self.extent[0]);
+        if let Some(found) = found.filter(|&found| found >= self.rows) {
+            fail_at!(self.caller, "the row index {} is outside a matrix of {} rows", found, self.rows);
         }
         found
     }
@@ -232,5 +227,11 @@ impl<T: Element, F: PlainForm, R: RowMap> Access for GatherAccess<T, F, R> {
         self.first_row
             .shifted(self.stride.wrapping_mul(row as u64))
             .address(At { thread: [0, thread], fixed: [0, fixed] })
+    }
+
+    #[inline]
+    fn vector_address_in(&self, row: u32, thread: u32, fixed: u32) -> Address {
+        // LLVM knows that the stride is short, and would multiply by all its 64 bits again.
+        Self { stride: u64::from(arch::opaque(self.stride as u32)), ..*self }.address_in(row as usize, thread, fixed)
     }
 }

@@ -254,6 +254,11 @@ impl Stream {
 }
 
 impl Function {
+    /// No other function has it, on any GPU, as none is ever unloaded.
+    pub fn id(&self) -> usize {
+        self.handle.addr()
+    }
+
     fn panic(&self) -> Option<Fault> {
         // SAFETY: the record is never freed, and the GPU has stopped.
         let record = unsafe { self.record.as_ref() }.filter(|record| record.written != 0)?;

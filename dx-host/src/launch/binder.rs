@@ -13,6 +13,7 @@ use dx_core::{Dim3, Element, SCRATCH_FLAG_BYTES, TensorBox, TensorMap};
 use dx_device::{Addressing, BatchView, Form, GlobalView, MAX_EXTENT, Mapped, VectorView};
 use dx_emulator::{Marks, Region};
 use dx_layout::Steps;
+use std::any::Any;
 use std::sync::Arc;
 
 pub struct Binder<'a> {
@@ -28,8 +29,8 @@ pub struct Binder<'a> {
     pub(crate) tensor_maps: Vec<TensorMap>,
     /// The matrices that might have had one.
     pub(crate) mappable: usize,
-    /// On the CPU, and with another library's allocator, each launch has its own.
-    pub(crate) scratch: Option<Buffer<u32>>,
+    /// Buffers that only this launch uses.
+    pub(crate) temporaries: Vec<Box<dyn Any>>,
     /// The matrices, rows and columns of the pipeline's product, if there is one.
     pub(crate) product: Option<[usize; 3]>,
     /// The names of the outputs that must have that shape, and what they have.
@@ -183,10 +184,16 @@ impl Binder<'_> {
         if let Some(gpu) = device.gpu.as_ref().filter(|_| device.allocator.is_none()) {
             return gpu.scratch(sums);
         }
+        // On the CPU, and with another library's allocator, each launch has its own.
         let buffer = device.temporary((SCRATCH_FLAG_BYTES + sums * self.grid.x * bytes) / 4)?;
-        let buffer = buffer.with_zeros(SCRATCH_FLAG_BYTES / 4)?;
-        self.admit_buffer(&buffer, true)?;
-        Ok(self.scratch.insert(buffer).raw_address())
+        self.keep::<u32>(buffer.with_zeros(SCRATCH_FLAG_BYTES / 4)?, true)
+    }
+
+    /// Lets the kernel use a buffer that lives as long as the launch, and returns its address.
+    pub(crate) fn keep<T: Element>(&mut self, buffer: Buffer<T>, writable: bool) -> Result<u64> {
+        let address = self.admit_buffer(&buffer, writable).map(|()| buffer.raw_address());
+        self.temporaries.push(Box::new(buffer));
+        address
     }
 }
 

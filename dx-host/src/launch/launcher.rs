@@ -202,7 +202,7 @@ impl<K: Kernel> Launcher<K> {
             watched: Vec::new(),
             tensor_maps: Vec::new(),
             mappable: 0,
-            scratch: None,
+            temporaries: Vec::new(),
             product: None,
             outputs: Vec::new(),
         };
@@ -252,7 +252,7 @@ unsafe fn start(binder: Binder, pointers: Vec<*mut c_void>, body: &(dyn Fn() + S
         checks: kernel.device.checks,
         counts,
     };
-    // SAFETY: the caller's, and the scratch memory lives as long as the binder.
+    // SAFETY: the caller's, and the temporaries live as long as the binder.
     let profile = unsafe { dx_emulator::run(launch, body) }?;
     kernel.device.cpu.iter().try_for_each(|stream| stream.launched(kernel.name, &binder.watched))?;
     Ok(profile)

@@ -9,6 +9,15 @@ use dx_core::{
     CLUSTERS, Choice, DEFAULT_MAX_DEPTH, Deal, Fork, MAX_COUNT, MIN_DEPTH, PipelinePlan, Problem, Rounds, Sharing,
     TileOrder, Workload,
 };
+use lru::LruCache;
+use std::cell::RefCell;
+use std::num::NonZero;
+
+/// To work out a schedule takes half as long as a launch, so each thread remembers so many.
+const REMEMBERED: NonZero<usize> = NonZero::new(512).unwrap();
+
+/// All of a [`Request`] that its schedule depends on.
+type Key = ([usize; 6], [usize; 2], Problem, [bool; CLUSTERS.len()], Option<[usize; 2]>, Option<usize>);
 
 /// A product for one kernel, and what the user has asked for. None of it depends on the element types.
 #[derive(Clone, Copy)]
@@ -60,11 +69,16 @@ impl<'a> Request<'a> {
                 if let Some(boxes) = plan.boxes[role].filter(|_| operand.memory.is_some()) {
                     problem.fetches[role] = operand.placement.fetch(boxes.order);
                 }
+                let whole = operand.transport(&architecture, plan.boxes[role]);
                 for (is_mapped, cluster) in is_mapped.iter_mut().zip(CLUSTERS) {
-                    *is_mapped &= match operand.transport(&architecture, plan.boxes_in(cluster)[role]) {
+                    let share = plan.boxes_in(cluster)[role];
+                    *is_mapped &= match whole {
                         // Each block makes its own tiles of it, so only the other operand is worth a cluster.
                         Transport::ByKernel => cluster[1 - role] == 1,
-                        transport => transport == Transport::Tma,
+                        _ if operand.placement.is_fractal() => {
+                            operand.transport(&architecture, share) == Transport::Tma
+                        }
+                        _ => whole == Transport::Tma && share.is_some(),
                     };
                 }
             }
@@ -110,6 +124,18 @@ impl<'a> Request<'a> {
     }
 
     pub fn schedule(&self) -> Result<Schedule> {
+        thread_local!(static KNOWN: RefCell<LruCache<Key, Schedule>> = RefCell::new(LruCache::new(REMEMBERED)));
+        let &Self { kernel, tiles, problem, steps, is_mapped, depth, max_blocks, cluster, k_parts, .. } = self;
+        // On the CPU executor, a launch takes far longer.
+        let Some(function) = kernel.function else { return self.work_out() };
+        let limits = [function.id(), kernel.own_shared(), kernel.device.shared_limit(), steps, depth, max_blocks];
+        let key = (limits, tiles, problem, is_mapped, cluster, k_parts);
+        // A program may launch while its threads end, when the cache is gone.
+        let known = KNOWN.try_with(|known| known.borrow_mut().try_get_or_insert(key, || self.work_out()).copied());
+        known.unwrap_or_else(|_| self.work_out())
+    }
+
+    fn work_out(&self) -> Result<Schedule> {
         let (&Self { kernel, plan, tiles, problem, steps, .. }, bytes) = (self, self.shared_size());
         if bytes > kernel.device.shared_limit() {
             let (own_bytes, limit) = (kernel.own_shared(), kernel.device.shared_limit());

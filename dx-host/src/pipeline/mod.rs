@@ -1,6 +1,7 @@
 //! The host's side of a pipeline: its options, what it says of itself, and its launch.
 
 mod choices;
+pub mod emulation;
 pub mod groups;
 pub mod operand;
 
@@ -10,10 +11,12 @@ use crate::launch::arguments::Argument;
 use crate::launch::binder::Binder;
 use crate::launch::launcher::{Kernel, Launcher};
 use crate::memory::buffer::Buffer;
+use crate::memory::matrices::Matrices;
 use crate::memory::placement::Transport;
 use choices::{Request, Schedule};
-use dx_core::{Dim3, Element, MIN_DEPTH, Packing, Problem};
+use dx_core::{Deal, Dim3, Element, Fork, MIN_DEPTH, Packing, Problem, Rounds};
 use dx_device::{Form, GroupTable, RawGroupedPipeline, RawPipeline};
+use emulation::{Emulate, Emulated};
 use groups::Groups;
 use operand::{Operand, PipelineOperand};
 use std::fmt;
@@ -56,6 +59,7 @@ pub struct Pipeline<'a, A, B, const PRODUCTS: usize = 1> {
     operands: [[Operand<'a>; 2]; PRODUCTS],
     groups: Option<Groups<'a>>,
     skip: Option<&'a Buffer<u32>>,
+    emulated: Option<Box<Emulated<'a, A>>>,
     request: Request<'a>,
     schedule: Schedule,
     elements: PhantomData<(A, B)>,
@@ -69,7 +73,8 @@ impl<'a, A: Element, B: Element> Pipeline<'a, A, B> {
     ///
     /// # Errors
     /// If the kernel has no pipeline, the shapes do not match, there are 2^31 or more tiles or steps along K, two
-    /// stages do not fit in shared memory, or an operand of a `TilePipeline` is `Implicit`.
+    /// stages do not fit in shared memory, or an operand of a `TilePipeline` is `Implicit`. A description with
+    /// `RequiredMantissaBits` needs [`Self::emulated`].
     pub fn new<K: Kernel>(
         launcher: &'a Launcher<K>,
         a: &'a impl PipelineOperand<Element = A>,
@@ -101,14 +106,32 @@ impl<'a, A: Element, B: Element> Pipeline<'a, A, B> {
             Groups::AlongK(_) => request.k_parts = Some(1),
             Groups::OwnSizes(_) => {}
         }
-        Ok(Self {
-            operands,
-            groups: Some(groups),
-            skip: None,
-            request,
-            schedule: request.schedule()?,
-            elements: PhantomData,
-        })
+        Self::planned(request, operands, Some(groups), None)
+    }
+}
+
+impl<'a, T: Element> Pipeline<'a, T, T> {
+    /// Plans the product `a b` for a `TilePipeline` whose description has `RequiredMantissaBits`.
+    ///
+    /// Where that is faster, each launch first has `emulation` compute the product into a temporary matrix, from which
+    /// the kernel's epilogue gets its sums. Otherwise, or if there is no room, the kernel multiplies natively. The
+    /// pipeline prints which it is, and why. `dx_blas::Emulation` has an example.
+    ///
+    /// # Errors
+    /// Those of [`Self::new`] and [`Emulate::decide`], or if the kernel has another kind of pipeline or lacks the operator.
+    pub fn emulated<K: Kernel>(
+        launcher: &'a Launcher<K>,
+        a: &'a impl Matrices<Element = T>,
+        b: &'a impl Matrices<Element = T>,
+        emulation: &'a impl Emulate<T>,
+    ) -> Result<Self> {
+        let mut operands = [[a.operand(), b.operand()]];
+        let request = Request::new(&launcher.loaded, &mut operands)?;
+        let (Some(bits), Fork::AtEntry) = (request.plan.mantissa_bits, launcher.loaded.bounds.fork) else {
+            let expected = "one with a `TilePipeline` whose description has `RequiredMantissaBits`";
+            return Err(Error::invalid("the kernel of `Pipeline::emulated`", K::NAME, expected));
+        };
+        Self::planned(request, operands, None, Some(Emulated::new(emulation, bits, [a.as_batch(), b.as_batch()])?))
     }
 }
 
@@ -124,7 +147,28 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
         const { assert!(PRODUCTS >= 1 && PRODUCTS <= 3, "a pipeline sums 1 to 3 products: use `Roles` for more") };
         let mut operands = products.map(|(a, b)| [a.operand(), b.operand()]);
         let request = Request::new(&launcher.loaded, &mut operands)?;
-        Ok(Self { operands, groups: None, skip: None, request, schedule: request.schedule()?, elements: PhantomData })
+        Self::planned(request, operands, None, None)
+    }
+
+    fn planned(
+        request: Request<'a>,
+        operands: [[Operand<'a>; 2]; PRODUCTS],
+        groups: Option<Groups<'a>>,
+        emulated: Option<Emulated<'a, A>>,
+    ) -> Result<Self> {
+        if request.plan.mantissa_bits.is_some() && emulated.is_none() {
+            let expected = "`Pipeline::emulated` to plan it, or remove the operator";
+            return Err(Error::invalid("a kernel with `RequiredMantissaBits`", request.kernel.name, expected));
+        }
+        Ok(Self {
+            operands,
+            groups,
+            skip: None,
+            emulated: emulated.map(Box::new),
+            request,
+            schedule: request.schedule()?,
+            elements: PhantomData,
+        })
     }
 
     fn with(mut self, change: impl FnOnce(&mut Request)) -> Result<Self> {
@@ -244,7 +288,8 @@ impl<A: Element, B: Element, const PRODUCTS: usize> fmt::Display for Pipeline<'_
         if self.splits_k() {
             write!(f, "; {} clusters share the K of the last tiles", self.schedule.deal.sharers())?;
         }
-        self.transports().iter().try_for_each(|[a, b]| write!(f, "\nA by {a}\nB by {b}"))
+        self.transports().iter().try_for_each(|[a, b]| write!(f, "\nA by {a}\nB by {b}"))?;
+        self.emulated.iter().try_for_each(|emulated| write!(f, "\n{emulated}"))
     }
 }
 
@@ -293,9 +338,14 @@ impl<A: Element, B: Element, const PRODUCTS: usize> Pipeline<'_, A, B, PRODUCTS>
             b.memory.iter().try_for_each(|b| binder.batch::<B, F, false>(b).map(drop))?;
         }
         let [a, b] = &self.operands[0];
-        binder.product = Some([self.request.problem.matrices, a.shape[0], b.shape[1]]);
+        let shape = *binder.product.insert([self.request.problem.matrices, a.shape[0], b.shape[1]]);
         (binder.cluster, binder.shared_bytes) = (order.cluster_size() as usize, self.shared_size());
         let boxes = plan.boxes_in(order.cluster().map(|blocks| blocks as usize));
+        // It is enqueued with the launch, so that a CUDA graph records both.
+        let emulated = self.emulated.as_ref().map_or(Ok(None), |emulated| emulated.enqueue(&kernel.device, shape))?;
+        let emulated = emulated.map_or(Ok(0), |product| binder.keep(product, false))?;
+        let without_steps = Rounds { groups: order.groups(), steps: 0, workers: deal.workers() };
+        let steps_of = |a: &Operand| if emulated == 0 { a.shape[1].div_ceil(plan.size[2]) as u32 } else { 0 };
         let may_split = self.splits_k() || (self.request.is_open() && k_parts != Some(1));
         let scratch = match plan.chunk_steps {
             Some(limit) if steps > limit as usize => binder.scratch(2, plan.partial_bytes())?,
@@ -306,9 +356,9 @@ impl<A: Element, B: Element, const PRODUCTS: usize> Pipeline<'_, A, B, PRODUCTS>
         Ok(RawPipeline {
             a: self.operands.each_ref().map(|pair| binder.mapped(&pair[0].placement, boxes_of(pair, 0))),
             b: self.operands.each_ref().map(|pair| binder.mapped(&pair[1].placement, boxes_of(pair, 1))),
-            steps: self.operands.each_ref().map(|[a, _]| a.shape[1].div_ceil(plan.size[2]) as u32),
+            steps: self.operands.each_ref().map(|[a, _]| steps_of(a)),
             order,
-            deal,
+            deal: if emulated == 0 { deal } else { Deal::new(without_steps, 0) },
             sharing,
             scratch,
             offset: plan.storage(kernel.own_shared(), depth, self.request.is_open()).last_offset() as u32,
@@ -316,6 +366,7 @@ impl<A: Element, B: Element, const PRODUCTS: usize> Pipeline<'_, A, B, PRODUCTS>
             is_implicit: [a, b].map(|operand| operand.memory.is_none().into()),
             padding_rows: A::PACKING.map_or(0, |_| a.shape[0].wrapping_neg() % Packing::ROWS) as u32,
             skip: self.skip.map_or(Ok(0), |flag| binder.vector::<u32, false>(flag).map(|_| flag.raw_address()))?,
+            emulated,
         })
     }
 }

@@ -1,23 +1,21 @@
 //! Convolutions with padding and stride, by a pipeline whose producer gathers the pixels.
 
-use conv2d::kernels::{Convolution, convolve};
+use conv2d::kernels::Convolution;
 use dx::prelude::*;
 use dx_support::{Reference, check, poisoned, product, random, upload};
 
 fn main() -> anyhow::Result<()> {
     let device = dx_support::device_from_sm80()?;
-    let launcher = convolve::on(&device)?;
-    for (channels, filter, stride, padding) in [(64, 3, 1, 1), (128, 2, 2, 0)] {
-        let (sizes, images, features) = (Convolution { height: 9, width: 8, filter, stride, padding }, 2, 40);
+    for (channels, features, filter, stride, padding) in [(64, 40, 3, 1, 1), (128, 72, 2, 2, 0), (64, 136, 1, 2, 0)] {
+        let (sizes, images) = (Convolution::new([9, 8], channels as u32, [filter, stride, padding]), 2);
         let ([height, width], taps) = (sizes.output().map(|side| side as usize), (filter * filter) as usize);
         let (pixels, depth) = (images * height * width, taps * channels);
         let (x, weights) = (random::<f16>(images * 9 * 8, channels, 1), random::<f16>(depth, features, 2));
 
         let on_x = upload(&device, &x, Layout::row_major(x.nrows(), channels))?;
         let on_weights = upload(&device, &weights, Layout::col_major(depth, features))?;
-        let (im2col, mut y) = (Implicit::new(pixels, depth), poisoned(&device, Layout::row_major(pixels, features))?);
-        let pipeline = Pipeline::new(&launcher, &im2col, &on_weights)?;
-        launcher.launch(pipeline.grid(), (&pipeline, sizes, &on_x, &mut y))?;
+        let mut y = poisoned(&device, Layout::row_major(pixels, features))?;
+        conv2d::forward(sizes, &on_x, &on_weights, &mut y)?;
 
         let [filter, stride, padding] = [filter, stride, padding].map(|size| size as usize);
         let im2col = Reference::from_shape_fn((pixels, depth), |(pixel, col)| {

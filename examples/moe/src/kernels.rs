@@ -17,18 +17,18 @@ pub fn choose(logits: Global<f32>, top: usize, counts: GlobalVectorMut<u32>, cho
     }
 }
 
-/// Gives each choice its row, with its token and its share of the softmax over the token's choices.
+/// Gives each choice its row and its share of the softmax over the token's choices, and each row its token.
 #[kernel(block = 128)]
 pub fn sort(
     logits: Global<f32>,
-    top: usize,
     counts: GlobalVector<u32>,
     choices: GlobalVector<u32>,
     offsets: GlobalVectorMut<u32>,
     tokens: GlobalVectorMut<u32>,
-    weights: GlobalVectorMut<f32>,
+    rows: GlobalMut<u32>,
+    weights: GlobalMut<f32>,
 ) {
-    let token = block::idx_x() * 128 + thread::idx_x();
+    let (token, top) = (block::idx_x() * 128 + thread::idx_x(), rows.cols());
     let first_row = |expert: usize| (0..expert).map(|earlier| counts.get(earlier)).sum::<u32>();
     (token..offsets.len()).step_by(grid::dim_x() * 128).for_each(|expert| offsets.set(expert, first_row(expert)));
     if token < logits.rows() {
@@ -36,9 +36,10 @@ pub fn sort(
         let share = |index| math::exp(logits.get(token, choice(index)[0]) - logits.get(token, choice(0)[0]));
         let total: f32 = (0..top).map(share).sum();
         for index in 0..top {
-            let row = first_row(choice(index)[0]) as usize + choice(index)[1];
-            tokens.set(row, token as u32);
-            weights.set(row, share(index) / total);
+            let row = first_row(choice(index)[0]) + choice(index)[1] as u32;
+            tokens.set(row as usize, token as u32);
+            rows.set(token, index, row);
+            weights.set(token, index, share(index) / total);
         }
     }
 }
@@ -62,22 +63,28 @@ pub fn up<const N: usize, const HALF: usize, const ARCH: u32>(
         })
         .run(|tile, sum| {
             let (gate, up) = sum.split_cols::<Product<HALF, ARCH>>();
-            tile.store(&gate.zip(&up, |gate, up| gate / (1.0 + math::exp(-gate)) * up), hidden)
+            tile.store(&gate.zip(&up, |gate, up| silu(gate) * up), hidden)
         });
 }
 
-/// Adds each row of `hidden down`, times its weight, to its token's row of `y`.
+fn silu(x: f32) -> f32 {
+    math::fma(0.5 * x, math::rough_tanh(0.5 * x), 0.5 * x)
+}
+
 #[kernel(sm = ARCH, instances = [<256, 90>, <128, 80>])]
-pub fn down<const N: usize, const ARCH: u32>(
-    pipeline: GroupedPipeline<Product<N, ARCH>>,
-    tokens: GlobalVector<u32>,
-    weights: GlobalVector<f32>,
-    y: GlobalMut<f32, RowMajor>,
-) {
-    assert!(y.cols() == pipeline.cols(), "y does not have the columns of the weights");
-    pipeline.run(|tile, sum| {
-        let weight = PerRow::from_fn(|row| weights.try_get(tile.first_row + row).unwrap_or(0.0));
-        let weighted = sum.zip(&weight.broadcast(), |x, weight: f32| x * weight);
-        weighted.add_to(y.rows_by(tokens.subvector(tile.rows())).tile(0, tile.col));
-    });
+pub fn down<const N: usize, const ARCH: u32>(pipeline: GroupedPipeline<Product<N, ARCH>>, results: Output<bf16>) {
+    pipeline.run(|tile, sum| tile.store(&sum, results));
+}
+
+/// Adds up one token's weighted results. Atomic additions in `down` would move more than twice as many bytes.
+#[kernel(block = 128)]
+pub fn combine(results: Global<bf16, RowMajor>, rows: Global<u32>, weights: Global<f32>, y: GlobalMut<bf16, RowMajor>) {
+    let token = block::idx_x();
+    for run in (thread::idx_x()..y.cols().div_ceil(8)).step_by(128) {
+        let sums = (0..rows.cols()).fold([0.0; 8], |sums, choice| {
+            let values = results.get_run::<8>(rows.get(token, choice) as usize, run);
+            core::array::from_fn(|index| math::fma(weights.get(token, choice), convert(values[index]), sums[index]))
+        });
+        y.set_run(token, run, sums.map(convert));
+    }
 }

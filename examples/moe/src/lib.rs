@@ -3,7 +3,7 @@
 pub mod kernels;
 
 use dx::prelude::*;
-use kernels::{choose, down, sort, up};
+use kernels::{choose, combine, down, sort, up};
 
 /// For each expert, the weights of its three products. All are column-major.
 pub struct Experts<'a> {
@@ -16,29 +16,33 @@ pub struct Experts<'a> {
 pub struct Routing {
     offsets: Buffer<u32>,
     tokens: Buffer<u32>,
-    weights: Buffer<f32>,
+    /// For each token, the rows of its choices and their weights.
+    rows: Matrix<Buffer<u32>>,
+    weights: Matrix<Buffer<f32>>,
 }
 
 impl Routing {
     /// Sends each token to the `top` experts with the highest `logits`, which has a row for each token.
     pub fn new(logits: &Matrix<Buffer<f32>>, top: usize) -> Result<Self, dx::Error> {
-        let (device, rows) = (logits.device(), logits.rows() * top);
-        let (mut counts, mut choices) = (device.zeros(logits.cols())?, device.temporary(2 * rows)?);
+        let (device, len) = (logits.device(), logits.rows() * top);
+        let (mut counts, mut choices) = (device.zeros(logits.cols())?, device.temporary(2 * len)?);
         choose::on(device)?.enqueue(logits.rows().div_ceil(128), (logits, top, &mut counts, &mut choices))?;
-        let (mut offsets, mut tokens) = (device.zeros(logits.cols() + 1)?, device.temporary(rows)?);
-        let mut weights = device.temporary(rows)?;
-        let arguments = (logits, top, &counts, &choices, &mut offsets, &mut tokens, &mut weights);
+        let (mut offsets, mut tokens) = (device.zeros(logits.cols() + 1)?, device.temporary(len)?);
+        let mut rows = Matrix::new(device.temporary(len)?, Layout::row_major(logits.rows(), top))?;
+        let mut weights = Matrix::new(device.temporary(len)?, rows.layout())?;
+        let arguments = (logits, &counts, &choices, &mut offsets, &mut tokens, &mut rows, &mut weights);
         sort::on(device)?.enqueue(logits.rows().div_ceil(128), arguments)?;
-        Ok(Self { offsets, tokens, weights })
+        Ok(Self { offsets, tokens, rows, weights })
     }
 }
 
-/// Adds the layer's result for the tokens `x` to `y`. `hidden` is scratch memory, with a row for each of `routing`.
+/// Computes the layer's result `y` for the tokens `x`. `hidden` and `results` are scratch memory for the two products,
+/// with a row for each of `routing`.
 pub fn forward(
     x: &Matrix<Buffer<bf16>>,
     (experts, routing): (&Experts, &Routing),
-    hidden: &mut Matrix<Buffer<bf16>>,
-    y: &mut Matrix<Buffer<f32>>,
+    [hidden, results]: [&mut Matrix<Buffer<bf16>>; 2],
+    y: &mut Matrix<Buffer<bf16>>,
 ) -> Result<(), dx::Error> {
     let (device, groups) = (x.device(), Groups::AlongM(&routing.offsets));
     macro_rules! with_tiles {
@@ -52,9 +56,10 @@ pub fn forward(
 
             let launcher = down::<$n, $sm>::on(device)?;
             let pipeline = Pipeline::grouped(&launcher, &*hidden, &experts.down, groups)?;
-            launcher.enqueue(pipeline.grid(), (&pipeline, &routing.tokens, &routing.weights, y))
+            launcher.enqueue(pipeline.grid(), (&pipeline, &mut *results))
         }};
     }
     // Only on sm_90 do the consumers have the registers for the wider tile.
-    if device.sm() == 90 { with_tiles!(256, 128, 90) } else { with_tiles!(128, 64, 80) }
+    if device.sm() == 90 { with_tiles!(256, 128, 90) } else { with_tiles!(128, 64, 80) }?;
+    combine::on(device)?.enqueue(y.rows(), (&*results, &routing.rows, &routing.weights, y))
 }

@@ -1,3 +1,4 @@
+use core::f32::consts::LOG2_E;
 use dx::SubTile;
 use dx::prelude::*;
 
@@ -23,7 +24,7 @@ type Block<const SM: u32> = Roles<
 /// `q` has a matrix for each sequence, with a row for each head. `k` and `v` have a row for each place in the cache,
 /// with all its heads. Row `s` of `table` lists the pages of sequence `s`. `parts` gets a matrix for each sequence and
 /// share. Its rows have the weighted sum of the values, and then the largest score and the sum of the weights.
-#[kernel(sm = [80, 90], block = Block::<SM>::BLOCK_DIM, shared = Block::<SM>::SHARED_SIZE)]
+#[kernel(sm = [80, 90], block = Block::<SM>::BLOCK_DIM, shared = Block::<SM>::SHARED_SIZE, blocks_per_sm = if SM == 90 { 2 } else { 1 })]
 pub fn attend<const SM: u32>(
     q: Source<bf16, SuggestedA<Scores<SM>>>,
     k: Source<bf16, Pages<SM>>,
@@ -83,7 +84,7 @@ pub fn attend<const SM: u32>(
 
 /// The weight of a score, where the largest has the weight one.
 fn weight(score: f32, top: f32) -> f32 {
-    math::exp((score - top) / math::sqrt(HEAD as f32))
+    math::exp2((score - top) * (LOG2_E / math::sqrt(HEAD as f32)))
 }
 
 /// Joins the shares of one head of one sequence, with a thread for each element. With no key, the result is zero.

@@ -78,8 +78,8 @@ mod _native {
         Ok(y)
     }
 
-    /// Sends each row of `x` to the `top` experts with the highest `logits`, and returns the sum of their results in
-    /// float32. Each expert has a matrix in `gate`, `up` and `down`, with the shape of a `torch.nn.Linear`'s weight.
+    /// Sends each row of `x` to the `top` experts with the highest `logits`, and returns the sum of their results.
+    /// Each expert has a matrix in `gate`, `up` and `down`, with the shape of a `torch.nn.Linear`'s weight.
     #[operator]
     fn experts(
         x: &Matrix<Buffer<bf16>>,
@@ -88,7 +88,7 @@ mod _native {
         up: &Batch<Buffer<bf16>>,
         down: &Batch<Buffer<bf16>>,
         top: usize,
-    ) -> Result<Matrix<Buffer<f32>>> {
+    ) -> Result<Matrix<Buffer<bf16>>> {
         // A kernel's own assertion would end the process's use of the GPU, so the host checks first.
         let shape = |batch: &Batch<Buffer<bf16>>| [batch.len(), batch.first().rows(), batch.first().cols()];
         let [count, inner, width] = [logits.cols(), gate.first().rows(), x.cols()];
@@ -102,9 +102,10 @@ mod _native {
 
         let [gate, up, down] = [gate, up, down].map(|weights| weights.as_batch().transposed());
         let (device, routing) = (x.device(), Routing::new(logits, top)?);
-        let mut hidden = row_major(device, x.rows() * top, inner)?;
-        let mut y = Matrix::new(device.zeros(x.rows() * width)?, Layout::row_major(x.rows(), width))?;
-        moe::forward(x, (&Experts { gate, up, down }, &routing), &mut hidden, &mut y)?;
+        let (mut hidden, mut results) =
+            (row_major(device, x.rows() * top, inner)?, row_major(device, x.rows() * top, width)?);
+        let mut y = row_major(device, x.rows(), width)?;
+        moe::forward(x, (&Experts { gate, up, down }, &routing), [&mut hidden, &mut results], &mut y)?;
         Ok(y)
     }
 }

@@ -72,14 +72,20 @@ fn tiles_that_make_no_system_are_refused_with_their_shapes() {
 }
 
 #[test]
-fn cholesky_takes_tensor_cores_only_where_they_are_exact_and_described() {
-    fn unit<S: CholeskySolver>() -> dx::Unit {
-        S::INSTRUCTION.unit
+fn factorisations_take_tensor_cores_only_where_they_are_exact_and_described() {
+    fn uses_them<O: SolverOperator>() -> [bool; 3] {
+        let plans = [
+            O::DESCRIPTION.plan_lu().unwrap().common,
+            O::DESCRIPTION.plan_cholesky().unwrap().common,
+            O::DESCRIPTION.plan_qr().unwrap().common,
+        ];
+        plans.map(|plan| plan.instruction.unit == dx::Unit::MmaSync)
     }
-    type Of<const N: usize, Rest> = dx::Cholesky<(Size<N>, Rest)>;
-    assert_eq!(unit::<Of<64, (Precision<f64>, Sm<80>)>>(), dx::Unit::MmaSync);
-    assert_eq!(unit::<Of<63, (Precision<f64>, Sm<80>)>>(), dx::Unit::Fma);
-    assert_eq!(unit::<Of<64, (Precision<f64>, Sm<75>)>>(), dx::Unit::Fma);
-    assert_eq!(unit::<Of<64, Precision<f64>>>(), dx::Unit::Fma);
-    assert_eq!(unit::<Of<64, (Precision<f32>, Sm<90>)>>(), dx::Unit::Fma);
+    assert_eq!(uses_them::<(Size<64>, Precision<f64>, Sm<80>)>(), [true; 3]);
+    assert_eq!(uses_them::<(Size<96>, Precision<Complex<f64>>, Sm<90>)>(), [true; 3]);
+    assert_eq!(uses_them::<(Size<63>, Precision<f64>, Sm<80>)>(), [false; 3]);
+    assert_eq!(uses_them::<(Size<64>, Precision<f64>, Sm<75>)>(), [false; 3]);
+    assert_eq!(uses_them::<(Size<64>, Precision<f64>)>(), [false; 3]);
+    assert_eq!(uses_them::<(Size<64>, Precision<f32>, Sm<90>)>(), [false; 3]);
+    assert_eq!(dx::Lu::<(Size<64>, Precision<f64>, Sm<90>)>::INSTRUCTION.to_string(), "mma.sync.m8n8k4.f64.f64.f64");
 }

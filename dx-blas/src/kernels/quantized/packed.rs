@@ -9,17 +9,18 @@ pub type Int4Word<T, const GROUP: usize> = PackedWord<u4, ScalesA<T, 1, GROUP>, 
 pub type Mxfp4 = (Storage<e2m1, bf16, f32>, ScalesA<e8m0, 1, 32>);
 pub type Mxfp4Word = PackedWord<e2m1, ScalesA<e8m0, 1, 32>>;
 
-pub type PackedTile<T, Format, const M: usize, const N: usize, const K: usize, const SM: u32> =
-    Tile<T, f32, M, N, K, 256, SM, RowCol, ColMajor, Format>;
+pub type PackedTile<T, Format, const M: usize, const N: usize, const K: usize, const THREADS: usize, const SM: u32> =
+    Tile<T, f32, M, N, K, THREADS, SM, RowCol, ColMajor, Format>;
 
 /// Passes `$consumer` the table of kernels. Each format has its feature, the type of its activations, its operators
-/// and its word. Then come the tiles for one product and those for groups, each with M, N, K and the architecture.
+/// and its word. Then come the tiles for one product and those for groups, each with M, N, K, the threads, the
+/// blocks on a multiprocessor and the architecture.
 macro_rules! packed_tiles {
     ($consumer:ident) => {
         $crate::kernels::quantized::packed::packed_tiles!(
             @with $consumer;
-            [(128 16 256 90) (128 64 128 90) (256 128 128 90) (128 32 128 80)]
-            [(128 32 128 90) (256 128 128 90) (128 32 128 80)];
+            [(64 8 256 128 3 90) (64 16 256 128 2 90) (128 64 128 256 1 90) (256 128 128 256 1 90) (128 32 128 256 1 80)]
+            [(128 32 128 256 1 90) (256 128 128 256 1 90) (128 32 128 256 1 80)];
             "f16" f16 "bf16" bf16
         );
     };
@@ -39,17 +40,22 @@ pub(crate) use packed_tiles;
 macro_rules! kernels {
     ($(
         $feature:literal $T:ty, $Format:ty, $Word:ty:
-        [$(($m:literal $n:literal $k:literal $sm:literal))*] [$(($gm:literal $gn:literal $gk:literal $gsm:literal))*];
+        [$(($m:literal $n:literal $k:literal $threads:literal $blocks:literal $sm:literal))*]
+        [$(($gm:literal $gn:literal $gk:literal $gthreads:literal $gblocks:literal $gsm:literal))*];
     )*) => {
         /// `c = a b`.
-        #[kernel(sm = G::SM, instances = [$($(#[cfg(feature = $feature)] <PackedTile<$T, $Format, $m, $n, $k, $sm>>,)*)*])]
-        pub fn multiply_packed<G: Gemm>(pipeline: TilePipeline<G>, c: Output<G::B, ColMajor>) {
+        #[kernel(sm = G::SM, blocks_per_sm = BLOCKS, instances = [$($(
+            #[cfg(feature = $feature)] <PackedTile<$T, $Format, $m, $n, $k, $threads, $sm>, $blocks>,
+        )*)*])]
+        pub fn multiply_packed<G: Gemm, const BLOCKS: usize>(pipeline: TilePipeline<G>, c: Output<G::B, ColMajor>) {
             pipeline.run(|tile, sum| tile.store(&sum, c))
         }
 
         /// The same for each group.
-        #[kernel(sm = G::SM, instances = [$($(#[cfg(feature = $feature)] <PackedTile<$T, $Format, $gm, $gn, $gk, $gsm>>,)*)*])]
-        pub fn multiply_packed_groups<G: Gemm>(pipeline: GroupedPipeline<G>, c: Output<G::B, ColMajor>) {
+        #[kernel(sm = G::SM, blocks_per_sm = BLOCKS, instances = [$($(
+            #[cfg(feature = $feature)] <PackedTile<$T, $Format, $gm, $gn, $gk, $gthreads, $gsm>, $gblocks>,
+        )*)*])]
+        pub fn multiply_packed_groups<G: Gemm, const BLOCKS: usize>(pipeline: GroupedPipeline<G>, c: Output<G::B, ColMajor>) {
             pipeline.run(|tile, sum| tile.store(&sum, c))
         }
     };

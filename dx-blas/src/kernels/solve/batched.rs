@@ -1,5 +1,6 @@
 //! Factorisations of many small matrices, and the solves with them. Each has three kernels, for growing sizes.
 
+use super::cholesky::{Common, Padded, Product, THREADS};
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
 
@@ -136,22 +137,6 @@ kernels! {
         for_each_tile::<S>(b.at(system), &shared, |sides| S::solve_factored(tile, tile_pivots, sides));
     }
 
-    Cholesky<Factoring>:
-    pub fn potrf_each<S: CholeskySolver>(
-        a: GlobalBatchMut<S::Element>,
-        info: GlobalVectorMut<u32>,
-        shared: SharedMemory,
-    ) {
-        let whole = S::tile(&shared);
-        let Some(system) = own_system::<S>(a.len()) else { return };
-        let a = a.at(system);
-        let tile = whole.with_extent_of(a);
-        S::copy_triangle(a, tile);
-        S::copy_wait();
-        report::<S>(info, system, S::execute(tile));
-        S::copy_triangle(tile, a);
-    }
-
     Cholesky<Solving>:
     pub fn potrs_each<S: CholeskySolver>(
         factors: GlobalBatch<S::Element>,
@@ -211,4 +196,79 @@ kernels! {
         for_each_tile::<S>(b.at(system), &shared, |sides| first_zero = S::solve_factored(tile, tile_tau, sides));
         report::<S>(info, system, first_zero);
     }
+}
+
+#[kernel(
+    sm = 80,
+    block = S::BLOCK_DIM,
+    shared = S::SHARED_SIZE,
+    instances = [
+        #[cfg(feature = "f32")] <Cholesky<Small<f32>>>,
+        #[cfg(feature = "f32")] <Cholesky<Medium<f32>>>,
+        #[cfg(feature = "f64")] <Cholesky<Small<f64>>>,
+        #[cfg(feature = "f64")] <Cholesky<Medium<f64>>>,
+        #[cfg(feature = "complex")] <Cholesky<Small<C32>>>,
+        #[cfg(feature = "complex")] <Cholesky<Medium<C32>>>,
+        #[cfg(feature = "complex")] <Cholesky<Small<C64>>>,
+        #[cfg(feature = "complex")] <Cholesky<Medium<C64>>>,
+    ]
+)]
+pub fn potrf_each<S: CholeskySolver>(a: GlobalBatchMut<S::Element>, info: GlobalVectorMut<u32>, shared: SharedMemory) {
+    let whole = S::tile(&shared);
+    let Some(system) = own_system::<S>(a.len()) else { return };
+    let a = a.at(system);
+    let tile = whole.with_extent_of(a);
+    S::copy_triangle(a, tile);
+    S::copy_wait();
+    report::<S>(info, system, S::execute(tile));
+    S::copy_triangle(tile, a);
+}
+
+type Quarter<T, const HALF: usize> = Cholesky<(Size<HALF>, RuntimeSize, Common<T>)>;
+type Below<T, const HALF: usize> = Trsm<(Size<HALF>, Right, Lower, ConjugateTranspose, Common<T>)>;
+
+/// For matrices of more than `HALF` rows. It holds only two quarters at a time, so that several blocks share a
+/// multiprocessor, and hide one another's latencies.
+#[kernel(
+    sm = 80,
+    block = THREADS,
+    shared = 2 * HALF * (HALF + 4) * size_of::<T>(),
+    blocks_per_sm = 3,
+    instances = [
+        #[cfg(feature = "f32")] <f32, { LARGE / 2 }>,
+        #[cfg(feature = "f64")] <f64, { LARGE / 2 }>,
+        #[cfg(feature = "complex")] <C32, { LARGE / 2 }>,
+        #[cfg(feature = "complex")] <C64, { LARGE_C64 / 2 }>,
+    ]
+)]
+pub fn potrf_by_quarters<T: Field, const HALF: usize>(
+    a: GlobalBatchMut<T>,
+    info: GlobalVectorMut<u32>,
+    shared: SharedMemory,
+) {
+    let (a, mut failed_step) = (a.at(block::idx_x()), None);
+    let (whole, below) = (shared.tile::<T, Padded<HALF>>(), shared.tile::<T, Padded<HALF>>());
+    copy(a.tile(1, 0), below);
+    for half in 0..a.rows().div_ceil(HALF) {
+        let diagonal = whole.with_extent_of(a.tile(half, half));
+        Quarter::<T, HALF>::copy_triangle(a.tile(half, half), diagonal);
+        copy_wait();
+        if half > 0 {
+            let square = Product::<T, HALF, RowMajor>::execute_new(below, below.transposed().on_load(math::conjugate));
+            square.with_padding().for_each(|row, col, value| {
+                if col <= row && row < a.rows() - HALF {
+                    whole.set(row, col, math::multiply_subtract(T::ONE, value, whole.get(row, col)));
+                }
+            });
+            sync_threads();
+        }
+        failed_step = failed_step.or(Quarter::<T, HALF>::execute(diagonal).map(|step| half * HALF + step));
+        Quarter::<T, HALF>::copy_triangle(diagonal, a.tile(half, half));
+        if half == 0 {
+            Below::<T, HALF>::execute(whole, below);
+            sync_threads();
+            copy(below, a.tile(1, 0));
+        }
+    }
+    report::<Quarter<T, HALF>>(info, block::idx_x(), failed_step);
 }

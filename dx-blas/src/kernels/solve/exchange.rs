@@ -8,6 +8,9 @@ use dx::prelude::*;
 const OFFER_WORDS: usize = 4;
 const ROW_WORDS: usize = 64;
 
+/// With no more blocks, a warp reads all their rows along with their offers, and so waits for memory only once.
+pub const FEW_BLOCKS: usize = 4;
+
 /// The mail must start as zeros.
 pub const MAIL_WORDS_PER_BLOCK: usize = 2 * (OFFER_WORDS + ROW_WORDS);
 
@@ -68,6 +71,10 @@ impl Offer {
         Self { key: convert::<T::Real, f64>(math::magnitude(value)).to_bits(), position }
     }
 
+    fn from_words(words: [u32; 4]) -> Self {
+        Self { key: u64::from(words[0]) | u64::from(words[1]) << 32, position: words[2] }
+    }
+
     /// Of equals, the first wins.
     pub fn beats(self, other: Self) -> bool {
         (self.key > other.key) | (self.key == other.key) & (self.position < other.position)
@@ -106,15 +113,20 @@ impl<'k> Mail<'k> {
         self.words.atomic(index).store(u64::from(self.stamp) << 32 | u64::from(word));
     }
 
-    /// Waits for `count` words that lie `step` apart.
-    fn receive(self, first: usize, step: usize, count: usize) -> [u32; 4] {
+    /// Reads `count` words that lie `step` apart. It also returns some bits that are zero if all have arrived.
+    fn peek(self, first: usize, step: usize, count: usize) -> ([u32; 4], u32) {
         let blank = u64::from(self.stamp) << 32;
+        let load = |index: usize| if index < count { self.words.atomic(first + index * step).load() } else { blank };
+        let words = [load(0), load(1), load(2), load(3)];
+        let missing = ((words[0] ^ blank) | (words[1] ^ blank) | (words[2] ^ blank) | (words[3] ^ blank)) >> 32;
+        (words.map(|word| word as u32), missing as u32)
+    }
+
+    /// Waits for them.
+    fn receive(self, first: usize, step: usize, count: usize) -> [u32; 4] {
         loop {
-            let load =
-                |index: usize| if index < count { self.words.atomic(first + index * step).load() } else { blank };
-            let words = [load(0), load(1), load(2), load(3)];
-            if ((words[0] ^ blank) | (words[1] ^ blank) | (words[2] ^ blank) | (words[3] ^ blank)) >> 32 == 0 {
-                return words.map(|word| word as u32);
+            if let (words, 0) = self.peek(first, step, count) {
+                return words;
             }
         }
     }
@@ -140,8 +152,7 @@ impl<'k> Mail<'k> {
     pub fn winner(self) -> (u32, usize) {
         let (mut own, mut owner, mut block) = (Offer::NONE, 0, warp::lane());
         while block < grid::dim_x() {
-            let words = self.receive(self.offer_of(block), 1, 3);
-            let offer = Offer { key: u64::from(words[0]) | u64::from(words[1]) << 32, position: words[2] };
+            let offer = Offer::from_words(self.receive(self.offer_of(block), 1, 3));
             if offer.beats(own) {
                 (own, owner) = (offer, block as u32);
             }
@@ -151,7 +162,28 @@ impl<'k> Mail<'k> {
         (position, warp::max(if own.position == position { owner } else { 0 }) as usize)
     }
 
+    /// The position that wins among [`FEW_BLOCKS`], and this lane's value of its row.
+    pub fn winner_of_few<T: Words>(self, width: usize) -> (u32, T) {
+        let (last, lane) = (grid::dim_x() - 1, warp::lane());
+        loop {
+            let (words, mut missing) = self.peek(self.offer_of(lane.min(last)), 1, 3);
+            let mut rows = [[0; 4]; FEW_BLOCKS];
+            for (block, row) in rows.iter_mut().enumerate() {
+                let (words, also_missing) =
+                    self.peek(self.row_of(block.min(last)) + lane % width, width, size_of::<T>() / 4);
+                (*row, missing) = (words, missing | also_missing);
+            }
+            if warp::ballot(missing != 0) == 0 {
+                let own = Offer::from_words(words);
+                let position = own.best_in_warp().position;
+                let owner = warp::ballot(own.position == position).trailing_zeros() as usize;
+                let pick = |row: T, block| if block == owner { T::from_words(rows[block]) } else { row };
+                return (position, (1..FEW_BLOCKS).fold(T::from_words(rows[0]), pick));
+            }
+        }
+    }
+
     pub fn value_from<T: Words>(self, width: usize, block: usize) -> T {
-        T::from_words(self.receive(self.row_of(block) + warp::lane(), width, size_of::<T>() / 4))
+        T::from_words(self.receive(self.row_of(block) + warp::lane() % width, width, size_of::<T>() / 4))
     }
 }

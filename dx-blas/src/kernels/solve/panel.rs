@@ -2,7 +2,7 @@
 //!
 //! No row moves: each keeps count of where the exchanges would have put it, and `move_rows` puts it there later.
 
-use super::exchange::{Mail, Offer, Words};
+use super::exchange::{FEW_BLOCKS, Mail, Offer, Words};
 use super::rows::trace;
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
@@ -162,9 +162,11 @@ impl<T: Words> Board<'_, T> {
             if lane < WIDTH {
                 mail.send_value(WIDTH, value);
             }
-            let owner;
-            (position, owner) = mail.winner();
-            if lane < WIDTH {
+            if grid::dim_x() <= FEW_BLOCKS {
+                (position, value) = mail.winner_of_few(WIDTH);
+            } else {
+                let owner;
+                (position, owner) = mail.winner();
                 value = mail.value_from(WIDTH, owner);
             }
         }

@@ -6,6 +6,7 @@ use dx::prelude::*;
 
 pub type UpdateF32<const SM: u32> = Tile<f32, f32, 128, 128, 16, 256, SM, ColCol, RowMajor, ()>;
 pub type UpdateF64 = Tile<f64, f64, 128, 128, 32, 256, 90, ColCol, RowMajor, ()>;
+pub type SmallUpdateF64 = Tile<f64, f64, 64, 32, 32, 128, 90, ColCol, RowMajor, ()>;
 pub type UpdateF64Before90 = Tile<f64, f64, 128, 64, 16, 256, 80, ColCol, RowMajor, ()>;
 pub type UpdateC32<const SM: u32> = Tile<C32, C32, 128, 64, 16, 256, SM, ColCol, RowMajor, ()>;
 pub type UpdateC64 = Tile<C64, C64, 128, 64, 16, 256, 90, ColCol, RowMajor, WholeRows>;
@@ -18,6 +19,7 @@ pub type UpdateC64Before90 = Tile<C64, C64, 64, 64, 8, 256, 80, ColCol, RowMajor
         #[cfg(feature = "f32")] <UpdateF32<90>, f32>,
         #[cfg(feature = "f32")] <UpdateF32<80>, f32>,
         #[cfg(feature = "f64")] <UpdateF64, f64>,
+        #[cfg(feature = "f64")] <SmallUpdateF64, f64>,
         #[cfg(feature = "f64")] <UpdateF64Before90, f64>,
         #[cfg(feature = "complex")] <UpdateC32<90>, C32>,
         #[cfg(feature = "complex")] <UpdateC32<80>, C32>,

@@ -1,13 +1,17 @@
 //! What the plans of all solvers have: the teams, and the tiles of each.
 
 use crate::description::solver::SolverDescription;
-use crate::element::ElementType;
+use crate::element::{ElementType, Scalar};
 use crate::target::architecture::{Architecture, WARP_SIZE};
 use crate::target::dim3::Dim3;
-use dx_layout::{Layout, MAX_VECTOR_BYTES, Refusal, attempt, min, refusal};
+use crate::target::instruction::{Instruction, Opcode, Unit};
+use dx_layout::{Layout, MAX_VECTOR_BYTES, Refusal, attempt, min, refusal, require};
 
 /// The bytes of one row of shared memory's banks.
 pub(super) const BANK_BYTES: usize = 128;
+
+/// From this order on, the updates are most of a factorisation's work, and tensor cores take them.
+const MIN_MMA_ORDER: usize = 64;
 
 /// The threads and the tiles of any solver.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +27,8 @@ pub struct SolverPlan {
     pub block_dim: Dim3,
     /// The threads of one system.
     pub team: usize,
+    /// The instruction that does most of the arithmetic.
+    pub instruction: Instruction,
     pub(super) architecture: Option<Architecture>,
     tiles: [Option<PlannedTile>; 3],
 }
@@ -51,13 +57,45 @@ impl SolverDescription {
             ));
         }
         let architecture = attempt!(self.architecture());
-        Ok(SolverPlan { shape, has_runtime_size, element, block_dim, team, architecture, tiles: [None; 3] })
+        let instruction = Instruction::fma(element.scalar);
+        Ok(SolverPlan {
+            shape,
+            has_runtime_size,
+            element,
+            block_dim,
+            team,
+            instruction,
+            architecture,
+            tiles: [None; 3],
+        })
     }
 }
 
 impl SolverPlan {
     /// The number of the tile that `RightHandSides` adds. A is 0, and B, the pivots or tau are 1.
     pub const SIDES: usize = 2;
+
+    /// The oldest architecture whose tensor cores have f64.
+    pub const MMA_SM: u32 = 80;
+    /// Its instruction, which later architectures have too. Its sum is 8 x 8.
+    pub const MMA: Instruction = {
+        let types = [ElementType::real(Scalar::F64); 3];
+        Opcode::find(Unit::MmaSync, Some(&require!(Architecture::of(Self::MMA_SM))), types).unwrap()
+    };
+
+    /// Gives the updates to tensor cores, if the algorithm `allows` that and it pays. In f32 they would lose bits.
+    pub(super) const fn with_mma_if(self, allows: bool) -> Self {
+        let suits = min(self.shape[0], self.shape[1]) >= MIN_MMA_ORDER
+            && self.element.scalar.is(Scalar::F64)
+            && self.team >= WARP_SIZE
+            && matches!(self.architecture, Some(Architecture { sm: Self::MMA_SM.., .. }));
+        Self { instruction: if allows && suits { Self::MMA } else { self.instruction }, ..self }
+    }
+
+    /// Whether tensor cores do the updates.
+    pub const fn uses_mma(&self) -> bool {
+        matches!(self.instruction.unit, Unit::MmaSync)
+    }
 
     pub(super) const fn with_tile(mut self, tile: usize, name: &'static str, layout: Layout, size: usize) -> Self {
         let layout = layout.aligned(min(self.lanes() * size, MAX_VECTOR_BYTES));

@@ -84,6 +84,7 @@ impl SolverDescription {
         let widest = min(max(4 * words / (slots * size), 1), Panel::MAX_WIDTH);
         // Beside a panel, one strip holds the rows of its pivots. A lone panel needs none, and may have any width.
         let width = if n <= widest { n } else { 1 << min(widest, Strips::most_slots(element)).ilog2() };
+        let common = common.with_mma_if(width.is_multiple_of(SolverPlan::MMA.shape[2]));
         let strip_lanes = if width < n { Strips::lanes_for(team, width, n - width) } else { 1 };
         let a = if width < n { padded([m, n], strip_lanes, size) } else { Layout::col_major(m, n) };
         let strips = Strips { lanes: strip_lanes, slots: if width < n { width / strip_lanes } else { 1 } };

@@ -3,6 +3,7 @@
 use super::common::{SolverPlan, padded};
 use super::substitution::Strips;
 use crate::description::solver::SolverDescription;
+use crate::target::architecture::WARP_SIZE;
 use dx_layout::{Layout, Refusal, attempt, max, min, refusal};
 
 /// The registers that a lane's part of a column takes at most, if the team has lanes to spare.
@@ -31,9 +32,17 @@ pub struct Columns {
     pub slots: usize,
     /// Whether a reflector fits in registers beside the column. If not, it is read twice.
     pub keeps_reflector: bool,
+    /// The same while a panel is factored, which needs fewer other registers.
+    pub keeps_tail: bool,
+    /// Whether tensor cores apply the reflectors, [`Self::PANEL`] at a time. A warp then has as many columns.
+    pub uses_mma: bool,
 }
 
 impl Columns {
+    /// The side of the tensor cores' sum.
+    pub const PANEL: usize = SolverPlan::MMA.shape[0];
+    /// The lanes that hold one of its rows.
+    const MMA_LANES: usize = WARP_SIZE / Self::PANEL;
     /// The most rows that a lane has.
     pub const MAX_SLOTS: usize = MAX_COLUMN_WORDS;
     /// The most rows that a lane has if it keeps a reflector too.
@@ -46,10 +55,21 @@ impl SolverPlan {
         let rows = self.shape[0];
         let words = self.element.size() / 4;
         let budget = if self.is_crowded() { COLUMN_WORDS / 2 } else { COLUMN_WORDS };
-        let needed = (rows * words).div_ceil(budget).next_power_of_two();
+        let lanes_within = (rows * words).div_ceil(budget).next_power_of_two();
+        // Columns of twice the length are worth it if the matrix is then a single panel.
+        let is_one_panel = count * lanes_within.div_ceil(2) <= self.lanes();
+        let needed = if is_one_panel { lanes_within.div_ceil(2) } else { lanes_within };
         let lanes = min(max(Strips::lanes_for(self.team, rows, max(count, 1)), needed), self.lanes());
+        let uses_mma = self.uses_mma() && count >= Columns::PANEL;
+        let lanes = if uses_mma { Columns::MMA_LANES } else { lanes };
         let slots = rows.div_ceil(lanes);
-        Columns { lanes, slots, keeps_reflector: slots * words <= budget }
+        Columns {
+            lanes,
+            slots,
+            keeps_reflector: slots * words <= budget,
+            keeps_tail: slots * words <= 2 * budget,
+            uses_mma,
+        }
     }
 }
 
@@ -110,8 +130,12 @@ impl SolverDescription {
                 most_rows
             ));
         }
+        let most_words = if common.is_crowded() { COLUMN_WORDS } else { MAX_COLUMN_WORDS };
+        let common = common.with_mma_if(m.div_ceil(Columns::MMA_LANES) * size <= 4 * most_words);
         let columns = common.columns(n);
-        let a = if columns.lanes < common.team { padded([m, n], columns.lanes, size) } else { Layout::col_major(m, n) };
+        // With the full padding, the largest complex matrices would no longer fit.
+        let step = if columns.uses_mma && size > 8 { 2 } else { columns.lanes };
+        let a = if columns.lanes < common.team { padded([m, n], step, size) } else { Layout::col_major(m, n) };
         let mut common = common.with_tile(0, "A", a, size).with_tile(1, "tau", Layout::col_major(min(m, n), 1), size);
         if let Some(count) = attempt!(self.sides()) {
             common = common.with_sides(count, common.columns(count).lanes);

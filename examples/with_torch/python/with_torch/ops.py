@@ -10,7 +10,7 @@ from . import _native
 matmul = _native.register(_native.matmul, lambda a, b: a.new_empty(a.shape[0], b.shape[1]))
 linear_gelu = _native.register(_native.linear_gelu, lambda x, weight, bias: x.new_empty(x.shape[0], weight.shape[0]))
 linear_int4 = _native.register(_native.linear_int4, lambda x, _, outputs: x.new_empty(x.shape[0], outputs))
-experts = _native.register(_native.experts, lambda x, *_: x.new_empty(x.shape, dtype=torch.float32))
+experts = _native.register(_native.experts, lambda x, *_: x.new_empty(x.shape))
 
 
 def save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:

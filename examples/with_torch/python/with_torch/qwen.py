@@ -14,7 +14,7 @@ def expert_block(block: Any, hidden: Tensor) -> Tensor:
     # The two halves are views, which the kernels read where they lie.
     gate, up = block.experts.gate_up_proj.chunk(2, dim=1)
     y = ops.experts(x, logits, gate, up, block.experts.down_proj, block.gate.top_k)
-    return y.to(hidden.dtype).view_as(hidden)
+    return y.view_as(hidden)
 
 
 def replace_expert_blocks(model: Any) -> int:

@@ -29,7 +29,26 @@ fn systems<T: Field>([m, n, sides]: [usize; 3]) -> Vec<System> {
     ]
 }
 
+/// A warp takes the way without scaling only if all its systems allow that.
+fn unscaled_systems<T: Field>(size: [usize; 3]) -> Vec<System> {
+    let scale = |index: usize| huge::<T>().powf(0.2).powi(index as i32 % 3 - 1);
+    let mut systems = systems::<T>(size);
+    systems.truncate(3);
+    systems.iter_mut().skip(2).for_each(|system| {
+        (system.name, system.a) =
+            ("large and small columns", rounded::<T>(&scaled(&random::<T>(size[0], size[1], 5), |_, col| scale(col))));
+    });
+    systems
+}
+
 fn check<S: QrSolver>() -> Result<()>
+where
+    geqrf<S>: Kernel<Parameters = Parameters<S>>,
+{
+    check_on::<S>(systems::<S::Element>).and_then(|()| check_on::<S>(unscaled_systems::<S::Element>))
+}
+
+fn check_on<S: QrSolver>(systems: fn([usize; 3]) -> Vec<System>) -> Result<()>
 where
     geqrf<S>: Kernel<Parameters = Parameters<S>>,
 {
@@ -37,7 +56,7 @@ where
     if S::PLAN.has_runtime_size {
         sizes.extend([[3, S::N, 2], [S::M, 2, 1]]);
     }
-    let launch = Launch::new::<S>(sizes.into_iter().map(systems::<S::Element>))?;
+    let launch = Launch::new::<S>(sizes.into_iter().map(systems))?;
     let mut a = launch.a::<S>()?;
     let mut tau = launch.tiles::<S::Element>(Packed::<S, 1>::LAYOUT, |_, _| None)?;
     let [mut b, mut back, mut first] = [launch.b::<S>()?, launch.b::<S>()?, launch.b::<S>()?];

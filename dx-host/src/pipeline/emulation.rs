@@ -1,0 +1,61 @@
+//! A pipeline whose product another library may compute before the launch, so that the kernel only runs its epilogue.
+
+use crate::Result;
+use crate::device::Device;
+use crate::error::Error;
+use crate::memory::batch::Batch;
+use crate::memory::buffer::Buffer;
+use dx_core::Element;
+use dx_layout::Layout;
+use std::fmt;
+
+/// A way to compute products of `T`s to a number of mantissa bits, for [`Pipeline::emulated`](super::Pipeline::emulated).
+/// `dx_blas::Emulation` is one, and has an example.
+///
+/// The `operands` are A and B. Each has as many matrices as the product, or one that all products share.
+pub trait Emulate<T>: Sync {
+    /// Returns whether to emulate this product, and a phrase that says how it is computed, or why natively.
+    ///
+    /// # Errors
+    /// If it is set up in a way that does not suit `T`.
+    fn decide(&self, bits: u32, operands: [Batch<&Buffer<T>>; 2]) -> Result<(bool, String)>;
+
+    /// Enqueues `c = a b` on the stream of `c`.
+    ///
+    /// # Errors
+    /// If the device fails. After [`Error::OutOfMemory`], the pipeline computes the product natively.
+    fn multiply(&self, bits: u32, operands: [Batch<&Buffer<T>>; 2], c: &mut Batch<Buffer<T>>) -> Result<()>;
+}
+
+#[derive(Clone)]
+pub(super) struct Emulated<'a, T> {
+    by: &'a dyn Emulate<T>,
+    bits: u32,
+    operands: [Batch<&'a Buffer<T>>; 2],
+    decision: (bool, String),
+}
+
+impl<'a, T: Element> Emulated<'a, T> {
+    pub fn new(by: &'a dyn Emulate<T>, bits: u32, operands: [Batch<&'a Buffer<T>>; 2]) -> Result<Self> {
+        Ok(Self { by, bits, operands, decision: by.decide(bits, operands)? })
+    }
+
+    /// Enqueues the product of this shape on `device`, unless it is to be native or there is no room.
+    pub fn enqueue(&self, device: &Device, [len, rows, cols]: [usize; 3]) -> Result<Option<Buffer<T>>> {
+        let attempt = || {
+            let memory = device.temporary(len.saturating_mul(rows).saturating_mul(cols))?;
+            let mut c = Batch::new(memory, Layout::row_major(rows, cols), len)?;
+            self.by.multiply(self.bits, self.operands, &mut c).map(|()| c.into_memory())
+        };
+        match self.decision.0.then(attempt) {
+            Some(Err(Error::OutOfMemory { .. })) => Ok(None),
+            product => product.transpose(),
+        }
+    }
+}
+
+impl<T> fmt::Display for Emulated<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "for {} mantissa bits, it multiplies {}", self.bits, self.decision.1)
+    }
+}

@@ -1,0 +1,3 @@
+fn main() {
+    dx_build::kernels();
+}
