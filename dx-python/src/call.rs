@@ -94,8 +94,14 @@ impl Arguments {
         objects: &[Option<&Bound<'py, PyAny>>],
     ) -> PyResult<(Library<'py>, Self)> {
         let mut first: Option<(Library, &str)> = None;
+        let kind = objects.iter().flatten().next().map(|first| first.get_type());
         let mut import = |parameter: &'static Parameter, object: &Bound<'py, PyAny>| {
-            let library = Library::of(object)?;
+            let library = match &first {
+                Some((library, _)) if kind.as_ref().is_some_and(|kind| object.is_exact_instance(kind)) => {
+                    library.clone()
+                }
+                _ => Library::of(object)?,
+            };
             let (expected, name) = first.get_or_insert_with(|| (library.clone(), parameter.name));
             if !library.0.is(&expected.0) {
                 let message = format!("it is {}'s, but `{name}` is {}'s", library.name()?, expected.name()?);

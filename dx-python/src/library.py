@@ -62,13 +62,16 @@ class PyTorch(NumPy):
         self.module = torch
         # `Tensor.__dlpack__` takes several times as long, and refuses parameters even under `no_grad`.
         self.to_dlpack = torch.utils.dlpack.to_dlpack
+        self.is_tracing, self.count_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+        # Inductor allocates by this too. It is twice as fast as `new_empty`, but knows only the current GPU.
+        self.empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda
 
     def lend(self, tensor: Any, writes: bool) -> Any:
         if tensor.requires_grad and self.module.is_grad_enabled():
             raise ValueError("it requires a gradient, so call the registered operator, or use torch.no_grad()")
         if tensor.is_conj() or tensor.is_neg():
             raise ValueError("its sign or conjugation is not yet applied, so pass `.resolve_conj().resolve_neg()`")
-        if self.module._C._is_tracing() or self.module._C._len_torch_dispatch_stack():
+        if self.is_tracing() or self.count_modes():
             raise ValueError("a tracer or a dispatch mode would miss the call, so call the registered operator")
         # FSDP leaves parameters so. With no offset, the null address shows it.
         if tensor.storage_offset() and tensor.numel() and not tensor.untyped_storage().nbytes():
@@ -83,11 +86,16 @@ class PyTorch(NumPy):
         return self.module._C._cuda_getCurrentRawStream(gpu), None
 
     def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
-        vector = like.new_empty(length, dtype=getattr(self.module, dtype))
+        if like.is_cuda and like.get_device() == self.module._C._cuda_getDevice():
+            vector = self.empty_on_gpu((length,), (1,), getattr(self.module, dtype))
+        else:
+            vector = like.new_empty(length, dtype=getattr(self.module, dtype))
         return vector, vector.data_ptr()
 
     def strided(self, vector: Any, shape: list[int], strides: list[int], start: int) -> Any:
         # Autograd does not let an operator's result be changed in place if that is a view.
+        if start == 0 and len(shape) == 2 and strides == [shape[1], 1]:
+            return vector.resize_(*shape)
         return vector.as_strided_(shape, strides, start)
 
 
