@@ -6,21 +6,19 @@ LIBRARIES holds libmathdx, NVRTC and nvJitLink. VARIANT is like 128x256x64-256-4
 multiply, the stages, and whether the block's size is `fixed` or cuBLASDx may add threads that fetch.
 
 FOLDER gets a cubin for each form: `grid` (a block for each tile) or `persistent`, with the store `library` (cuBLASDx
-writes to global memory) or `staged` (our code sends the sums through shared memory). VARIANT.kernels, written last,
+writes to global memory) or `staged` (our code sends the sums through shared memory). VARIANT.pipelines, written last,
 has a line for each: its name, the tile's rows and columns, the block's threads, and the bytes of shared memory and of
 the pipeline's state.
 """
 
-import argparse
 import ctypes as ct
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from libmathdx import dx, link, longs, lto_of, main, out
 
 FORMS = ("grid-library", "grid-staged", "persistent-library", "persistent-staged")
-L, P = ct.c_longlong, ct.c_void_p
 RUNTIME = -(2**63)
 
 
@@ -40,84 +38,9 @@ class Variant:
         return Variant(sides, int(threads), int(depth), {"fixed": False, "heuristic": True}[strategy])
 
 
-libraries: dict[str, ct.CDLL] = {}
-
-
-def load(folder: Path) -> None:
-    """Load each library before the one that asks for it by its bare name."""
-    builtins = [path.name for path in folder.glob("libnvrtc-builtins.so.*")]
-    for name in (*builtins, "libnvrtc.so.13", "libnvJitLink.so.13", "libmathdx.so.0"):
-        libraries[name] = ct.CDLL(str(folder / name))
-
-
-def call(lib: str, name: str, *args: Any) -> None:
-    """Call a function that returns a status; plain integers go as 64 bits."""
-    status = getattr(libraries[lib], name)(*(L(a) if isinstance(a, int) else a for a in args))
-    if status:
-        raise RuntimeError(f"{name} returned {status}")
-
-
-nvrtc = functools.partial(call, "libnvrtc.so.13")
-jitlink = functools.partial(call, "libnvJitLink.so.13")
-
-
-def dx(name: str, *args: Any) -> None:
-    """Call libmathdx; a failure carries its compiler's log."""
-    try:
-        call("libmathdx.so.0", name, *args)
-    except RuntimeError as error:
-        lib, size = libraries["libmathdx.so.0"], ct.c_size_t()
-        lib.commondxGetLastErrorStrSize(ct.byref(size))
-        log = ct.create_string_buffer(size.value + 1)
-        lib.commondxGetLastErrorStr(ct.byref(ct.c_int()), size, log)
-        raise RuntimeError(f"{error}: {log.value.decode()[:3000]}") from None
-
-
-def out(api: Callable[..., None], name: str, *args: Any) -> int:
-    """Call a function whose last argument receives a handle or a number."""
-    value = L()
-    api(name, *args, ct.byref(value))
-    return value.value
-
-
-def longs(*values: int) -> Any:
-    return (L * len(values))(*values)
-
-
-def strings(values: Sequence[str]) -> Any:
-    return (ct.c_char_p * len(values))(*(value.encode() for value in values))
-
-
-def link(source: str, device_code: bytes) -> bytes:
-    """Compile our kernel to LTO-IR and link it with the library's into a cubin."""
-    program, linker = P(), P()
-    nvrtc("nvrtcCreateProgram", ct.byref(program), source.encode(), b"gemm.cu", 0, None, None)
-    flags = ["-arch=compute_90a", "-dlto", "-rdc=true", "-std=c++17"]
-    try:
-        nvrtc("nvrtcCompileProgram", program, len(flags), strings(flags))
-    except RuntimeError:
-        log = ct.create_string_buffer(out(nvrtc, "nvrtcGetProgramLogSize", program))
-        nvrtc("nvrtcGetProgramLog", program, log)
-        raise RuntimeError(log.value.decode()) from None
-    ours = ct.create_string_buffer(out(nvrtc, "nvrtcGetLTOIRSize", program))
-    nvrtc("nvrtcGetLTOIR", program, ours)
-    flags = ["-arch=sm_90a", "-lto", "-O3", "-no-cache"]
-    jitlink("nvJitLinkCreate", ct.byref(linker), len(flags), strings(flags))
-    try:
-        for code in (ours.raw, device_code):
-            jitlink("nvJitLinkAddData", linker, 10, code, len(code), b"part")  # 10: any format
-        jitlink("nvJitLinkComplete", linker)
-    except RuntimeError as error:
-        log = ct.create_string_buffer(out(jitlink, "nvJitLinkGetErrorLogSize", linker) + 1)
-        jitlink("nvJitLinkGetErrorLog", linker, log)
-        raise RuntimeError(f"{error}: {log.value.decode()}") from None
-    cubin = ct.create_string_buffer(out(jitlink, "nvJitLinkGetLinkedCubinSize", linker))
-    jitlink("nvJitLinkGetLinkedCubin", linker, cubin)
-    return cubin.raw
-
-
-def build(variant: Variant) -> Iterator[tuple[str, bytes, list[int]]]:
-    """Yield each form, its cubin and what a launch needs. The numbers are libcublasdx.h's enums."""
+def build(text: str) -> Iterator[tuple[str, bytes, list[int]]]:
+    """Yield each form's name, its cubin and what a launch needs. The numbers are libcublasdx.h's enums."""
+    variant = Variant.parse(text)
     tile_m, tile_n, _ = variant.tile
     blas = out(dx, "cublasdxCreateDescriptor")
     operators = {
@@ -192,8 +115,7 @@ def build(variant: Variant) -> Iterator[tuple[str, bytes, list[int]]]:
     code = out(dx, "commondxCreateCode")
     dx("commondxSetCodeOptionInt64s", code, 1, 2, longs(900, 1))
     dx("cublasdxFinalizeDeviceFunctions", code, len(functions), longs(*functions))
-    lto = ct.create_string_buffer(out(dx, "commondxGetCodeLTOIRSize", code))
-    dx("commondxGetCodeLTOIR", code, len(lto), lto)
+    lto = lto_of(code)
 
     block = longs(0, 0, 0)
     dx("cublasdxGetPipelineTraitInt64s", device, 5, 3, block)
@@ -212,7 +134,6 @@ def build(variant: Variant) -> Iterator[tuple[str, bytes, list[int]]]:
         "SUMS_ALIGN": out(dx, "cublasdxGetTensorTraitInt64", sums, 1),
     }
     state = out(dx, "cublasdxGetPipelineTraitInt64", device, 0)
-    kernel = Path(__file__).with_suffix(".cu").read_text()
     for form in FORMS:
         shared = stage_at + (variant.threads * 64 if "staged" in form else 0)
         if shared > 227 * 1024:
@@ -221,24 +142,9 @@ def build(variant: Variant) -> Iterator[tuple[str, bytes, list[int]]]:
         macros["BLOCKS_PER_SM"] = 2 if two_fit else 1
         macros["STAGED"] = int("staged" in form)
         macros["PERSISTENT"] = int("persistent" in form)
-        cubin = link("".join(f"#define {k} {v}\n" for k, v in macros.items()) + kernel, lto.raw)
-        yield form, cubin, [tile_m, tile_n, block[0], shared, state]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("libraries", type=Path)
-    parser.add_argument("variant")
-    parser.add_argument("folder", type=Path)
-    args = parser.parse_args()
-    load(args.libraries)
-    lines = []
-    for form, cubin, numbers in build(Variant.parse(args.variant)):
-        name = f"{args.variant}-{form}"
-        (args.folder / f"{name}.cubin").write_bytes(cubin)
-        lines.append(f"{name} {' '.join(map(str, numbers))}\n")
-    (args.folder / f"{args.variant}.kernels").write_text("".join(lines))
+        cubin = link(Path(__file__).with_suffix(".cu"), macros, "90a", lto)
+        yield f"{text}-{form}", cubin, [tile_m, tile_n, block[0], shared, state]
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, "pipelines", build)

@@ -11,7 +11,7 @@ use dx::Device;
 use harness::report::Report;
 use std::path::PathBuf;
 use suites::{
-    batched_solve, blas3, block, drop_in, emulated, experts, fractal, fused, long_sums, lu, pipeline, python,
+    batched_solve, blas3, block, cholesky, drop_in, emulated, experts, fractal, fused, long_sums, lu, pipeline, python,
     quantized, sweep, whole,
 };
 
@@ -25,7 +25,7 @@ enum Suite {
     TileSm80,
     /// Small products from global memory, against cuBLASDx and a copy
     Batched,
-    /// LU and triangular solves of many small matrices, against cuBLAS
+    /// Factorisations and solves of many small matrices, against cuSolverDx, cuBLAS and cuSOLVER
     BatchedSolve,
     /// The example, against cuBLASLt
     TwoStage,
@@ -57,6 +57,8 @@ enum Suite {
     Fractal,
     /// The blocked LU, against cuSOLVER
     Lu,
+    /// Cholesky of whole matrices, against cuSOLVER
+    Cholesky,
     /// Each rung of the study, against cuBLASLt
     Ladder,
     /// Asynchronous BLAS 3 on matrices in host memory, against cuBLASXt
@@ -74,7 +76,8 @@ impl Suite {
             Self::Grouped | Self::Moe => "PyTorch",
             Self::Python => "PyTorch with_torch",
             Self::Fractal | Self::LongSums => "",
-            Self::Lu => "cuSOLVER",
+            Self::BatchedSolve => "cuSolverDx cuSOLVER",
+            Self::Lu | Self::Cholesky => "cuSOLVER",
             Self::DropIn => "OpenBLAS",
             _ => "cuBLASLt",
         }
@@ -138,6 +141,7 @@ fn main() -> Result<()> {
                 fractal::products(&device, &mut report).and_then(|()| lu::against_in_place(&device, &mut report))?
             }
             Suite::Lu => lu::against_cusolver(&device, &mut report)?,
+            Suite::Cholesky => cholesky::all(&device, &mut report)?,
             Suite::Ladder => whole::ladder(&device, &mut report)?,
             Suite::Blas3 => blas3::all(&device, &mut report)?,
             Suite::DropIn => drop_in::all(&mut report)?,

@@ -24,12 +24,12 @@ fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
         ("two_stages" | "pipelined", _) | ("block_gemm", 1) => WGMMA,
         ("per_element" | "shared_tiles" | "resident_a" | "register_tiles" | "block_gemm", _) => FMA_F32,
         ("solve" | "factor", _) => FMA_F64,
-        ("clear" | "choose" | "sort" | "join" | "pack", _) => "st.global",
+        ("clear" | "choose" | "combine" | "sort" | "join" | "pack", _) => "st.global",
         ("in_shared_memory" | "at_compile_time" | "at_run_time" | "transform", _) => MMA,
         ("laid_out", 0 | 1) => MMA,
         ("decoupled" | "batched" | "advance" | "laid_out", _) | ("multiply", 4) => FMA_F32,
         ("multiply", 2 | 3) if sm == 75 => FMA_F32,
-        ("gram", _) | ("multiply", 5) => {
+        ("gram" | "magnitudes", _) | ("multiply", 5) => {
             if sm == 75 {
                 FMA_F64
             } else {
@@ -62,7 +62,7 @@ fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
     // A producer has few registers, and ptxas may keep some of its constants on the stack. That of a grouped pipeline
     // also leaves its scheduler's state there, from one tile to the next.
     let most = match kernel {
-        "up" | "down" => 136,
+        "up" | "down" => 128,
         _ if ptx.contains("mbarrier") => 48,
         _ => 0,
     };

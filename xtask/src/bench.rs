@@ -23,6 +23,7 @@ pub fn run(shell: &Shell, arguments: &[String]) -> Result<ExitCode> {
         match need {
             "cuBLASDx" => bench.env("DX_PEER_DIR", peer::build(shell)?),
             "libmathdx" => bench.env("DX_PIPELINE_PEER_DIR", peer::build_pipelines(shell)?),
+            "cuSolverDx" => bench.env("DX_SOLVER_PEER_DIR", peer::build_solvers(shell)?),
             "OpenBLAS" => bench.env("DX_DROP_IN_DIR", drop_in_libraries(shell)?),
             "PyTorch" => bench.env("DX_PYTHON", python::environment(shell)?),
             "with_torch" => bench.env("PYTHONPATH", python::installed(shell)?),

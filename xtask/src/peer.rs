@@ -1,4 +1,4 @@
-//! Builds the cuBLASDx side of the benchmarks.
+//! Builds the cuBLASDx and cuSolverDx sides of the benchmarks.
 
 use crate::{in_parallel, root, say, setup};
 use anyhow::{Result, ensure};
@@ -48,23 +48,33 @@ pub fn build(shell: &Shell) -> Result<PathBuf> {
 
 /// A folder with the cubins of each of the [`PIPELINES`], and its list of them.
 pub fn build_pipelines(shell: &Shell) -> Result<PathBuf> {
-    let (script, mut hasher) = (root().join("bench/peer/cublasdx_pipeline.py"), DefaultHasher::new());
-    (shell.read_file(&script)?, shell.read_file(script.with_extension("cu"))?, setup::LIBMATHDX, PIPELINES)
-        .hash(&mut hasher);
-    let folder = shell.create_dir(dx_build::cache_dir().join(format!("peer-pipeline-{:016x}", hasher.finish())))?;
-    let missing: Vec<_> = PIPELINES.iter().filter(|name| !folder.join(format!("{name}.kernels")).exists()).collect();
+    by_libmathdx(shell, "cublasdx_pipeline", "pipelines", &PIPELINES.map(String::from))
+}
+
+/// The same for cuSolverDx's factorisations.
+pub fn build_solvers(shell: &Shell) -> Result<PathBuf> {
+    let variants = ["getrf", "potrf", "geqrf"].map(|routine| [8, 16, 32, 64].map(|n| format!("{routine}-{n}")));
+    by_libmathdx(shell, "cusolverdx", "solvers", variants.as_flattened())
+}
+
+/// Runs the script `name` for each variant that lacks its list, which has this `extension`.
+fn by_libmathdx(shell: &Shell, name: &str, extension: &str, variants: &[String]) -> Result<PathBuf> {
+    let (script, mut hasher) = (root().join(format!("bench/peer/{name}.py")), DefaultHasher::new());
+    for source in [&script, &script.with_extension("cu"), &script.with_file_name("libmathdx.py")] {
+        shell.read_file(source)?.hash(&mut hasher);
+    }
+    (setup::LIBMATHDX, variants).hash(&mut hasher);
+    let folder = shell.create_dir(dx_build::cache_dir().join(format!("peer-{name}-{:016x}", hasher.finish())))?;
+    let missing: Vec<_> = variants.iter().filter(|one| !folder.join(format!("{one}.{extension}")).exists()).collect();
     if missing.is_empty() {
         return Ok(folder);
     }
     let libraries = setup::libmathdx(shell)?;
-    say(&format!(
-        "building {} variants of cuBLASDx's pipeline, each for a minute, into {}",
-        missing.len(),
-        folder.display()
-    ));
-    in_parallel(&missing, |name| {
-        let status = Command::new("python3").arg(&script).arg(&libraries).arg(name).arg(&folder).status()?;
-        ensure!(status.success(), "the variant {name} of cuBLASDx's pipeline does not build");
+    say(&format!("building {} variants of {name}, each for up to a minute, into {}", missing.len(), folder.display()));
+    in_parallel(&missing, |variant| {
+        let status =
+            Command::new("python3").arg("-B").arg(&script).arg(&libraries).arg(variant).arg(&folder).status()?;
+        ensure!(status.success(), "the variant {variant} of {name} does not build");
         Ok(())
     })?;
     Ok(folder)

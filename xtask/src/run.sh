@@ -9,11 +9,8 @@ export DX_DEVICE=${DX_DEVICE:-gpu}
 export CUDA_CACHE_DISABLE=${CUDA_CACHE_DISABLE:-1}
 
 unpack() {
-    [[ -d $packed/$1 ]] || { echo "this folder was staged without $1" >&2; exit 2; }
-    mkdir "$work/$1"
-    for file in "$packed/$1"/*.gz; do
-        gzip -dc "$file" > "$work/$1/$(basename "$file" .gz)"
-    done
+    [[ -f $packed/$1.tar.xz ]] || { echo "this folder was staged without $1" >&2; exit 2; }
+    tar --extract --file "$packed/$1.tar.xz" --directory "$work"
     chmod +x "$work/$1"/*
 }
 
@@ -77,7 +74,7 @@ bench)
     # PyTorch brings a cuBLAS, where the system has none.
     find_cublas='import glob, nvidia; print(next(f for p in nvidia.__path__ for f in glob.glob(p + "/*/lib/libcublasLt.so*")))'
     cublas=$(python3 -c "$find_cublas" 2> /dev/null || true)
-    export DX_DROP_IN_DIR=$work/bench DX_PIPELINE_PEER_DIR=$work/bench
+    export DX_DROP_IN_DIR=$work/bench DX_PIPELINE_PEER_DIR=$work/bench DX_SOLVER_PEER_DIR=$work/bench
     DX_PEER_DIR=$work/bench DX_CUBLAS_DIR=${DX_CUBLAS_DIR:-${cublas%/*}} "$work/bench/dx-bench" "${@:2}"
     exit
     ;;

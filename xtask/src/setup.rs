@@ -141,7 +141,7 @@ pub fn peer_toolkit(shell: &Shell) -> Result<PathBuf> {
 /// Names the folder of [`libmathdx`], and so the versions in it.
 pub const LIBMATHDX: &str = "libmathdx-0.5.0.7-nvrtc-13.0.88";
 
-/// The folder of libmathdx, which has cuBLASDx 0.8.0, and of the compiler and linker for its code.
+/// The folder of libmathdx, which has cuBLASDx 0.8.0 and cuSolverDx 0.6.0, and of its compiler and linker.
 pub fn libmathdx(shell: &Shell) -> Result<PathBuf> {
     let packages = ["nvidia-libmathdx-cu13==0.5.0.7", "nvidia-cuda-nvrtc==13.0.88", "nvidia-nvjitlink==13.0.88"];
     Ok(wheels(shell, LIBMATHDX, &packages)?.join("cu13/lib"))

@@ -49,9 +49,9 @@ fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
     if wants(Part::Bench) {
         files.push((cargo::program(shell, "dx-bench")?, "bench/dx-bench".into()));
         files.push(under("bench", python::wheel(shell)?));
-        files.extend(shell.read_dir(peer::build(shell)?)?.into_iter().map(|library| under("bench", library)));
-        files.extend(shell.read_dir(peer::build_pipelines(shell)?)?.into_iter().map(|file| under("bench", file)));
-        files.extend(shell.read_dir(bench::drop_in_libraries(shell)?)?.into_iter().map(|file| under("bench", file)));
+        for build in [peer::build, peer::build_pipelines, peer::build_solvers, bench::drop_in_libraries] {
+            files.extend(shell.read_dir(build(shell)?)?.into_iter().map(|file| under("bench", file)));
+        }
     }
     if parts.contains(&Part::Interop) {
         files.extend(interop::files(shell)?.into_iter().map(|file| under("interop", file)));
@@ -76,20 +76,26 @@ pub fn run(shell: &Shell, folder: &Path, parts: &[Part]) -> Result<()> {
     shell.remove_path(folder.join("packed"))?;
     shell.write_file(folder.join("run"), SCRIPT)?;
     std::fs::set_permissions(folder.join("run"), PermissionsExt::from_mode(0o755))?;
+    let (loose, packed) = (shell.create_temp_dir()?, shell.create_dir(folder.join("packed"))?);
     in_parallel(&files, |(from, name)| {
-        let (shell, to) = (Shell::new()?, folder.join("packed").join(name));
+        let (shell, to) = (Shell::new()?, loose.path().join(name));
         shell.create_dir(to.parent().unwrap_or(folder))?;
         match shell.read_binary_file(from)? {
             // A cubin is an ELF file too, but not one that `strip` knows.
             bytes if bytes.starts_with(b"\x7fELF") && !name.ends_with(".cubin") => {
-                cmd!(shell, "strip -o {to} {from}").quiet().run()?
+                Ok(cmd!(shell, "strip -o {to} {from}").quiet().run()?)
             }
-            bytes => shell.write_file(&to, bytes)?,
+            bytes => Ok(shell.write_file(&to, bytes)?),
         }
-        Ok(cmd!(shell, "gzip -6 {to}").quiet().run()?)
     })?;
-    let sizes = files.iter().map(|(_, name)| Ok(folder.join(format!("packed/{name}.gz")).metadata()?.len()));
-    let bytes = sizes.sum::<Result<u64>>()?;
+    // Programs have much in common, which only a long window finds.
+    in_parallel(&shell.read_dir(loose.path())?, |part| {
+        let (shell, name) = (Shell::new()?, part.file_name().unwrap_or_default());
+        let archive = packed.join(name).with_extension("tar.xz");
+        let tar = cmd!(shell, "tar --create --xz --file {archive} --directory").arg(loose.path()).arg(name);
+        Ok(tar.env("XZ_OPT", "--lzma2=preset=1,dict=128MiB").quiet().run()?)
+    })?;
+    let bytes = shell.read_dir(packed)?.iter().map(|archive| Ok(archive.metadata()?.len())).sum::<Result<u64>>()?;
     say(&format!(
         "staged {} files, {:.1} MB: start them with {}",
         files.len(),

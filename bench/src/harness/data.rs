@@ -16,6 +16,11 @@ impl<T: Element> RandomValues<T> {
         Self::first(PERIOD, seed)
     }
 
+    /// These, over and over.
+    pub fn of(values: Vec<T>) -> Self {
+        Self(values)
+    }
+
     /// From the standard normal distribution, by the method of Box and Muller.
     pub fn normal(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed).fork();
@@ -30,13 +35,13 @@ impl<T: Element> RandomValues<T> {
     }
 
     pub fn at(&self, index: usize) -> T {
-        self.0[index % PERIOD]
+        self.0[index % self.0.len()]
     }
 
     pub fn upload(&self, device: &Device, len: usize) -> Result<Buffer<T>> {
         let mut buffer = device.zeros(len)?;
-        for start in (0..len).step_by(PERIOD) {
-            buffer.write(start, &self.0[..PERIOD.min(len - start)])?;
+        for start in (0..len).step_by(self.0.len().max(1)) {
+            buffer.write(start, &self.0[..self.0.len().min(len - start)])?;
         }
         Ok(buffer)
     }

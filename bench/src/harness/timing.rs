@@ -9,16 +9,19 @@ pub const ROUNDS: usize = 24;
 
 /// Of a peer's many variants, those that are fastest in a heat of a few rounds go on.
 const HEAT_ROUNDS: usize = 4;
-const FINALISTS: usize = 3;
+pub const FINALISTS: usize = 3;
 
 /// Each turn is about this long, in seconds, so that the cost of starting it does not count.
 pub const TURN: f64 = 4e-3;
+/// A run that takes longer than this varies little, and gets a quarter of the rounds.
+const LONG_RUN: f64 = 10.0 * TURN;
 
 /// Runs of one contender as a CUDA graph: a short kernel is then not timed by how fast the host enqueues it.
 pub struct Recording {
     graph: sys::CUgraphExec,
     stream: sys::CUstream,
     runs: usize,
+    is_long: bool,
 }
 
 fn check(code: sys::CUresult) -> Result<()> {
@@ -37,20 +40,24 @@ impl Recording {
             check(sys::cuGraphInstantiateWithFlags(&mut graph, captured, 0))?;
             check(sys::cuGraphDestroy(captured))?;
         }
-        Ok(Self { graph, stream, runs })
+        Ok(Self { graph, stream, runs, is_long: false })
     }
 
     pub fn of_a_turn(device: &Device, mut enqueue: impl FnMut() -> Result<()>) -> Result<Self> {
         // The first run loads the kernel.
         enqueue()?;
         let once = Self::new(device, 2, &mut enqueue)?.seconds(device, &mut enqueue)?;
-        Self::new(device, (TURN / once).ceil() as usize, enqueue)
+        let mut turn = Self::new(device, (TURN / once).ceil() as usize, enqueue)?;
+        turn.is_long = once > LONG_RUN;
+        Ok(turn)
     }
 
     /// Of one run. `ahead` keeps the GPU busy while the host starts the graph.
     pub fn seconds(&self, device: &Device, ahead: impl FnOnce() -> Result<()>) -> Result<f64> {
         let mut code = sys::CUresult::CUDA_SUCCESS;
-        ahead()?;
+        if !self.is_long {
+            ahead()?;
+        }
         let time = device.time(|| {
             // SAFETY: the caller keeps the buffers alive.
             code = unsafe { sys::cuGraphLaunch(self.graph, self.stream) };
@@ -89,6 +96,7 @@ fn mean_of_middle_half(times: &mut [f64]) -> f64 {
 fn run(device: &Device, count: usize, rounds: usize, mut enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<f64>> {
     let recordings =
         (0..count).map(|index| Recording::of_a_turn(device, || enqueue(index))).collect::<Result<Vec<_>>>()?;
+    let rounds = if recordings.iter().all(|turn| turn.is_long) { rounds.div_ceil(4) } else { rounds };
     in_turns(count, rounds, |index| recordings[index].seconds(device, || enqueue(index)))
 }
 

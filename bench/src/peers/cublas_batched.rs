@@ -1,4 +1,4 @@
-//! cuBLAS's batched LU and triangular solve, loaded at run time.
+//! cuBLAS's batched LU, QR and triangular solve, loaded at run time.
 
 use super::cublas::{Handle, call, open};
 use anyhow::{Context, Result, ensure};
@@ -14,18 +14,18 @@ pub struct CublasBatched {
     handle: Handle,
 }
 
-/// The addresses of packed, square matrices.
+/// The addresses of packed matrices that have `order` rows.
 pub struct Table {
-    addresses: Buffer<u64>,
-    order: c_int,
-    count: c_int,
+    pub(super) addresses: Buffer<u64>,
+    pub(super) order: c_int,
+    pub(super) count: c_int,
 }
 
 impl Table {
     /// # Safety
     /// `matrices` must outlive all calls that get the table.
-    pub unsafe fn of(device: &Device, matrices: &Buffer<f64>, order: usize) -> Result<Self> {
-        let (count, bytes) = (matrices.len() / (order * order), order * order * size_of::<f64>());
+    pub unsafe fn of(device: &Device, matrices: &Buffer<f64>, [order, cols]: [usize; 2]) -> Result<Self> {
+        let (count, bytes) = (matrices.len() / (order * cols), order * cols * size_of::<f64>());
         let addresses = Vec::from_iter((0..count).map(|index| matrices.raw_address() + (index * bytes) as u64));
         Ok(Self { addresses: device.upload(&addresses)?, order: order.try_into()?, count: count.try_into()? })
     }
@@ -40,18 +40,22 @@ impl CublasBatched {
         Ok(Self { api, _lt: lt, handle })
     }
 
-    pub fn version(&self) -> Result<c_int> {
-        let mut version = 0;
-        call!(self.api, cublasGetVersion_v2(self.handle => Handle, &mut version => &mut c_int));
-        Ok(version)
-    }
-
     /// With partial pivoting. The pivots count from 1.
-    pub fn factor(&self, a: &Table, pivots: &mut Buffer<u32>, info: &mut Buffer<u32>) -> Result<()> {
+    pub fn getrf(&self, a: &Table, pivots: &mut Buffer<u32>, info: &mut Buffer<u32>) -> Result<()> {
         ensure!(info.len() == a.addresses.len() && pivots.len() == info.len() * a.order as usize, "the lengths differ");
         call!(self.api, cublasDgetrfBatched(
             self.handle => Handle, a.order => c_int, a.addresses.raw_address() => u64, a.order => c_int,
             pivots.raw_address() => u64, info.raw_address() => u64, a.count => c_int
+        ));
+        Ok(())
+    }
+
+    pub fn geqrf(&self, a: &Table, tau: &Table) -> Result<()> {
+        ensure!((a.order, a.count) == (tau.order, tau.count), "the batches differ");
+        let mut bad_argument = 0;
+        call!(self.api, cublasDgeqrfBatched(
+            self.handle => Handle, a.order => c_int, a.order => c_int, a.addresses.raw_address() => u64,
+            a.order => c_int, tau.addresses.raw_address() => u64, &mut bad_argument => &mut c_int, a.count => c_int
         ));
         Ok(())
     }

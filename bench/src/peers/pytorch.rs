@@ -57,14 +57,15 @@ impl PyTorch {
         Ok(self.ask(&format!("time {variant} {TURN}"))?.parse()?)
     }
 
-    /// Times `enqueue`, whose result has that `error`, beside the peer's best variant. Returns the ratio.
+    /// Times `enqueue`, whose result has that `error`, beside the peer's best variant. Returns the ratios to its first
+    /// variant and to its best.
     pub fn compare(
         &mut self,
         (device, report): (&Device, &mut Report),
         case: Case,
         error: f64,
         mut enqueue: impl FnMut() -> Result<()>,
-    ) -> Result<f64> {
+    ) -> Result<[f64; 2]> {
         let mut scores = self.prepare(&case.request)?;
         scores.insert(0, Score { variant: "dx".into(), rate: 0.0, error });
         let recording = Recording::of_a_turn(device, &mut enqueue)?;
@@ -76,7 +77,7 @@ impl PyTorch {
         scores.iter().try_for_each(|score| report.check(case.name, score, case.tolerance))?;
         let theirs = best(&scores[1..])?;
         report.add(case.name, case.unit, &scores[0], &theirs.variant, theirs.rate)?;
-        Ok(scores[0].rate / theirs.rate)
+        Ok([&scores[1], theirs].map(|peer| scores[0].rate / peer.rate))
     }
 }
 

@@ -3,7 +3,6 @@
 use crate::harness::compare::{Dense, crossings, random_matrix};
 use crate::harness::data::{RandomValues, sample};
 use crate::harness::report::Report;
-use crate::kernels::take_sums;
 use crate::peers::pytorch::{Case, PyTorch};
 use anyhow::Result;
 use dx::Matrices;
@@ -27,7 +26,7 @@ const TOKENS: [usize; 3] = [64, 4096, 16384];
 /// The case that SonicMoE reports.
 const FINE_GRAINED: Sizes = Sizes { tokens: 32768, experts: 128, top: 8, width: 4096, inner: 512 };
 
-type Compare = fn(&Device, &mut Report, &mut PyTorch, &str, Sizes) -> Result<f64>;
+type Compare = fn(&Device, &mut Report, &mut PyTorch, &str, Sizes) -> Result<[f64; 2]>;
 
 pub fn grouped(device: &Device, report: &mut Report) -> Result<()> {
     each_model(device, report, &mut PyTorch::default(), first_product)
@@ -46,7 +45,11 @@ fn each_model(device: &Device, report: &mut Report, torch: &mut PyTorch, compare
             ratios.extend(one_case(device, report, torch, compare, Sizes { tokens, experts, top, width, inner })?);
         }
     }
-    report.sum_up("three models", &ratios);
+    let [to_eager, to_best] = [0, 1].map(|peer| Vec::from_iter(ratios.iter().map(|ratios| ratios[peer])));
+    report.sum_up("three models", &to_best);
+    if to_eager != to_best {
+        report.sum_up("three models, beside eager PyTorch", &to_eager);
+    }
     Ok(())
 }
 
@@ -56,7 +59,7 @@ fn one_case(
     torch: &mut PyTorch,
     compare: Compare,
     sizes: Sizes,
-) -> Result<Option<f64>> {
+) -> Result<Option<[f64; 2]>> {
     let Sizes { tokens, experts, top, width, inner } = sizes;
     let name = format!("{} bf16 {tokens} tokens {experts}x{top}x{width}x{inner}", report.suite);
     report.wants(&name).then(|| compare(device, report, torch, &name, sizes)).transpose()
@@ -103,7 +106,13 @@ fn row_of(x: &Dense<bf16>, row: usize) -> Result<Vec<f64>> {
 }
 
 /// The rows are sorted by expert already.
-fn first_product(device: &Device, report: &mut Report, torch: &mut PyTorch, name: &str, sizes: Sizes) -> Result<f64> {
+fn first_product(
+    device: &Device,
+    report: &mut Report,
+    torch: &mut PyTorch,
+    name: &str,
+    sizes: Sizes,
+) -> Result<[f64; 2]> {
     let (Sizes { experts, width, inner, .. }, (_, choices)) = (sizes, route(device, sizes)?);
     let mut sorted = choices.clone();
     sorted.sort_unstable();
@@ -125,8 +134,8 @@ fn first_product(device: &Device, report: &mut Report, torch: &mut PyTorch, name
     torch.compare((device, report), case, error, || enqueue(&mut c))
 }
 
-/// Neither side's time has the sort. dx's has the zeroing of the sums and their rounding to bf16.
-fn layer(device: &Device, report: &mut Report, torch: &mut PyTorch, name: &str, sizes: Sizes) -> Result<f64> {
+/// Neither side's time has the sort.
+fn layer(device: &Device, report: &mut Report, torch: &mut PyTorch, name: &str, sizes: Sizes) -> Result<[f64; 2]> {
     let (Sizes { tokens, experts, top, width, inner }, (logits, choices)) = (sizes, route(device, sizes)?);
     let (gate, up) =
         (Weights::new(device, [experts, width, inner], 3)?, Weights::new(device, [experts, width, inner], 4)?);
@@ -135,15 +144,11 @@ fn layer(device: &Device, report: &mut Report, torch: &mut PyTorch, name: &str, 
     let (routing, of_tokens) = (Routing::new(&logits, top)?, Layout::row_major(tokens, width));
     let x = random_matrix::<bf16>(device, of_tokens, 2)?;
     let mut hidden = poisoned(device, Layout::row_major(tokens * top, inner))?;
-    let mut sums = Matrix::new(device.zeros(of_tokens.cosize())?, of_tokens)?;
+    let mut results = poisoned(device, Layout::row_major(tokens * top, width))?;
     let mut y = poisoned(device, of_tokens)?;
-    let mut enqueue = |y: &mut Dense<bf16>| {
-        moe::forward(&x, (&weights, &routing), &mut hidden, &mut sums)?;
-        Ok(take_sums::on(device)?.enqueue(of_tokens.cosize().div_ceil(8 * 256), (sums.memory_mut(), y.memory_mut()))?)
-    };
+    let mut enqueue = |y: &mut Dense<bf16>| Ok(moe::forward(&x, (&weights, &routing), [&mut hidden, &mut results], y)?);
 
-    // The second run shows that the first has left zeros.
-    (0..2).try_for_each(|_| enqueue(&mut y))?;
+    enqueue(&mut y)?;
     let (rows, cols, logits) = ([0, tokens - 1], sample(width), download(&logits)?);
     let mut expected = Reference::zeros((rows.len(), cols.len()));
     for (mut sum, token) in expected.rows_mut().into_iter().zip(rows) {

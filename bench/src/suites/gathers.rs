@@ -5,7 +5,7 @@ use crate::harness::data::{RandomValues, random_buffer, read, sample, spoil};
 use crate::harness::report::Report;
 use crate::peers::pytorch::{Case, PyTorch};
 use anyhow::Result;
-use conv2d::kernels::{Convolution, convolve};
+use conv2d::kernels::Convolution;
 use dx::prelude::*;
 use dx_support::{Reference, attention, product, relative_error, widen};
 use paged_attention::kernels::{HEAD, PAGE, attend, join};
@@ -77,14 +77,12 @@ fn decode((device, report, torch): Bench, name: &str, [sequences, keys]: [usize;
 
 fn convolution((device, report, torch): Bench, name: &str, [side, channels]: [usize; 2]) -> Result<()> {
     let (pixels, depth) = (IMAGES * side * side, 9 * channels);
-    let sizes = Convolution { height: side as u32, width: side as u32, filter: 3, stride: 1, padding: 1 };
+    let sizes = Convolution::new([side as u32; 2], channels as u32, [3, 1, 1]);
     let (values, of_images) = (RandomValues::<f16>::new(1), Layout::row_major(pixels, channels));
     let x = Matrix::new(values.upload(device, of_images.cosize())?, of_images)?;
     let weights = random_matrix::<f16>(device, Layout::col_major(depth, channels), 2)?;
     let mut y = dx_support::poisoned(device, of_images)?;
-    let (launcher, im2col) = (convolve::on(device)?, Implicit::new(pixels, depth));
-    let pipeline = Pipeline::new(&launcher, &im2col, &weights)?;
-    let enqueue = |y: &mut Matrix<Buffer<f16>>| Ok(launcher.enqueue(pipeline.grid(), (&pipeline, sizes, &x, y))?);
+    let enqueue = |y: &mut Matrix<Buffer<f16>>| Ok(conv2d::forward(sizes, &x, &weights, y)?);
 
     enqueue(&mut y)?;
     let (rows, cols) = (sample(pixels), sample(channels));

@@ -8,11 +8,11 @@ use anyhow::Result;
 use dx::{Buffer, Device, Layout, Matrix};
 use dx_blas::{LuMode, LuOptions, Op};
 
-const ROUNDS: usize = 8;
+pub const ROUNDS: usize = 8;
 /// For a residual as [`residual`] scales it.
-const TOLERANCE: f64 = 1e-12;
+pub const TOLERANCE: f64 = 1e-12;
 
-type Square = Matrix<Buffer<f64>>;
+pub type Square = Matrix<Buffer<f64>>;
 
 enum Contender {
     Ours(LuMode),
@@ -35,11 +35,11 @@ impl Contender {
     }
 }
 
-/// Of a solve with the factors: the largest of `A x - b`, over n times the largest of `x`. No element of A exceeds 1.
-fn residual(a: &Square, factors: &Square, pivots: &[usize]) -> Result<f64> {
+/// Of a `solve` with the factors: the largest of `A x - b`, over n times the largest of `x`. A has elements of about 1.
+pub fn residual(a: &Square, solve: impl FnOnce(&mut Square) -> Result<(), dx::Error>) -> Result<f64> {
     let column = || anyhow::Ok(Matrix::new(random_buffer(a.device(), a.rows(), 2)?, Layout::col_major(a.rows(), 1))?);
     let (mut x, mut b) = (column()?, column()?);
-    dx_blas::getrs(Op::Plain, factors, pivots, &mut x)?;
+    solve(&mut x)?;
     dx_blas::gemm::<f64>(1.0, a, &x, -1.0, &mut b)?;
     let largest = |column: &Square| {
         anyhow::Ok(column.memory().to_vec()?.into_iter().map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0))
@@ -55,7 +55,7 @@ fn scores(device: &Device, report: &Report, case: &str, n: usize, contenders: &m
     for contender in contenders.iter_mut() {
         dx_blas::copy(&a, &mut factors)?;
         let (_, pivots) = contender.factor(&mut factors)?;
-        errors.push(residual(&a, &factors, &pivots)?);
+        errors.push(residual(&a, |x| dx_blas::getrs(Op::Plain, &factors, &pivots, x))?);
     }
     let seconds = in_turns(contenders.len(), ROUNDS, |index| {
         dx_blas::copy(&a, &mut factors)?;

@@ -4,6 +4,7 @@ pub mod attention;
 pub mod batched_solve;
 pub mod blas3;
 pub mod block;
+pub mod cholesky;
 pub mod drop_in;
 pub mod emulated;
 pub mod experts;

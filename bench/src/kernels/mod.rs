@@ -1,5 +1,7 @@
 //! dx's side of the suites, on the public API. For `tile` and `batched`, these are the kernels of `peer/cublasdx.cu`.
 
+pub mod solvers;
+
 use dx::prelude::*;
 
 pub type C32 = Complex<f32>;
@@ -209,14 +211,4 @@ pub type SmallTile = Pipelined<64, 128, 128, 128>;
 #[kernel(sm = 90, instances = [<LargeTile>, <MediumTile>, <SmallTile>])]
 pub fn scaled_relu<G: Gemm<C = f32>>(pipeline: TilePipeline<G>, scale: f32, c: Output<bf16>) {
     pipeline.run(|tile, sum| tile.store(&sum.map(|x| (scale * x).max(0.0)), c));
-}
-
-/// Ends a mixture-of-experts layer: rounds its sums, and leaves zeros for the next run. Each thread has 8 elements.
-#[kernel(sm = 90, block = 256)]
-pub fn take_sums(sums: GlobalVectorMut<f32>, y: GlobalVectorMut<bf16>) {
-    let run = block::idx_x() * 256 + thread::idx_x();
-    if 8 * run < y.len() {
-        y.set_run(run, sums.get_run::<8>(run).map(convert));
-        sums.set_run(run, [0.0; 8]);
-    }
 }
