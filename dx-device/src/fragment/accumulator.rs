@@ -22,7 +22,7 @@ use dx_layout::{refusal, require};
 ///
 /// An accumulator can carry an *extent*: the number of its rows and columns that lie inside the matrix. The rest is
 /// padding, which reductions, [`Self::for_each`] and a chained product leave out. The extent comes from a pipeline,
-/// from the tiles that were loaded or multiplied, or from [`Self::with_extent_of`]. Results of its methods keep it.
+/// from the tiles that were loaded or multiplied, or from [`Self::with_extent_of`]. The methods' results keep it.
 ///
 /// # Threads
 /// All threads of the product make the same calls, and each works on its own fragment. Only reductions wait for other
@@ -77,7 +77,7 @@ impl<G: Descriptor<C = T>, T> AccumulatorOf<G> for Accumulator<G, T> {
 }
 
 impl<G: Descriptor, T: Element> Default for Accumulator<G, T> {
-    /// All zero.
+    /// Returns an accumulator of zeros.
     #[track_caller]
     #[inline]
     fn default() -> Self {
@@ -104,14 +104,14 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
     const VALUES: u32 = G::PLAN.tiling().values() as u32;
     pub(crate) const SHAPE: [u32; 2] = [G::M as u32, G::N as u32];
 
-    /// Zeros, for values that will share registers.
+    /// Returns zeros without checking registers or threads, for a result that reuses the registers of other values.
     #[inline]
     pub(crate) fn unchecked() -> Self {
         let extents = Extents::both(Extent::unknown(Self::SHAPE));
         Self { registers: const { Registers::ZERO }, extents, marker: PhantomData }
     }
 
-    /// Zeros, for values that will be made from this one's.
+    /// Returns zeros with the extents of the accumulator from which a result will be computed.
     #[track_caller]
     #[inline]
     #[allow(clippy::field_reassign_with_default)]
@@ -121,7 +121,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         zeros
     }
 
-    /// Returns the accumulator whose elements are `closure(row, col)`. Each thread calls the closure for its own.
+    /// Returns the accumulator whose elements are `closure(row, col)`. Each thread calls it for the elements it owns.
     #[track_caller]
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn from_fn(mut closure: impl FnMut(usize, usize) -> T) -> Self {
@@ -178,14 +178,14 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         self.with_extent(G::M, G::N)
     }
 
-    /// The rows and columns of its extent, or M and N if it carries none.
+    /// Returns the number of rows and columns in the extent, or M and N if the accumulator carries no extent.
     #[inline]
     pub fn extent(&self) -> (usize, usize) {
         let [rows, cols] = self.extents.carried.len;
         (rows as usize, cols as usize)
     }
 
-    /// Sets all but the first rows and columns, as many as `len` has, to zero.
+    /// Sets every element outside the first `len[0]` rows and `len[1]` columns to zero.
     #[inline]
     pub(crate) fn clear_beyond(&mut self, len: [u32; 2]) {
         let (kept, partition) = (Extent::known(len), Partition::<Whole<G>>::of_thread());
@@ -270,7 +270,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         for slot in 0..Self::VALUES {
             let value = closure(self.registers.get(slot), second.registers.get(slot), third.registers.get(slot));
             result.registers.set(slot, value);
-            // Otherwise LLVM sinks the arithmetic to its use: out of `execute_while`, or past the next product.
+            // Otherwise LLVM delays the arithmetic until its use: past `execute_while` or the next product.
             let end = (slot as usize + 1) * size_of::<W>();
             if end.is_multiple_of(4) {
                 let words = size_of::<W>().div_ceil(4);
@@ -338,18 +338,18 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         self.merge(tile.access(Self::SHAPE), |_, value| value);
     }
 
-    /// Replaces each element by `combine(itself, the tile's)`.
+    /// Replaces each element `x` by `combine(x, y)`, where `y` is the tile's element at the same place.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn merge<W: Access>(&mut self, access: W, combine: impl Fn(T, T) -> T) {
         self.extents = self.extents.or(access.extents());
         Partition::<Whole<G>>::of_thread().for_each_run(&access, |run, first| {
-            // SAFETY: `for_each_run` asked the tile.
+            // SAFETY: `for_each_run` yields only runs that `access` allows.
             let values = unsafe { access.read(run) };
             for index in 0..run.length {
                 let slot = slot_in_run(&Whole::<G>::TILING, first, run.axis, index);
                 self.registers
                     .set(slot, combine(self.registers.get(slot), convert::<W::Element, T>(values.get(index))));
-                // Otherwise LLVM sinks the arithmetic, and all loaded values stay in registers.
+                // Otherwise LLVM delays the arithmetic until its use, and all loaded values stay in registers.
                 let (first, size) = (slot as usize * size_of::<T>() / 4, size_of::<T>());
                 arch::pin(&mut self.registers.0[first..][..size.div_ceil(4)], size_of::<T::Real>() == 8);
             }
@@ -369,7 +369,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         const { check_shape::<G, To::Access>() };
         let (_site, access, partition) = (arch::enter(), tile.access(Self::SHAPE), Partition::<Whole<G>>::of_thread());
         if const { To::Access::IS_GATHERED } {
-            // SAFETY: `scatter` asks the tile, which is writable.
+            // SAFETY: `scatter` yields only aligned runs inside the tile, which is writable.
             let put = |address, length, values| unsafe { arch::store::<To::Element>(address, length, values) };
             return scatter::<G, T, _>(&self.registers, self.extents, &access, put);
         }
@@ -387,10 +387,10 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
 
     /// Converts every element within the extent to the type of a global tile, and adds it there atomically.
     ///
-    /// So any number of blocks, and of [`GatheredRows`](crate::GatheredRows), may add to one element. They do so in no
-    /// fixed order, and each addition rounds, so the last bits of a float can differ between runs. Additions in `f32`
-    /// flush subnormal numbers to zero. From `Sm<90>` on, one instruction adds 16 bytes of `f16`, `bf16` or `f32`, if
-    /// the rows are aligned for that and the tile has all its columns.
+    /// Any number of blocks may add to one element, and so may repeated rows of [`GatheredRows`](crate::GatheredRows).
+    /// The order is not fixed, and each addition rounds, so the last bits of a float can differ between runs. Additions
+    /// in `f32` flush subnormal numbers to zero. From `Sm<90>` on, one instruction adds 16 bytes of `f16`, `bf16` or
+    /// `f32`, if the rows are aligned to 16 bytes and the tile has all N columns.
     ///
     /// # Panics
     /// If `tile` is a whole global matrix that is larger than M x N.
@@ -401,13 +401,13 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
         let (_site, access) = (arch::enter(), tile.access(Self::SHAPE));
         scatter::<G, T, _>(&self.registers, self.extents, &access, |address, length, values| {
             if let Address::Global(address) = address {
-                // SAFETY: `scatter` asks the tile, which is writable.
+                // SAFETY: `scatter` yields only aligned runs inside the tile, which is writable.
                 unsafe { arch::add_atomically::<To::Element>(address, length, values) };
             }
         });
     }
 
-    /// Writes the thread's columns from its `first_col`th on. The tile must be a [`TileMut`].
+    /// Writes the thread's fragment, except for its first `first_col` columns. The tile must be a [`TileMut`].
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub(crate) fn write_cols_from<W: Access>(&self, first_col: u32, access: &W) {
         Partition::<Whole<G>>::of_thread().for_each_run(access, |run, first| {
@@ -417,7 +417,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
             let mut values = Vector::ZERO;
             let value = |index| self.registers.get(slot_in_run(&Whole::<G>::TILING, first, run.axis, index));
             pack::<T, W::Element, _>(&mut values, run.length, value);
-            // SAFETY: `for_each_run` asked the tile, which is writable.
+            // SAFETY: `for_each_run` yields only runs that `access` allows, and the tile is writable.
             unsafe { access.write(run, values) };
         });
     }
@@ -437,7 +437,7 @@ impl<G: Descriptor, T: Element> Accumulator<G, T> {
             if const { arch::IS_EMULATED && To::Access::LAYOUT.is_none() } && is_kept && access.present(run) == 1 {
                 padding::check_store(self.extents.traced, [row + 1, col + 1]);
             }
-            // SAFETY: it is written only if it exists, and the tile is writable.
+            // SAFETY: the element is written only if it lies inside the tile, which is writable.
             unsafe { arch::store_if(is_kept & (access.present(run) == 1), address, value) };
         });
     }

@@ -1,14 +1,14 @@
-//! The CPU executor's reports of padding that leaves a kernel. Those for products are in `gemm/padding.rs`.
+//! The CPU executor's reports of padding in a kernel's results. `gemm/padding.rs` has the reports for products.
 
 use crate::arch;
 use crate::view::extent::Extent;
 use core::fmt;
 
-/// What to do about an accumulator that carries too large an extent.
+/// The advice in reports about an accumulator that carries too large an extent.
 pub const GIVE_EXTENT: &str = "give the accumulator its extent, as in `sum.with_extent_of(c.tile(row, col))`, or say \
                                by `sum.with_padding()` that the padding counts";
 
-/// Prints as the words for an extent.
+/// Describes an extent in words, for reports.
 pub struct Inside(pub Extent);
 
 impl fmt::Display for Inside {
@@ -22,7 +22,7 @@ impl fmt::Display for Inside {
     }
 }
 
-/// The thread stores to the first rows and columns of a global tile, as many as `written` has.
+/// Reports a store to the first `written[0]` x `written[1]` elements of a global tile, if that includes padding.
 pub fn check_store(traced: Extent, written: [u32; 2]) {
     let ([rows, cols], [down, across]) = (traced.len, written);
     if down.min(across) > 0 && (down > rows || across > cols) && arch::checks_padding() {
@@ -33,7 +33,7 @@ pub fn check_store(traced: Extent, written: [u32; 2]) {
     }
 }
 
-/// Runs the user's closure for an element or a line that is padding, although the kernel does not know that.
+/// Runs the user's closure for padding that the kernel takes for data, and reports it if the closure writes a result.
 pub fn check_visit(traced: Extent, visit: &mut dyn FnMut()) {
     if arch::writes_result(visit) && arch::checks_padding() {
         arch::report_padding(format_args!("writes a result for padding, as {}: {GIVE_EXTENT}", Inside(traced)));

@@ -11,10 +11,10 @@ pub trait Tiled: 'static {
     const TILING: Tiling;
 }
 
-/// All of C at once, for the register API.
+/// Partitions all of C at once, for products into an accumulator.
 pub struct Whole<G>(PhantomData<G>);
 
-/// C in as many passes as the registers require, for the shared API.
+/// Partitions C into as many passes as the registers require, for `execute_shared`.
 pub struct InPasses<G>(PhantomData<G>);
 
 impl<G: Descriptor> Tiled for Whole<G> {
@@ -28,7 +28,7 @@ impl<G: Descriptor> Tiled for InPasses<G> {
 }
 
 pub struct Partition<S> {
-    /// Among the product's warps.
+    /// The warp's index among the warps of the product.
     pub warp: u32,
     pub lane: u32,
     /// The row and the column at which the pass starts.
@@ -50,7 +50,7 @@ impl<S: Tiled> Partition<S> {
         Self { warp, lane: rank % lanes, pass_origin: [0; 2], schedule: PhantomData }
     }
 
-    /// Whether the warp takes part.
+    /// Whether the warp owns any part of C.
     #[inline]
     pub fn is_active(self) -> bool {
         self.warp < const { S::TILING.warps() }
@@ -74,7 +74,7 @@ impl<S: Tiled> Partition<S> {
         [row + rows.lane_offset(self.lane), col + cols.lane_offset(self.lane)]
     }
 
-    /// Visits the thread's rows and columns in `steps`, and skips those beyond M or N.
+    /// Visits the thread's rows and columns with the strides `steps`, and skips those beyond M or N.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn walk(self, steps: [u32; 2], by_cols: bool, mut visit: impl FnMut([u32; 2], At)) {
         if !self.is_active() {
@@ -95,7 +95,7 @@ impl<S: Tiled> Partition<S> {
         }
     }
 
-    /// The terms of the inner loop's addresses all stay in registers, so it should be the shorter one.
+    /// The inner loop's address terms all stay in registers, so the inner loop should be the shorter one.
     const fn goes_by_cols<W: Access>() -> bool {
         W::HAS_COSTLY_ADDRESSES && S::TILING.0[1].count > S::TILING.0[0].count
     }
@@ -119,8 +119,8 @@ impl<S: Tiled> Partition<S> {
         });
     }
 
-    /// Visits what the thread owns in the longest runs that `access` allows, each with the thread's own numbers of
-    /// its first row and column.
+    /// Visits the thread's elements in the longest runs that `access` allows. Each run comes with its first row and
+    /// column, counted within the thread's fragment.
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn for_each_run<W: Access>(self, access: &W, mut visit: impl FnMut(Run, [u32; 2])) {
         let [rows, cols] = access.extent();

@@ -69,7 +69,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
         Self { registers, extents, marker: PhantomData }
     }
 
-    /// The thread's `index`th line, if that exists.
+    /// The position in the tile of the thread's `index`th line, or `None` if the thread has no such line.
     #[inline]
     fn line(index: u32) -> Option<usize> {
         let partition = Partition::<Whole<G>>::of_thread();
@@ -131,7 +131,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
         }
     }
 
-    /// Returns an accumulator in which every element of a line has that line's value. It takes no further registers.
+    /// Returns an accumulator in which every element of a line has that line's value. It needs no extra registers.
     #[inline]
     pub fn broadcast(&self) -> Accumulator<G, T> {
         let mut result = Accumulator::unchecked();
@@ -145,7 +145,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
     }
 
     /// `reduce(len)` combines the first `len` elements of each line of `sum`. If the CPU executor has traced padding
-    /// that the kernel does not know of, it reduces again without that padding and compares the results.
+    /// that the kernel takes for data, it reduces again without that padding and compares the results.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn reduction(sum: &Accumulator<G, T>, reduce: impl Fn(u32) -> Self) -> Self {
         let Extents { carried, traced } = sum.extents;
@@ -154,7 +154,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
             let unpadded = reduce(traced.len[1 - AXIS]);
             for index in 0..Self::OWN.count {
                 let (found, right): (T, T) = (result.registers.get(index), unpadded.registers.get(index));
-                // The bits for NaN, and the values for zeros of either sign.
+                // Compare the bits so that NaN equals itself, and the values so that -0 equals +0.
                 let is_same = found == right || Vector::of(found).0 == Vector::of(right).0;
                 if let Some(line) = Self::line(index).filter(|&line| !is_same && (line as u32) < traced.len[AXIS]) {
                     arch::report_padding(format_args!(
@@ -168,7 +168,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
         result
     }
 
-    /// Over what the warp holds of the first `len` elements of each line.
+    /// Reduces the warp's part of the first `len` elements of each line.
     #[inline]
     fn within_warp(sum: &Accumulator<G, T>, len: u32, identity: T, combine: &impl Fn(T, T) -> T) -> Self {
         // There is no branch for whole tiles, because all results of a preceding `map` would then be live at once.
@@ -181,7 +181,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
         Self::generate(sum.extents.along(AXIS, Self::SHAPE), |own| {
             let value = |other: u32| sum.registers.get(Self::slot(own, other));
             let start = |other: u32| if other < Self::OTHER.count && exists(other) { value(other) } else { identity };
-            // Two chains, as each step would otherwise wait for the last.
+            // Two independent chains, so that each step need not wait for the one before it.
             let mut chains = [start(0), start(1)];
             for other in 2..Self::OTHER.count {
                 if exists(other) {
@@ -222,7 +222,7 @@ impl<G: Descriptor, T: Element, const AXIS: usize> PerLine<G, T, AXIS> {
     #[inline]
     fn with_other_warps(self, scratch: SharedVector<T>, identity: T, combine: &impl Fn(T, T) -> T) -> Self {
         let (partition, lines) = (Partition::<Whole<G>>::of_thread(), Self::OWN.extent as usize);
-        // Warps that own nothing wait too, so that the scratch memory is free for them as well on return.
+        // Warps that own no elements join the barriers too, so that they also may reuse the scratch memory on return.
         let warps = const { (G::BLOCK_DIM.count() / WARP_SIZE) as u32 };
         if Self::OTHER.warps == 1 || partition.warp >= warps {
             return self;

@@ -1,4 +1,4 @@
-//! Sends an accumulator to rows that may lie anywhere, in the widest pieces that the lanes can put together.
+//! Writes an accumulator to rows at arbitrary addresses, in the widest vectors that shuffles can assemble.
 
 use super::padding;
 use super::partition::{Partition, Tiled, Whole};
@@ -11,7 +11,7 @@ use core::hint::select_unpredictable;
 use dx_core::{Descriptor, Element, Tiling};
 use dx_layout::{MAX_VECTOR_BYTES, min};
 
-/// Tensor cores give each of four lanes two adjacent columns. So many of them trade pairs, to have 16 bytes each.
+/// Tensor cores give each of four lanes two adjacent columns. Returns how many lanes swap pairs to hold 16 bytes each.
 const fn trading_lanes<G: Descriptor, U: Element>() -> u32 {
     let (cols, lanes) = (Whole::<G>::TILING.0[1], (MAX_VECTOR_BYTES / 2 / size_of::<U>()) as u32);
     let has_pairs = cols.lane_mask == 0b11 && cols.group == 2 && cols.value_step == 1;
@@ -32,7 +32,7 @@ fn transpose(values: &mut Vector, lanes: u32, lane: u32) {
     }
 }
 
-/// Calls `put(address, length, values)` for runs that cover what exists both of the accumulator and of `access`.
+/// Calls `put(address, length, values)` for runs that cover the accumulator's extent, clipped to `access`.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub(super) fn scatter<G: Descriptor, T: Element, W: Access>(
     registers: &Registers,

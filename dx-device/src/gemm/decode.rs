@@ -12,10 +12,10 @@ use dx_layout::TileLayout;
 /// The low four bits of each half of a word.
 pub const NIBBLES: u32 = 0x000f_000f;
 
-/// Two codes that are neighbours along K, and what belongs to them.
+/// Two codes that are adjacent along K, with their scale and zero point.
 #[derive(Clone, Copy)]
 pub struct RawCodes {
-    /// The codes are its [`NIBBLES`].
+    /// The codes are in the bits of [`NIBBLES`]. The other bits may hold anything.
     pub word: u32,
     pub scale: u32,
     pub zero_point: u32,
@@ -30,7 +30,7 @@ pub trait Decoder {
     fn decode<G: Descriptor>(&self, codes: RawCodes) -> u32;
 }
 
-/// The code is built for descriptions that are not packed too, where it is never run.
+/// Returns a placeholder if A is not packed, because this code is compiled for such descriptions too, but never run.
 const fn packing_of<G: Descriptor>() -> Packing {
     match G::StoredA::PACKING {
         Some(packing) => packing,
@@ -53,11 +53,11 @@ impl Decoder for Dequantize {
         let power_of_two = |exponent: u32| twice((bias + exponent) << fraction_bits);
         let fma = |a, b, c| if is_f16 { arch::fma_f16x2(a, b, c) } else { arch::fma_bf16x2(a, b, c) };
         let value = if const { matches!(packing_of::<G>().code, CodeType::E2M1) } {
-            // In the lowest exponents of a wider float, the code is short only by the difference of the biases.
+            // Put the code's bits into the low exponents of the wider float, and multiply to correct the bias.
             let magnitudes = word << (fraction_bits - 1) & twice(7 << (fraction_bits - 1));
             fma(magnitudes | word << 12 & SIGNS, power_of_two(bias - 1), SIGNS)
         } else {
-            // Above this power of two, the last bit of a float counts ones. Flipping its sign makes a code unsigned.
+            // The last mantissa bit of `base` is worth 1, so XOR adds the code. A signed code gets an offset of 8.
             let base = power_of_two(fraction_bits) | if matches!(packing.code, CodeType::I4) { twice(8) } else { 0 };
             fma(arch::and_xor(word, NIBBLES, base), power_of_two(0), twice(zero_point) ^ base ^ SIGNS)
         };
@@ -65,7 +65,7 @@ impl Decoder for Dequantize {
         let scale = match const { G::DESCRIPTION.scales_of_a() } {
             None => return value,
             Some(scales) => match scales.scalar {
-                // As an exponent, e8m0 is right except at its ends: the least is subnormal, and infinity must be NaN.
+                // e8m0 is a bf16 exponent, except that 0 must become a subnormal number and 255 must become NaN.
                 None => {
                     let power = twice(scale << 7).max(twice(0x40));
                     fma(power, 0, power)
@@ -78,7 +78,7 @@ impl Decoder for Dequantize {
     }
 }
 
-/// A lane's part of a packed tile: for each of its bands of 16 rows, the units along K.
+/// A lane's part of a packed tile, in registers: for each of its bands of 16 rows, all packing units along K.
 pub struct Held<S> {
     registers: Registers,
     origin: [u32; 2],
@@ -99,7 +99,7 @@ impl<S: Tiled> Held<S> {
         [first, first + 8, first + 8 + Self::SCALE_BYTES.div_ceil(4)]
     }
 
-    /// All loads of a step come first, so that they share one latency.
+    /// Issues all loads of a step before any decoding, so that their latencies overlap.
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn load<T: Element, L: TileLayout>(partition: Partition<S>, tile: Shared<T, L>) -> Self {
         let (rows, lane, mut registers) = (S::TILING.0[0], partition.lane, const { Registers::ZERO });
@@ -115,7 +115,7 @@ impl<S: Tiled> Held<S> {
                 let mut load = |register: u32, offset: u32, bytes: u32| {
                     for done in 0..bytes.div_ceil(16) {
                         let (address, bytes) = (Address::Shared(start + offset + 16 * done), bytes.min(16));
-                        // SAFETY: the unit lies whole in the tile, and each of its parts is aligned to its size.
+                        // SAFETY: the whole unit lies inside the tile, and each of its parts is aligned to its size.
                         let vector = unsafe { arch::load::<u8>(address, bytes) };
                         for word in 0..bytes.div_ceil(4) {
                             registers.set(register + 4 * done + word, vector.0[word as usize]);
@@ -133,7 +133,7 @@ impl<S: Tiled> Held<S> {
         Self { registers, origin: partition.thread_origin(), tiling: PhantomData }
     }
 
-    /// The lane's A for the instruction that covers the 16 columns from `k` on. From `depth` on, it is zero.
+    /// Decodes the lane's fragment of A for the 16 columns that start at `k`. Columns from `depth` on are zero.
     #[inline]
     pub fn fragment(&self, decoder: &impl Decoder, band: u32, k: u32, depth: Option<u32>) -> [u32; 4] {
         let (unit, within) = (k / Packing::COLS as u32, k % Packing::COLS as u32);
@@ -163,7 +163,7 @@ impl<S: Tiled> Held<S> {
     }
 }
 
-/// The bits of the first `count` halves of a word.
+/// A mask for the first `count` 16-bit halves of a word.
 #[inline]
 fn mask_of(count: u32) -> u32 {
     match count {

@@ -1,4 +1,4 @@
-//! A packed A with a decoder of the kernel's own.
+//! A packed A that the kernel's own closure decodes.
 
 use super::decode::{Decoder, NIBBLES, RawCodes};
 use super::operand::Lines;
@@ -25,7 +25,7 @@ pub struct Codes<Q: Quantized> {
     pub block: Q::Block,
     /// Their row in the tile.
     pub row: usize,
-    /// The column of the first in the tile, which is even.
+    /// The column of the first code in the tile, which is even.
     pub col: usize,
 }
 
@@ -37,12 +37,12 @@ pub struct Decoded<'k, Q, L, T, C> {
 }
 
 impl<'k, Q: Quantized, L: TileLayout> Shared<'k, Q, L> {
-    /// Returns this packed tile as an A for [`Gemm::execute`](crate::Gemm::execute), whose elements are what `closure`
-    /// makes of each two [`Codes`]. The closure takes the place of the library's decoder, so it applies the scale too.
+    /// Returns this packed tile as an A for [`Gemm::execute`](crate::Gemm::execute), with `closure` turning each pair
+    /// of [`Codes`] into two elements. The closure replaces the library's decoder, so it must also apply the scale.
     ///
-    /// It runs in registers while the tensor cores multiply the codes before. It is called for padding too, but its
-    /// results beyond the rows of B's extent count as zero, so a copied tile of B must be given its extent.
-    /// It is a compile error if `T` is not the precision of A.
+    /// The closure runs while the tensor cores multiply the codes that were decoded earlier. It is called for padding
+    /// too, but its results beyond the rows of B's extent count as zero, so a copied tile of B must be given its
+    /// extent. It is a compile error if `T` is not the precision of A.
     ///
     /// # Example
     /// ```

@@ -1,4 +1,4 @@
-//! The product by each thread's own multiply-adds.
+//! The product without tensor cores, by each thread's own multiply-adds.
 
 use super::operand::{K, Lines, Patch, for_each_step};
 use crate::arch::registers::{RegisterArray, Registers};
@@ -33,7 +33,7 @@ pub fn multiply<S: Tiled, W: Working, A: Lines, B: Lines, const VECTORS: bool>(
     let unrolled = const {
         let (Tiling([rows, cols]), size) = (S::TILING, step_size::<S, W, A, B>() as usize);
         let (products, loaded) = (S::TILING.values() * size, (rows.count + cols.count) as usize * size);
-        // ptxas starts as many of a round's loads at once as it can, and their registers cost occupancy.
+        // ptxas issues as many of an iteration's loads at once as it can, and their registers cost occupancy.
         let by_loads = max(256 / size_of::<W>(), 4 * S::TILING.values()) / loaded;
         1 << max(1, dx_layout::min(by_loads, UNROLLED / products / W::TYPE.parts().pow(2))).ilog2()
     };
@@ -59,7 +59,7 @@ pub fn multiply<S: Tiled, W: Working, A: Lines, B: Lines, const VECTORS: bool>(
             for k in 0..length {
                 for line in 0..cols.group {
                     for turn in 0..rows.count {
-                        // Back and forth, so that each multiply-add shares an operand with the one before it.
+                        // Serpentine order, so that each multiply-add shares an operand with the one before it.
                         let row = if line % 2 == 0 || W::TYPE.complex { turn } else { rows.count - 1 - turn };
                         let slot = S::TILING.slot(row, col + line);
                         let old: W = cast(sum.get::<<S::G as Descriptor>::C>(slot));

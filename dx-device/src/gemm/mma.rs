@@ -22,7 +22,7 @@ impl<S: Tiled> Chosen for Mma<S> {
 /// A lane's registers for 8 lines and one step: the real and the imaginary part of each chunk.
 pub type Fragment = [[u64; 2]; 2];
 
-/// Two blocks of 8 lines, or one, for one step.
+/// One or two blocks of 8 lines, to be loaded for one step.
 #[derive(Clone, Copy)]
 struct Blocks {
     /// The first line and the first K, for the whole warp.
@@ -36,7 +36,7 @@ struct Blocks {
 type Part<G> = <<G as Descriptor>::C as Element>::Real;
 
 impl Blocks {
-    /// `index` is the first of the thread's rows or columns that lies in the blocks, and `last` is the last.
+    /// `index` and `last` are the first and the last of the thread's rows or columns that lie in the blocks.
     #[inline]
     fn new(split: &Split, first: u32, [index, last]: [u32; 2], count: u32, [moving, fixed, length]: [u32; 3]) -> Self {
         let at = At { thread: [first, moving], fixed: [split.value_offset(index), fixed] };
@@ -62,7 +62,7 @@ pub fn multiply<S: Tiled, A: Lines, B: Lines, const VECTORS: bool>(
     multiply_loaded::<S, B, VECTORS>(partition, load, b, sum, unrolled);
 }
 
-/// With A in registers: `held(band, chunk)` gives that chunk and the next.
+/// Multiplies an A that is in registers. `held(band, chunk)` gives the fragments of that chunk of K and the next.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub fn multiply_held<S: Tiled, B: Lines>(
     partition: Partition<S>,
@@ -72,7 +72,7 @@ pub fn multiply_held<S: Tiled, B: Lines>(
 ) {
     let load = |band, [_, k, _]: [u32; 3]| held(band, k / Mma::<S>::CHUNK);
     if const { !B::Layout::RUNTIME_LD } || b.keeps_vectors() {
-        // Twice, so that a whole tile has code that tests no element.
+        // Two copies of the product, so that a whole tile runs code with no tests for padding.
         if const { B::KEEPS_ZERO } || b.needs_mask() {
             multiply_loaded::<S, B, true>(partition, load, b, sum, S::G::K as u32);
         } else {
@@ -106,7 +106,7 @@ fn multiply_loaded<S: Tiled, B: Lines, const VECTORS: bool>(
             );
             for block in 0..count {
                 for turn in 0..rows.count / 2 {
-                    // Back and forth, so that each instruction shares an operand with the one before it.
+                    // Serpentine order, so that each instruction shares an operand with the one before it.
                     let band = if block == 0 { turn } else { rows.count / 2 - 1 - turn };
                     let slot = S::TILING.slot(2 * band, 4 * pair + 2 * block);
                     Mma::<S>::accumulate::<B>(sum, slot, Mma::<S>::kept(&of_a, band), of_b[block as usize], length);
@@ -172,7 +172,7 @@ impl<S: Tiled> Mma<S> {
 
     #[inline]
     fn load_matrices<F: Lines, const ROLE: usize>(factor: &F, lane: u32, blocks: Blocks) -> [Fragment; 2] {
-        // The four matrices come in the order of the instruction's registers.
+        // ldmatrix loads its four matrices in the order in which `mma.sync` takes its registers.
         let place = |matrix: u32| if ROLE == 0 { [matrix % 2, matrix / 2] } else { [matrix / 2, matrix % 2] };
         let (tile, along_k, chunks) =
             (factor.tile(), const { F::LAYOUT.order().inner_axis() == K }, blocks.length / Self::CHUNK);
@@ -257,8 +257,8 @@ impl<S: Tiled> Mma<S> {
         }
     }
 
-    /// The two parts of a row of A stand in for two rows. They are loaded side by side, as the instruction wants its
-    /// rows, which saves most moves between registers.
+    /// Passes the real and imaginary parts of one row of A as two rows of the instruction. They are loaded into
+    /// adjacent registers, as the instruction needs, which saves most moves between registers.
     #[inline]
     fn accumulate_complex_doubles(sum: &mut Registers, slot: u32, a: [Fragment; 2], b: Fragment, length: u32) {
         for row in 0..2 {
@@ -267,7 +267,7 @@ impl<S: Tiled> Mma<S> {
             for value in 0..4 {
                 block.set::<u64>(value, sum.get(place(value)));
             }
-            // Hide that this is a copy, or ptxas would repeat it for every instruction.
+            // XOR with a hidden zero. If ptxas saw a plain copy, it would repeat the copy for every instruction.
             let flipped = |bits: u64, sign: u32| {
                 bits ^ (u64::from(arch::hidden_zero() | sign << 31) << 32 | u64::from(arch::hidden_zero()))
             };
@@ -287,13 +287,13 @@ impl<S: Tiled> Mma<S> {
         }
     }
 
-    /// Except for f64, the real and imaginary parts of complex numbers reach the tensor cores as pairs of f16.
+    /// Flips both signs of a pair of f16. Complex types other than f64 reach the tensor cores in such pairs.
     #[inline]
     fn negated_if(negated: bool, bits: u64) -> u64 {
         if negated { bits ^ 0x8000_8000 } else { bits }
     }
 
-    /// Covers 16 rows and two chunks with an instruction that may take only half of each.
+    /// Multiplies 16 rows by two chunks of K. One instruction may cover only 8 rows or one chunk, and is then repeated.
     #[inline]
     fn issue(block: &mut RegisterArray<8>, a: [u64; 4], b: [u64; 2], length: u32) {
         let [m, _, k] = Self::INSTRUCTION.shape;

@@ -1,4 +1,4 @@
-//! The block GEMM: one algorithm for each unit that multiplies, chosen at compile time.
+//! The block GEMM. It has one algorithm each for FMA, `mma.sync` and wgmma, and chooses among them at compile time.
 
 mod decode;
 mod decoded;
@@ -257,8 +257,8 @@ pub trait Gemm: Descriptor {
         }
     }
 
-    /// Returns the instruction that a product of these operands uses. Their layouts or closures can rule out the
-    /// description's `INSTRUCTION`, which is the best that any operands get.
+    /// Returns the instruction that a product of these operands uses. The description's `INSTRUCTION` is the best case,
+    /// and the operands' layouts or closures can force a slower one.
     #[inline]
     fn instruction_for<A: LeftOperand<Self::StoredA>, B: Operand<Self::StoredB>>(_: &A, _: &B) -> Instruction {
         A::instruction::<Self, LinesOfB<Self, B>>()
@@ -405,7 +405,7 @@ fn multiply_while<S: Tiled, A: Lines, B: Lines, R>(
     }
     if partition.is_active() {
         if const { !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD } || (a.keeps_vectors() && b.keeps_vectors()) {
-            // Twice, so that whole tiles have code that tests no element.
+            // Two copies of the product, so that whole tiles run code with no tests for padding.
             if const { A::KEEPS_ZERO && B::KEEPS_ZERO } || a.needs_mask() || b.needs_mask() {
                 multiply_from_registers::<S, A, B, true>(partition, a, b, sum);
             } else {
@@ -414,7 +414,7 @@ fn multiply_while<S: Tiled, A: Lines, B: Lines, R>(
         } else {
             multiply_from_registers::<S, A, B, false>(partition, a, b, sum);
         }
-        // Without this, LLVM sinks the arithmetic to where the sum is used, and keeps the operands live until then.
+        // Without this, LLVM delays the arithmetic until the sum is used, and keeps the operands live until then.
         pin_sum::<S>(sum);
     }
     work()
@@ -434,7 +434,7 @@ pub(crate) fn pin<G: Descriptor>(sum: &mut Accumulator<G>) {
     pin_sum::<Whole<G>>(&mut sum.registers);
 }
 
-/// A copy that LLVM cannot see through, so each side keeps its own split into registers.
+/// A copy that LLVM cannot optimise away, so that it splits each accumulator into registers independently.
 #[inline]
 pub(crate) fn copy_words<G: Descriptor>(from: &Accumulator<G>, to: &mut Accumulator<G>) {
     for index in 0..const { (Whole::<G>::TILING.values() * size_of::<G::C>()).div_ceil(4) } {
@@ -450,7 +450,7 @@ pub(crate) type TileB<'k, G> = Shared<'k, StoredB<G>, SuggestedB<G>>;
 
 type OnSuggested<'k, G> = Wgmma<Whole<G>, LinesOfA<'k, G, TileA<'k, G>>, LinesOfB<'k, G, TileB<'k, G>>>;
 
-/// The product of tiles with the suggested layouts. Faults are reported at the line that the caller has entered.
+/// The product of tiles with the suggested layouts. Faults are reported at the line of the caller's `arch::enter`.
 pub(crate) struct Suggested<G>(PhantomData<G>);
 
 impl<G: Descriptor> Suggested<G> {
@@ -474,7 +474,7 @@ impl<G: Descriptor> Suggested<G> {
         scaled::multiply(own_partition::<Whole<G>>(), (&a, &b), scales, &mut sum.registers, meanwhile);
     }
 
-    /// For tiles of a ring, which carry their extents and are known to be ready.
+    /// Updates the extent of `sum` for tiles of a ring, which carry their extents and have already arrived.
     #[inline]
     pub fn add_extents(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
         add_extents(Partition::of_thread(), &a, &lines_of_b::<G, _>(&b), sum);
@@ -519,7 +519,7 @@ where
 {
     let ((tile, load, store), reads_c) = (c.parts(), !is_zero(beta));
     partition.for_each_run(&tile, |run, first| {
-        // SAFETY: `for_each_run` asked the tile.
+        // SAFETY: `for_each_run` yields only runs that the tile allows.
         let mut values = if reads_c { unsafe { tile.read(run) } } else { Vector::ZERO };
         for index in 0..run.length {
             let (at, extent) = (run.at.moved(run.axis, index), tile.carried());
@@ -534,7 +534,7 @@ where
             let old = reads_c.then(|| convert(load.apply(values.get(index))));
             values.set::<G::StoredC>(index, convert(store.apply(scale_and_add(alpha, product, beta, old))));
         }
-        // SAFETY: as above, and shared tiles are writable.
+        // SAFETY: the tile allows this run, and shared tiles are writable.
         unsafe { tile.write(run, values) };
     });
 }

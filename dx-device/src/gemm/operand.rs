@@ -13,18 +13,18 @@ use dx_layout::{Layout, TileLayout};
 pub const LINE: usize = 0;
 pub const K: usize = 1;
 
-/// A tile with a line in each row, whose elements go through `load` and become `Compute`s.
+/// An operand with one line in each row of its tile. Its elements pass through `load` and are converted to `Compute`.
 pub struct SharedOperand<'a, Stored, L, Load, Compute> {
     pub tile: Shared<'a, Stored, L>,
     pub load: &'a Load,
     pub compute: PhantomData<Compute>,
 }
 
-/// Some neighbouring lines at some neighbouring K.
+/// A rectangle of an operand: a range of lines and a range of K.
 #[derive(Clone, Copy)]
 pub struct Patch {
     pub at: At,
-    /// `at` is a multiple of the largest power of two that divides this.
+    /// On each axis, `at` is a multiple of the largest power of two that divides this size.
     pub size: [u32; 2],
     /// Whether it may reach beyond the last line, and beyond K.
     pub may_overhang: [bool; 2],
@@ -35,9 +35,9 @@ pub trait Lines: Sized {
     type Stored: Element;
     type Compute: Element;
     type Layout: TileLayout;
-    /// Whether the stored bits are the operand.
+    /// Whether the stored bits can be multiplied as they are, with no closure or conversion.
     const IS_AS_STORED: bool;
-    /// Whether padding stays zero by itself.
+    /// Whether a stored zero stays zero when it is loaded, so that padding needs no mask.
     const KEEPS_ZERO: bool;
     const LAYOUT: Layout = Self::Layout::LAYOUT;
     /// The longest vectors along the lines' axis and along K.
@@ -48,23 +48,23 @@ pub trait Lines: Sized {
 
     fn tile(&self) -> Shared<'_, Self::Stored, Self::Layout>;
     fn finish(&self, stored: Self::Stored) -> Self::Compute;
-    /// The same lines with no extent, so that reading them tests nothing.
+    /// Returns the same operand with no extent, so that reads do not test for padding.
     fn without_extent(&self) -> Self;
 
-    /// Whether a closure must be kept from padding.
+    /// Whether the tile has padding that its closure could turn into something other than zero.
     #[inline]
     fn needs_mask(&self) -> bool {
         !Self::KEEPS_ZERO && !self.tile().carried().fills(Shared::<Self::Stored, Self::Layout>::SHAPE)
     }
 
-    /// Whether a run-time leading dimension keeps the vectors that the layout allows.
+    /// Whether the run-time leading dimension allows the vector loads that the layout would allow.
     #[inline]
     fn keeps_vectors(&self) -> bool {
         self.tile().allows(LINE, Self::VECTOR[LINE]) && self.tile().allows(K, Self::VECTOR[K])
     }
 
-    /// Calls `take(line, k, value)` for the patch. Beyond K values are zero, and beyond the last line they are those
-    /// of another. `VECTORS` says that [`Self::keeps_vectors`] holds.
+    /// Calls `take(line, k, value)` for each element of the patch. Values beyond K are zero, and lines beyond the last
+    /// repeat an earlier line. `VECTORS` says that [`Self::keeps_vectors`] holds.
     #[inline]
     fn read<const VECTORS: bool>(&self, patch: Patch, mut take: impl FnMut(u32, u32, Self::Compute)) {
         let (tile, axis) = (self.tile(), const { Self::LAYOUT.order().inner_axis() });
@@ -92,7 +92,7 @@ pub trait Lines: Sized {
     }
 }
 
-/// Pulls a piece of `size` back into the tile, along each axis where it may have left it.
+/// Clamps the start of a piece of `size` so that it lies inside the tile, on each axis where it may overhang.
 #[inline]
 pub fn clamped(mut at: At, may_overhang: [bool; 2], extent: [u32; 2], size: [u32; 2]) -> At {
     for axis in 0..2 {
@@ -128,8 +128,8 @@ impl<Stored: Element, L: TileLayout, Load: Transform<Stored>, Compute: Element> 
     }
 }
 
-/// Calls `step(moving, fixed, length)` for pieces of K that start at `moving + fixed`. Each piece has `size` elements,
-/// except that the last may be shorter. The loop is unrolled `unrolled` times.
+/// Calls `step(moving, fixed, length)` for pieces of K that start at `moving + fixed`, where `fixed` is a constant.
+/// Each piece has `size` elements, except that the last may be shorter. The loop is unrolled `unrolled` times.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub fn for_each_step(k: u32, size: u32, unrolled: u32, mut step: impl FnMut(u32, u32, u32)) {
     let steps = k / size;

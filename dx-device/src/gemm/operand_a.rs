@@ -31,14 +31,14 @@ use dx_layout::{Layout, TileLayout, refusal};
 pub trait LeftOperand<T: Element>: Sealed {
     #[doc(hidden)]
     const LAYOUT: Layout;
-    /// Of an accumulator.
+    /// The partition among threads, if A is an accumulator.
     #[doc(hidden)]
     const TILING: Option<Tiling>;
     #[doc(hidden)]
     fn instruction<G: Descriptor<StoredA = T>, B: Lines>() -> Instruction;
     #[doc(hidden)]
     fn extents_as_a(&self) -> Extents;
-    /// Of a tile's column, or of what the thread holds of an accumulator's.
+    /// Surveys column `k` of a tile, or the thread's part of column `k` of an accumulator.
     #[doc(hidden)]
     fn survey<G: Descriptor<StoredA = T>>(&self, extents: Extents, k: u32) -> Survey;
     /// If `is_new`, the product may assume that `sum` is zero.
@@ -143,7 +143,7 @@ impl<T: Element, H: Descriptor, U: Element> LeftOperand<T> for &Accumulator<H, U
         let mut survey = Survey::default();
         Partition::<Whole<H>>::of_thread().for_each_owned(|slot, row, col| {
             if col as u32 == k && k < carried.len[1] && (row as u32) < traced.len[0] {
-                // A softmax spreads a NaN over the columns that it has masked, and those are still no data.
+                // A softmax can spread a NaN into the columns that it has masked, so a NaN does not count as data.
                 let value = cast::<U, G::A>(self.registers.get(slot));
                 survey.add(value, traced.is_known(1) && !cast::<_, f64>(value).is_nan());
             }
@@ -161,7 +161,7 @@ impl<T: Element, H: Descriptor, U: Element> LeftOperand<T> for &Accumulator<H, U
         work: impl FnOnce() -> R,
     ) -> R {
         let (mut a, size) = (self.convert::<G::A>(), const { Chained::<G, B>::INSTRUCTION.types[0].size() });
-        // Rows of padding only reach rows of padding.
+        // Only columns need clearing: padding rows of A affect only padding rows of the result.
         a.clear_beyond([H::M as u32, self.extents.carried.len[1]]);
         let register = |row, chunk| register(&a, partition.lane, size, row, chunk);
         if const { !Chained::<G, B>::APPLIES } {
@@ -177,7 +177,7 @@ impl<T: Element, H: Descriptor, U: Element> LeftOperand<T> for &Accumulator<H, U
             }
             return work();
         }
-        // wgmma reads its registers at any time until the wait, so all must be ready before the first starts.
+        // wgmma may read its registers at any time until the wait, so all of A must be ready before it starts.
         let (chunks, rows, mut held) =
             ((G::K * size / 16) as u32, Whole::<G>::TILING.0[0].count, const { Registers::ZERO });
         for word in 0..rows * chunks {

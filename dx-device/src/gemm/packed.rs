@@ -30,7 +30,7 @@ pub fn multiply_while<S: Tiled, A: Lines, B: Lines, D: Decoder, R>(
     is_new: bool,
     work: impl FnOnce() -> R,
 ) -> R {
-    // Beyond its extent B is zero, which does not cancel all that a decoder may give. Whole tiles test no element.
+    // B is zero beyond its extent, but that does not cancel a decoder's infinity or NaN. So mask A on edge tiles.
     let depth = b.tile().extent().1;
     if const { arch::IS_EMULATED && !D::KEEPS_ZERO } && partition.is_first() && arch::checks_padding() {
         let traced = b.tile().extents().traced.len[K] as usize;
@@ -48,7 +48,7 @@ pub fn multiply_while<S: Tiled, A: Lines, B: Lines, D: Decoder, R>(
     up_to(partition, (a, decoder, None), b, sum, is_new, work)
 }
 
-/// The same, where A counts as zero from `depth` on.
+/// Multiplies as `multiply_while` does, but treats the columns of A from `depth` on as zero.
 #[cfg_attr(target_os = "cuda", inline(always))]
 fn up_to<S: Tiled, A: Lines, B: Lines, R>(
     partition: Partition<S>,

@@ -1,4 +1,4 @@
-//! The extent of a product, and the CPU executor's report where padding along K changes its sums.
+//! The CPU executor's reports of padding along K that changes a product's sums.
 
 use super::operand::{K, LINE, Lines};
 use crate::arch;
@@ -7,13 +7,13 @@ use crate::view::access::Access;
 use crate::view::extent::Extents;
 use dx_core::{Complex, Element, Packing};
 
-/// What a product sees of an operand at one K, over the lines inside its matrix.
+/// A summary of an operand's values at one index along K, over the lines inside its matrix.
 #[derive(Clone, Copy, Default)]
 pub struct Survey {
     has_nonzero: bool,
-    /// One of those is an element of a matrix, and no factor of the kernel's own.
+    /// Whether a nonzero value is an element of a matrix, and not a factor that the kernel made itself.
     has_data: bool,
-    /// Not even a zero cancels those.
+    /// Whether there is an infinity or a NaN, which even a zero in the other operand does not cancel.
     has_nonfinite: bool,
 }
 
@@ -40,7 +40,7 @@ impl Survey {
         survey
     }
 
-    /// The words do not say where K ends, but beyond it each code equals its zero point.
+    /// Packed words do not record where K ends, but each code beyond the end equals its zero point.
     fn of_codes<F: Lines>(factor: &F, packing: Packing, rows: u32, k: u32) -> Self {
         let (mut survey, unit, col) = (Self::default(), k as usize / Packing::COLS, k as usize % Packing::COLS);
         let Some(tile) = factor.tile().untyped() else { return survey };

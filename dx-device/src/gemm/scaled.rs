@@ -1,4 +1,4 @@
-//! The product of fp8 operands with scales for blocks: each step's partial sum is scaled as it is added.
+//! The product of fp8 operands with block scales: each step's partial sum is scaled as it is added.
 
 use super::operand::Lines;
 use super::wgmma::Wgmma;
@@ -10,7 +10,7 @@ use crate::numeric::math;
 use core::marker::PhantomData;
 use dx_core::{Descriptor, ScaleTile, Split, Tiling};
 
-/// The code is built for descriptions with no scales too, where it is never run.
+/// Returns a placeholder if there are no scales, as this code is compiled for such descriptions too, but never run.
 pub const fn scale_tile<G: Descriptor>() -> ScaleTile {
     match G::DESCRIPTION.scale_tile() {
         Some(tile) => tile,
@@ -25,7 +25,7 @@ impl<S: Tiled, const AXIS: usize> LineScales<S, AXIS> {
     const SPLIT: Split = S::TILING.0[AXIS];
     const BLOCK: u32 = scale_tile::<S::G>().lines[AXIS] as u32;
     const COUNT: u32 = scale_tile::<S::G>().counts[AXIS] as u32;
-    /// Whether all threads have the same blocks, so that a thread holds one scale for each, and not for each line.
+    /// Whether all threads use the same blocks. A thread then holds one scale for each block, instead of for each line.
     const ARE_COMMON: bool = Self::COUNT == 1 || (Self::BLOCK > 1 && Self::SPLIT.warps == 1);
 
     #[inline]
@@ -38,7 +38,7 @@ impl<S: Tiled, const AXIS: usize> LineScales<S, AXIS> {
                 () if Self::SPLIT.may_overhang(index) => own.min(Self::COUNT - 1),
                 () => own,
             };
-            // SAFETY: the stage has so many scales.
+            // SAFETY: `block` is below `COUNT`, the number of scales that the stage holds at `address`.
             scales.set(index, unsafe { arch::load::<f32>(Address::Shared(address + 4 * block), 1) }.0[0]);
         }
         Self(scales, PhantomData)
@@ -50,8 +50,8 @@ impl<S: Tiled, const AXIS: usize> LineScales<S, AXIS> {
     }
 }
 
-/// `scales` is the address of the step's [`ScaleTile`]. `meanwhile([is_first, is_last])` runs at least once, and if it
-/// can, while the tensor cores are at work.
+/// `scales` is the address of the step's [`ScaleTile`]. `meanwhile([is_first, is_last])` runs at least once, and with
+/// wgmma it runs while the tensor cores are busy.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub fn multiply<S: Tiled, A: Lines, B: Lines>(
     partition: Partition<S>,

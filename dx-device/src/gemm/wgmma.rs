@@ -9,13 +9,13 @@ use core::marker::PhantomData;
 use dx_core::{Canonical, Descriptor, Element, Instruction, Unit};
 use dx_layout::TileLayout;
 
-/// How much of K a narrow fp8 sum takes before it is added to the real one.
+/// The length of K that fp8 accumulates at the tensor cores' reduced precision, before promotion to the `f32` sum.
 const PROMOTION_K: u32 = 128;
 
 /// How many fragments of A are decoded for each group of wgmmas. With more, two groups would take too many registers.
 const DECODED_AT_ONCE: u32 = 4;
 
-/// The most instructions side by side: each takes at least two of a thread's 255 registers.
+/// The most instructions across the columns of a band: each takes at least two of a thread's 255 registers.
 const MAX_PIECES: usize = 128;
 
 pub struct Wgmma<S, A, B>(PhantomData<(S, A, B)>);
@@ -47,7 +47,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
     };
     pub const APPLIES: bool = matches!(Self::INSTRUCTION.unit, Unit::Wgmma);
 
-    /// The constants below are evaluated even where wgmma does not apply.
+    /// Has a placeholder where wgmma does not apply, because the constants below are evaluated there too.
     const CANONICAL: [Canonical; 2] = match Self::LAYOUTS {
         Some(layouts) => layouts,
         None => [Canonical::UNUSED; 2],
@@ -83,7 +83,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         MatrixDescriptor::new(own, layout).advanced(known)
     }
 
-    /// Whether [`Self::start`] serves.
+    /// Whether [`Self::start`] can be used: wgmma applies, and the sums need no promotion.
     pub const IS_ASYNC: bool = Self::APPLIES && !S::G::PLAN.promotes(&Self::INSTRUCTION);
 
     /// Where the warpgroup's share of C starts.
@@ -93,7 +93,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         partition.warp_origin()
     }
 
-    /// Gives the A for a band and a place along K, which is what a loop adds plus a constant.
+    /// Returns a closure that gives the descriptor of A for a band and an index along K, as `[loop offset, constant]`.
     #[inline]
     pub fn left(partition: Partition<S>, a: &A) -> impl Fn(u32, [u32; 2]) -> Left {
         move |band, k| {
@@ -121,7 +121,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         unsafe { arch::wgmma::<Self>(width, into, a, b, keep) };
     }
 
-    /// Starts the product as one group. The caller pins `sum` before, and again after its wait.
+    /// Starts the product as one wgmma group. The caller pins `sum` before this call, and again after the wait.
     #[inline]
     pub fn start(
         partition: Partition<S>,
@@ -141,8 +141,8 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         arch::wgmma_commit();
     }
 
-    /// Starts the product of the A that `fragment(band, k)` decodes, in several groups. Each is decoded while the one
-    /// before it runs, be that the last of an earlier call. At most the last two are in flight on return.
+    /// Starts the product of the A that `fragment(band, k)` decodes, in several wgmma groups. Each group is decoded
+    /// while the previous one runs, which may be from an earlier call. At most the last two are in flight on return.
     #[inline]
     pub fn start_decoding(
         partition: Partition<S>,
@@ -174,8 +174,8 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         }
     }
 
-    /// Runs `work` while the tensor cores multiply, or after them where sums are promoted. An A that `is_held` in
-    /// registers allows no loop.
+    /// Runs `work` while the tensor cores multiply, or afterwards if the sums are promoted. If A `is_held` in
+    /// registers, the loop over K must be fully unrolled.
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn multiply_while<R>(
         partition: Partition<S>,
@@ -214,8 +214,8 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         result
     }
 
-    /// `add(place, wide, narrow)` adds a narrow sum to the element in that row and column of the thread's own.
-    /// `meanwhile([is_first, is_last])` runs while each piece is in flight.
+    /// Multiplies with promotion: `add([row, col], wide, narrow)` adds each partial sum to an element of the thread's
+    /// fragment. `meanwhile([is_first, is_last])` runs while each piece is in flight.
     #[inline]
     pub fn promoting(
         partition: Partition<S>,
@@ -232,7 +232,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
             if is_held { S::G::K as u32 } else { 2 },
             |moving, fixed, length| {
                 Self::for_each_piece(|band, col, width, first| {
-                    // ptxas would start this piece before it has scaled the last, and lack the registers for both.
+                    // Otherwise ptxas starts this piece before scaling the previous one, and spills registers.
                     if const { S::G::DESCRIPTION.scale_tile().is_some() } && first > 0 {
                         super::pin_sum::<S>(sum);
                         arch::end_basic_block();

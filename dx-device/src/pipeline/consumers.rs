@@ -11,8 +11,8 @@ use core::marker::PhantomData;
 use dx_core::{Descriptor, Element, MAX_TRADING_BLOCKS, PRODUCER_THREADS, RolePlan};
 use dx_layout::{refusal, require};
 
-/// A handle for the consumers of a [`Roles`](super::Roles) block, which has an example. They are the block's first
-/// threads, as many as `G` has.
+/// A handle for the consumers of a [`Roles`](super::Roles) block. They are the block's first threads, as many as `G`
+/// has. `Roles` has an example.
 pub struct Consumers<'k, G> {
     staging: u32,
     marker: InKernel<'k, G>,
@@ -20,10 +20,10 @@ pub struct Consumers<'k, G> {
 
 crate::copyable!(['k, G] Consumers<'k, G>);
 
-/// The registers of a consumer thread, or else of a producer thread, with so many blocks on a multiprocessor.
+/// The `setmaxnreg` count of a consumer or a producer thread, with `BLOCKS` blocks on a multiprocessor.
 struct Registers<G, P, const IS_CONSUMER: bool, const BLOCKS: usize>(PhantomData<(G, P)>);
 
-/// What a block's producer is like.
+/// The properties of a block's producer that affect the register split.
 pub(super) trait ProducerKind {
     /// See [`RolePlan::traded_registers`].
     const IS_BUSY: bool;
@@ -48,7 +48,7 @@ impl<G: Descriptor, P: ProducerKind, const IS_CONSUMER: bool, const BLOCKS: usiz
     #[inline(always)]
     fn take() {
         if Self::COUNT > 0 && arch::blocks_per_sm() as usize == BLOCKS {
-            // SAFETY: the plan shares out what the block has, and ptxas keeps to it.
+            // SAFETY: the roles' counts fit in the block's registers, and ptxas keeps each role within its count.
             unsafe { arch::set_registers::<Self, IS_CONSUMER>() };
         }
     }
@@ -69,7 +69,7 @@ impl<G: Descriptor> Consumers<'_, G> {
     pub(super) const COUNT: u32 = Self::ROLES.consumers as u32;
     const STAGING_BYTES: u32 = Self::ROLES.staging_bytes as u32;
 
-    /// In the order of [`RolePlan::add_to`], from the offset `start` on.
+    /// Lays out shared memory from the offset `start` on, in the order of [`RolePlan::add_to`].
     #[inline]
     pub(super) fn lay_out(start: u32, bytes_of_stages: u32) -> (RingLayout, Self) {
         let stages = arch::shared_base() + start;
@@ -90,7 +90,8 @@ impl<G: Descriptor> Consumers<'_, G> {
         (place, Self { staging, marker: PhantomData })
     }
 
-    /// The producer runs `produce` and ends. The block must be [`RolePlan::block`], of a kernel that forks.
+    /// Splits the block: the producer runs `produce` and exits, and only the consumers return. The kernel must be one
+    /// that forks, with a block of [`RolePlan::block`].
     #[inline(always)]
     pub(super) fn fork<P: ProducerKind>(self, produce: impl FnOnce()) {
         arch::require_sm(G::SM, const { arch::features_of(G::SM) });
@@ -101,12 +102,12 @@ impl<G: Descriptor> Consumers<'_, G> {
             // SAFETY: a producer drains its rings before it returns.
             unsafe { arch::exit() };
         }
-        // SAFETY: the warp's index is the rank over 32. Told so, LLVM drops each product's test for idle warps.
+        // SAFETY: the producer's warps have exited above. This lets LLVM drop each product's test for idle warps.
         unsafe { core::hint::assert_unchecked(arch::thread_rank() < Self::COUNT) };
         trade_registers::<G, P, true>();
     }
 
-    /// Shared memory must outlast the stores from it.
+    /// Waits for the TMA stores, because the block must not exit while they still read its shared memory.
     #[inline]
     pub(super) fn finish() {
         if Self::STAGING_BYTES > 0 {
@@ -173,7 +174,7 @@ pub struct PipelineTile<'k, G> {
 crate::copyable!(['k, G] PipelineTile<'k, G>);
 
 impl<G: Descriptor> PipelineTile<'_, G> {
-    /// Returns the tile at (`row`, `col`) of the same matrix, to store somewhere else.
+    /// Returns the position (`row`, `col`) in the same matrix, so that a result can be stored to another tile.
     #[inline]
     #[must_use]
     pub fn at(self, row: usize, col: usize) -> Self {
@@ -183,8 +184,8 @@ impl<G: Descriptor> PipelineTile<'_, G> {
     /// Stores `sum` at this tile's position in `output`, as [`Consumers::store`] does. All consumers make the same
     /// call.
     ///
-    /// The position counts tiles of the size of `sum`. Return the result from the epilogue, so that the rest of the
-    /// store overlaps with the next tile's main loop.
+    /// The position is counted in tiles of the size of `sum`. Return the result from the epilogue, so that the rest of
+    /// the store overlaps with the next tile's main loop.
     #[track_caller]
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn store<'o, H: Descriptor, T: Element, U: Element, O: Ordered>(
@@ -204,7 +205,7 @@ impl<G: Descriptor> PipelineTile<'_, G> {
         tile: OutputTile<'o, U, O>,
     ) -> PendingStore<'o, H, U, O> {
         const { Consumers::<G>::check::<H>() };
-        // With several blocks on a multiprocessor, no registers are spare, and the others multiply meanwhile.
+        // With several blocks on a multiprocessor, no registers are spare, and other blocks multiply during the store.
         let held = if arch::blocks_per_sm() == 1 { PendingStore::<H, U, O>::HELD } else { 0 };
         PendingStore::start(sum, tile, self.consumers.staging(), held)
     }

@@ -30,7 +30,7 @@ pub(super) struct Engine<G: Descriptor, const PRODUCTS: usize, F: Form, S> {
     pub tiles: S,
 }
 
-/// What the consumers have once the producer is at work.
+/// The consumers' state once the producer has started.
 pub(super) struct Running<'k, G> {
     ring: RingLayout,
     consumers: Consumers<'k, G>,
@@ -54,24 +54,25 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
     const PLAN: &'static PipelinePlan = &require!(G::PLAN.pipeline());
     const MAY_MULTICAST: bool = S::MAY_HAVE_CLUSTERS && Self::PLAN.roles.may_multicast();
     const HAS_REGISTERS_TO_SPARE: bool = Self::PLAN.roles.uses_wgmma && Self::PLAN.roles.spare_registers >= 32;
-    /// Without TMA, aligned operands are copied too, and the general copy takes those in vectors.
+    /// Whether to compile the `Unaligned` path. Without TMA, it would also take aligned operands, which the general
+    /// copy moves faster, in vectors.
     const MAY_BE_UNALIGNED: bool = Self::PLAN.roles.has_tma()
         && !Self::PLAN.is_packed
         && Self::PLAN.scale_bytes == 0
         && ByElements::<G::StoredA, SuggestedA<G>, F>::APPLIES
         && ByElements::<G::StoredB, SuggestedB<G>, F>::APPLIES;
 
-    /// What every kind of pipeline does first. It ends the thread if the launch is to be skipped.
+    /// The first call of every kind of pipeline. It ends the thread if the launch is to be skipped.
     #[track_caller]
     #[inline(always)]
     pub fn enter(skip: u64, planned: Fingerprint) {
-        // The macro has read the description from the parameter's spelling, which an alias can change.
+        // `#[kernel]` took the description from the parameter's type as written, which a type alias can make wrong.
         if planned.0 != const { Fingerprint::NEW.pipeline(Some(Self::PLAN)).0 } {
             fail!("the kernel was planned for another description: name dx's own type of pipeline");
         }
         if skip != 0 {
             arch::wait_for_last_grid();
-            // SAFETY: the host has bound the flag.
+            // SAFETY: `skip` is the address of a flag that the host has bound to this launch.
             let flag: u32 = unsafe { arch::get(arch::Address::Global(skip)) };
             // A vote tells ptxas that the lanes agree.
             if arch::ballot(flag != 0) != 0 {
@@ -81,7 +82,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         }
     }
 
-    /// Panics if the host has given only the shape of an operand that is not the kernel's own.
+    /// Panics if an operand is `Implicit` and no closure of the kernel supplies it.
     #[track_caller]
     #[inline]
     pub fn require_operands(&self, [owns_a, owns_b]: [bool; 2]) {
@@ -108,7 +109,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
     }
 
     /// Starts the producer. Only the consumers return. With programmatic dependent launch the previous grid may still
-    /// be running, so each role waits for it as late as it can, but before it touches global memory.
+    /// be running, so each role waits for that grid as late as it can, but before it touches global memory.
     ///
     /// K is split only if `may_split`. `has_own_loop` says that the consumers may read a stage in any way.
     #[track_caller]
@@ -130,12 +131,12 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         let count = if Self::MAY_MULTICAST { dense.order.cluster_size() } else { 1 };
         let member = arch::block_index()[0] & (count - 1);
         let peers = if S::KEEPS_CLUSTERS { Peers { first: 0, count } } else { Peers { first: member, count: 1 } };
-        // Knowing the least depth, LLVM drops the loop for a single stage.
+        // This tells LLVM the minimum depth, so that it drops the main loop's variant for a ring of one stage.
         let depth = raw.depth.max(MIN_DEPTH as u32);
         let readers_fence = ring.uses_wgmma && (A::IS_OWN || B::IS_OWN);
         let may_be_loaded = has_own_loop || !ring.uses_wgmma || const { Self::PLAN.is_packed };
-        // A warp waits out each of its instructions, and to work out a step's tiles can take longer than the step. So
-        // two teams take turns. Without TMA the copies take most of the time, and one team finishes those sooner.
+        // Nothing hides a producer warp's latency, so working out a step's tiles can take longer than the step. Two
+        // teams therefore take turns. Without TMA the copies take most of the time, and one large team is faster.
         let is_plain = A::IS_FETCHED && B::IS_FETCHED && !C::EXIST;
         let team_size = PRODUCER_THREADS as u32 / if is_plain || !const { Self::PLAN.roles.has_tma() } { 1 } else { 2 };
         let ring = RingLayout { depth, peers, team_size, readers_fence, may_be_loaded, ..ring };
@@ -143,7 +144,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         let ring = RingLayout { scales: [work_ring.end(), const { Self::PLAN.scale_bytes as u32 }], ..ring };
         let is_alone = is_plain && raw.is_mapped();
         if arch::has(Feature::Tma) && arch::thread_rank() == Consumers::<G>::COUNT {
-            // Those of the operands, and of one output.
+            // Prefetch the tensor maps of all operands, and the one after them, which is usually an output's.
             (0..2 * PRODUCTS as u32 + 1).for_each(arch::prefetch_tensor_map);
         }
         ring.open::<StageOf<G>>(if is_alone { 1 } else { team_size / 32 });
@@ -191,7 +192,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
             },
             |tile, mut sum| {
                 if const { Self::PLAN.mantissa_bits.is_some() } && self.raw.emulated != 0 {
-                    // SAFETY: such a description has one type, in which the host has had the product computed.
+                    // SAFETY: the product was emulated, and A, B and C have one type in such a description.
                     sum.load(unsafe { self.raw.emulated::<G::C>(tile.matrix) }.tile(tile.row, tile.col));
                 }
                 epilogue(tile, sum.with_extent(rows - tile.row * G::M, cols - tile.col * G::N))
@@ -213,7 +214,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         let mut steps = Steps::new(ring, self.depths(), arch::site());
         let (mut every_tile, mut received) = (AllTiles, work_ring.receive());
         let mut worked_out = every_tile.tour(&dense, T::MAY_SPLIT);
-        // One loop for assignments and their chunks, which holds fewer registers than two.
+        // A single loop over assignments and their chunks of K needs fewer registers than two nested loops.
         let tile = TileIndex { matrix: 0, row: 0, col: 0, exists: false };
         let (mut work, mut left) = (Assignment { tile, from: 0, to: 0, parts: 0, rows: 0 }, 0);
         loop {
@@ -223,7 +224,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
                 (work, left) = (next, next.to - next.from);
             }
             let Assignment { tile, to, .. } = work;
-            // If there are registers for it, the tile's position is worked out while its first stage is on its way.
+            // If registers allow, work out the tile's position here, while its first stage is still loading.
             let early = |index: u32| if const { Self::HAS_REGISTERS_TO_SPARE } { arch::here(index) } else { index };
             let tile = TileIndex { matrix: early(tile.matrix), row: early(tile.row), col: early(tile.col), ..tile };
             let (matrix, row, col) = (tile.matrix as usize, tile.row as usize, tile.col as usize);
@@ -258,7 +259,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
                 }
             }
             steps.chores.leftover = Some(epilogue(place, sum));
-            // If a branch of some lanes led straight to the next tile, no loop could keep its state in uniform registers.
+            // Reconverge. If a divergent branch led straight to the next tile, no loop could use uniform registers.
             arch::sync_warp();
         }
     }

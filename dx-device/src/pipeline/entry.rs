@@ -10,11 +10,11 @@ use crate::view::form::Form;
 use dx_core::{Descriptor, Element, Fingerprint, Fork, PipelinePlan, TensorBox};
 use dx_layout::TileLayout;
 
-/// A parameter whose type may name `SM`.
+/// A kernel parameter whose type may depend on the kernel's `SM`.
 pub trait SameForEverySm {
-    /// What the host passes, which does not depend on that.
+    /// What the host passes, which does not depend on `SM`.
     type Raw;
-    /// The boxes of its tensor map, if no pipeline's plan has them.
+    /// The boxes of the parameter's tensor map, unless they come from a pipeline's plan.
     const BOXES: Option<TensorBox> = None;
 }
 
@@ -45,13 +45,13 @@ impl<T: Element, L: TileLayout, F: Form> Source<'_, T, L, F> {
         if planned.0 != const { Fingerprint::NEW.boxes(Self::BOXES).0 } {
             arch::fail!("the kernel was planned for another layout: name `dx::Source` itself");
         }
-        // SAFETY: the caller's.
+        // SAFETY: the map has the planned boxes, and the test above shows that they are those of `L`.
         unsafe { Self::new(raw.0) }
     }
 }
 
-/// With programmatic dependent launch, a kernel that has a producer may start while the previous kernel still runs. If
-/// its own code runs before the roles split, that code may touch any memory, so it waits for that kernel here.
+/// With programmatic dependent launch, a kernel that has a producer may start while the previous kernel still runs.
+/// Code that runs before the roles split may touch any memory, so in that case the wait for that kernel is here.
 #[inline(always)]
 pub fn enter_kernel(fork: Fork) {
     if !matches!(fork, Fork::Never) {
@@ -62,7 +62,7 @@ pub fn enter_kernel(fork: Fork) {
     }
 }
 
-/// A [`PendingStore`](super::PendingStore) may live until here, and shared memory must outlast its stores.
+/// Waits for the TMA stores, which read shared memory. A [`PendingStore`](super::PendingStore) may live until here.
 #[inline(always)]
 pub fn leave_kernel(plan: Option<&PipelinePlan>) {
     if plan.is_some_and(|plan| plan.roles.staging_bytes > 0) {

@@ -23,7 +23,7 @@ const fn width<U>() -> u32 {
     (STAGING_BYTES / size_of::<U>()) as u32 / ROWS
 }
 
-/// One buffer.
+/// The layout of one staging buffer, through which a warp stores 16 rows.
 pub struct Staging<U, O>(PhantomData<(U, O)>);
 
 impl<U: Element, O: Ordered> TileLayout for Staging<U, O> {
@@ -35,8 +35,8 @@ impl<U: Element, O: Ordered> TileLayout for Staging<U, O> {
     };
 }
 
-/// Whether each warp owns whole rows of a buffer and at least one buffer's columns, which start on a multiple of 16
-/// bytes as TMA needs.
+/// Whether the accumulator can go through the staging buffers. Each warp must own all rows of a buffer and at least a
+/// buffer's width of columns, starting on a multiple of 16 bytes as TMA needs.
 const fn can_stage<G: Descriptor, U: Element>() -> bool {
     let Tiling([rows, cols]) = Whole::<G>::TILING;
     let is_exact = !rows.may_overhang(rows.count - 1) && !cols.may_overhang(cols.count - 1);
@@ -44,7 +44,7 @@ const fn can_stage<G: Descriptor, U: Element>() -> bool {
     rows.value_step == 8 && is_exact && size_of::<U>() <= 4 && is_wide
 }
 
-/// What a thread holds of one buffer.
+/// A piece is the part of the accumulator that fills one buffer. Each thread holds this many words of it.
 const PIECE_WORDS: usize = STAGING_BYTES / 4 / 32;
 const MAX_HELD: usize = 4;
 
@@ -63,12 +63,12 @@ pub struct PendingStore<'k, G: Descriptor, U: Element, O: Ordered> {
 
 impl<'k, G: Descriptor, U: Element, O: Ordered> PendingStore<'k, G, U, O> {
     const PER_BAND: u32 = 4 * Whole::<G>::TILING.0[1].count / width::<U>();
-    /// How many of a thread's columns go through the buffers. Any others fill no buffer, and are stored directly.
+    /// How many of a thread's columns go through the buffers. The rest, too few for a buffer, are stored directly.
     const STAGED_COLS: u32 = Self::PER_BAND * width::<U>() / 4;
     const PIECES: u32 = Whole::<G>::TILING.0[0].count / 2 * Self::PER_BAND;
     const BOXES: Option<TensorBox> = TensorBox::of(&Staging::<U, O>::LAYOUT, size_of::<U>());
 
-    /// The most pieces to hold back, in pairs. The addresses of fractals need those registers.
+    /// The most pieces to keep in registers, an even number. Fractals need those registers for their addresses.
     pub(super) const HELD: u32 = match G::PLAN.roles() {
         Ok(roles) if can_stage::<G, U>() && roles.staging_bytes > 0 && !O::Addressing::IS_FRACTAL => {
             min(min(roles.spare_registers / PIECE_WORDS, MAX_HELD), Self::PIECES as usize) as u32 / 2 * 2
@@ -107,7 +107,7 @@ impl<'k, G: Descriptor, U: Element, O: Ordered> PendingStore<'k, G, U, O> {
             return this;
         }
         let (_site, at_once) = (arch::enter(), Self::PIECES - held);
-        // All lanes agree, but only a vote makes ptxas sure of that. In doubt, it treats the whole loop as divergent.
+        // All lanes agree, but only a vote proves that to ptxas. Without it, ptxas treats the whole loop as divergent.
         let is_mapped = arch::ballot(Self::is_mapped(tile)) != 0;
         let per_piece = (4 * PIECE_WORDS / size_of::<U>()) as u32;
         for piece in 0..Self::PIECES {
@@ -132,13 +132,13 @@ impl<'k, G: Descriptor, U: Element, O: Ordered> PendingStore<'k, G, U, O> {
             // Commit an empty group in place of the second buffer, because the next store starts with the first again.
             arch::commit_stores();
         }
-        // Hidden, so that the loop which sends the rest is not unrolled.
+        // Hide the count from LLVM, so that it does not unroll the loop that stores the remaining pieces.
         this.left = if held > 0 && is_mapped { arch::opaque(held) } else { 0 };
         this
     }
 
-    /// TMA clips a row or column only at a multiple of 16 bytes, and would write past any other end. It would also
-    /// write the padding of fractals. Tiles at such edges are stored without TMA.
+    /// Whether TMA may store the tile. TMA clips a row or column only at a multiple of 16 bytes, so it would write past
+    /// an edge that lies elsewhere. It would also write the padding of fractals. Tiles at such edges do not use it.
     #[inline]
     fn is_mapped(tile: OutputTile<U, O>) -> bool {
         let (matrix, by_rows) = (tile.output.0.first(), O::Major::ORDER == Order::RowMajor);
@@ -180,7 +180,7 @@ impl<'k, G: Descriptor, U: Element, O: Ordered> PendingStore<'k, G, U, O> {
                     crop().map_or(own, |crop| (own + crop.origin[axis]).min(MAX_EXTENT as u32))
                 };
                 let start = |axis: usize, size| corner(axis, size) + within[axis];
-                // SAFETY: the map's box is the buffer.
+                // SAFETY: the output has a tensor map, whose box is one staging buffer.
                 unsafe {
                     arch::tma_store(
                         address,
@@ -194,7 +194,7 @@ impl<'k, G: Descriptor, U: Element, O: Ordered> PendingStore<'k, G, U, O> {
                 let start = |axis: usize, size| index[axis].saturating_mul(size).saturating_add(within[axis] as usize);
                 let to = mapped.first().here().tile_at(start(0, G::M), start(1, G::N));
                 let warp = Team { rank: arch::here(partition.lane), size: 32 };
-                // The last tile of each group comes this way. For other outputs it is rare, and not worth more code.
+                // Each group's last tile takes this path. For other outputs it is too rare to be worth more code.
                 if const { O::Addressing::IS_CROPPED } {
                     copy::by_vectors(warp, buffer, to);
                 } else {
@@ -209,7 +209,7 @@ impl<'k, G: Descriptor, U: Element, O: Ordered> PendingStore<'k, G, U, O> {
 /// What an epilogue returns: nothing, a [`PendingStore`], or an `Option` of one.
 #[diagnostic::on_unimplemented(message = "an epilogue returns nothing, or what `tile.store` returns, and not `{Self}`")]
 pub trait Leftover: Sealed {
-    /// Does a little of what is left.
+    /// Stores the next pending piece, if there is one.
     #[doc(hidden)]
     fn advance(&mut self);
 }
@@ -240,7 +240,7 @@ impl<G: Descriptor, U: Element, O: Ordered> Leftover for PendingStore<'_, G, U, 
         if Self::HELD > 0 && self.left > 0 {
             let _site = arch::enter_at(self.site);
             self.send(Self::PIECES - self.left, self.left % 2, true, |buffer, lane| {
-                // Registers have no index, so each piece has a branch.
+                // Registers cannot be indexed at run time, so each piece has its own branch.
                 for piece in 0..Self::HELD {
                     if piece + self.left == Self::HELD {
                         fill(buffer, lane, &self.held, piece);
@@ -262,7 +262,7 @@ impl<G: Descriptor, U: Element, O: Ordered> Drop for PendingStore<'_, G, U, O> {
     }
 }
 
-/// `words` has the thread's values in the order of their slots.
+/// Writes piece `piece` of `words` to a staging buffer. `words` has the thread's values in the order of their slots.
 #[inline]
 fn fill<U: Element, O: Ordered, const WORDS: usize>(
     buffer: Shared<U, Staging<U, O>>,

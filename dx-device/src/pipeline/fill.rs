@@ -16,7 +16,7 @@ use dx_layout::{TileLayout, Transposed};
 ///
 /// | for | a fill | it arrives by |
 /// | --- | --- | --- |
-/// | a [`Slot`] | `source.tile(row, col)` of a [`Source`](super::Source) | TMA where that can serve, or else copies |
+/// | a [`Slot`] | `source.tile(row, col)` of a [`Source`](super::Source) | TMA if possible, or else copies |
 /// | | `source.tile_at(row, col)`, or a tile of a [`Submatrix`](super::Submatrix) | the same |
 /// | | [`fill_with_tiles`](super::fill_with_tiles) of smaller tiles | the same, for each |
 /// | | any [`Tile`], such as one of a global matrix or of its gathered rows | copies |
@@ -29,11 +29,11 @@ use dx_layout::{TileLayout, Transposed};
 pub trait Fill<S: Stage>: Sealed + Sized {
     // Whole warps make each of these calls.
 
-    /// Whether [`Self::within`] leaves the rest zero.
+    /// Whether [`Self::within`] takes effect, so that the slot gets zeros beyond the given extent.
     #[doc(hidden)]
     const CAN_CLIP: bool = false;
 
-    /// The same, of which no more than the first rows and columns need be computed.
+    /// Limits the fill to this many rows and columns. By default it does nothing.
     #[doc(hidden)]
     #[inline]
     fn within(self, _: [u32; 2]) -> Self {
@@ -41,18 +41,18 @@ pub trait Fill<S: Stage>: Sealed + Sized {
     }
 
     /// # Safety
-    /// `extents` must be the address of those of such a stage.
+    /// `extents` must be the shared address that is reserved for the extents of an `S`.
     #[doc(hidden)]
     unsafe fn write_extents(&self, extents: u32);
 
-    /// Fills the slots that TMA does not, and says whether there were any.
+    /// Fills the slots that TMA does not fetch, and returns whether there were any.
     ///
     /// # Safety
-    /// `address` must be that of such a stage, and the thread one of the `team` that fills it.
+    /// `address` must point to an empty stage of type `S`, and the thread must be in the `team` that fills it.
     #[doc(hidden)]
     unsafe fn copy(&self, address: u32, team: Team) -> bool;
 
-    /// What TMA will bring.
+    /// The bytes that TMA will write to the stage, which its mbarrier must expect.
     #[doc(hidden)]
     #[inline]
     fn bulk_bytes(&self) -> u32 {
@@ -60,20 +60,20 @@ pub trait Fill<S: Stage>: Sealed + Sized {
     }
 
     /// # Safety
-    /// `address` must be that of such a stage, and `barrier` its mbarrier.
+    /// `address` must point to an empty stage of type `S`, and `barrier` to that stage's "full" mbarrier.
     #[doc(hidden)]
     #[inline]
     unsafe fn start_bulk(&self, _address: u32, _barrier: u32) {}
 }
 
-/// The blocks of a cluster that want the same tile. Its map then has boxes for an equal part of its lines.
+/// The blocks of a cluster that share a tile by multicast. The tensor map's box covers one block's share of its lines.
 #[derive(Clone, Copy)]
 pub struct Audience {
     /// The base-2 logarithm of the number of blocks.
     pub(super) bits: u32,
     /// This block's number among them.
     pub(super) own: u32,
-    /// A bit for each. With none, the blocks work on unrelated tiles, and each fetches all parts for itself.
+    /// The multicast mask. With `None`, the blocks work on unrelated tiles, and each fetches all shares for itself.
     pub(super) members: Option<u16>,
 }
 
@@ -81,7 +81,7 @@ impl Audience {
     pub(super) const ALONE: Self = Self { bits: 0, own: 0, members: Some(0) };
 }
 
-/// A tile of a source, of which each block of an audience fetches some lines for all.
+/// A tile of a source. Each block of the audience fetches its share of the lines, and multicasts it to all of them.
 pub struct Multicast<'k, T, L, F: Form> {
     pub(super) tile: SourceTile<'k, T, L, F>,
     pub(super) audience: Audience,
@@ -96,11 +96,11 @@ impl<T: Element, L: TileLayout, F: Form> Multicast<'_, T, L, F> {
     };
 
     /// # Safety
-    /// As for [`Fill::start_bulk`], and there must be a map whose boxes suit the audience.
+    /// The conditions of [`Fill::start_bulk`] apply, and the source must have a tensor map made for this audience.
     #[inline]
     pub(super) unsafe fn fetch(&self, address: u32, barrier: u32) {
         let Audience { bits, own, members } = self.audience;
-        // SAFETY: the caller's.
+        // SAFETY: the map exists, and each of its boxes lands inside the empty stage.
         let load = |offset, at, members| unsafe { arch::tma_load(address + offset, self.map(), at, barrier, members) };
         let fetch = |part, members| self.for_each_box(part, |offset, at| load(offset, at, members));
         match members {
@@ -112,10 +112,10 @@ impl<T: Element, L: TileLayout, F: Form> Multicast<'_, T, L, F> {
     /// Brings this block's lines into L2.
     ///
     /// # Safety
-    /// There must be a map.
+    /// The source must have a tensor map.
     #[inline]
     pub(super) unsafe fn prefetch(&self) {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the map exists.
         self.for_each_box(self.audience.own, |_, at| unsafe { arch::tma_prefetch(self.map(), at) });
     }
 
@@ -124,7 +124,7 @@ impl<T: Element, L: TileLayout, F: Form> Multicast<'_, T, L, F> {
         self.tile.source.0.map
     }
 
-    /// Visits the boxes of one part of the lines, each with its offset in the slot and its coordinates.
+    /// Visits the boxes of one block's share of the lines, each with its byte offset in the slot and its coordinates.
     #[inline]
     fn for_each_box(&self, part: u32, visit: impl Fn(u32, Coordinates)) {
         let Some(boxes) = Self::BOXES else { return };
@@ -135,7 +135,7 @@ impl<T: Element, L: TileLayout, F: Form> Multicast<'_, T, L, F> {
 }
 
 impl<T: Element, L: TileLayout, F: Form> Source<'_, T, L, F> {
-    /// The same for the tile whose first element is `start`, from its `first_line` on.
+    /// Visits the offset and coordinates of each box of the tile at element `start`, from line `first_line` on.
     #[inline]
     pub(super) fn for_each_box(self, start: [u32; 2], first_line: u32, visit: impl Fn(u32, Coordinates)) {
         let Some(boxes) = Multicast::<T, L, F>::BOXES else { return };
@@ -151,13 +151,13 @@ impl<T, L, F: Form> Sealed for Multicast<'_, T, L, F> {}
 impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for Multicast<'_, T, L, F> {
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
-        // SAFETY: the caller's, as in all these methods.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { self.tile.write_extents(extents) }
     }
 
     #[inline]
     unsafe fn copy(&self, address: u32, team: Team) -> bool {
-        // SAFETY: as above.
+        // SAFETY: the slot is empty, and the thread is in `team`.
         unsafe { self.tile.copy(address, team) }
     }
 
@@ -169,7 +169,7 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for Multicast<'_, T
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
         if self.tile.source.0.map().is_some() && arch::elect() {
-            // SAFETY: as above, and the host made the map for this audience.
+            // SAFETY: the slot is empty, `barrier` is its mbarrier, and the host made the map for this audience.
             unsafe { self.fetch(address, barrier) };
         }
     }
@@ -180,7 +180,7 @@ impl<T, L, F: Form> Sealed for SourceTile<'_, T, L, F> {}
 impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for SourceTile<'_, T, L, F> {
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
-        // SAFETY: the caller's.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { write_extent(extents, [self.source.rows(), self.source.cols(), self.index[0], self.index[1]]) };
     }
 
@@ -201,7 +201,7 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for SourceTile<'_, 
 
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
-        // SAFETY: the caller's.
+        // SAFETY: the slot is empty, and `barrier` is its mbarrier.
         unsafe { Multicast { tile: *self, audience: Audience::ALONE }.start_bulk(address, barrier) };
     }
 }
@@ -217,7 +217,7 @@ impl<From: Tile, L: TileLayout, F: Form> Fill<Slot<From::Element, L, F>> for Fro
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
         let [rows, cols] = self.access(Shared::<From::Element, L>::SHAPE).carried().len;
-        // SAFETY: the caller's.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { write_extent(extents, [rows as usize, cols as usize, 0, 0]) };
     }
 
@@ -256,7 +256,7 @@ impl<T: Element, L: TileLayout, F: Form, C: Fn(usize, usize) -> T> Fill<Slot<T, 
 
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
-        // SAFETY: the caller's.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { write_extent(extents, [self.extent[0] as usize, self.extent[1] as usize, 0, 0]) };
     }
 
@@ -290,8 +290,8 @@ impl<T: Element, L: TileLayout, F: Form, C: Fn(usize, usize) -> T> Fill<Slot<T, 
 /// What [`fill_transposed`] returns.
 pub struct FillTransposed<From>(From);
 
-/// Returns a [`Fill`] that puts the transpose of `tile` into a slot. With a tile of gathered rows, it gathers the columns
-/// of a B, such as the tokens of a product with packed weights.
+/// Returns a [`Fill`] that puts the transpose of `tile` into a slot. Given a tile of gathered rows, it gathers the
+/// columns of B, such as the tokens of a product with packed weights.
 #[inline]
 pub fn fill_transposed<From: Tile>(tile: From) -> FillTransposed<From> {
     FillTransposed(tile)
@@ -310,7 +310,7 @@ impl<From: Tile, L: TileLayout, F: Form> Fill<Slot<From::Element, L, F>> for Fil
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
         let [cols, rows] = self.0.access(Shared::<From::Element, Transposed<L>>::SHAPE).carried().len;
-        // SAFETY: the caller's.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { write_extent(extents, [rows as usize, cols as usize, 0, 0]) };
     }
 
@@ -324,7 +324,7 @@ impl<From: Tile, L: TileLayout, F: Form> Fill<Slot<From::Element, L, F>> for Fil
 impl<First: Stage, Second: Stage, A: Fill<First>, B: Fill<Second>> Fill<(First, Second)> for (A, B) {
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
-        // SAFETY: the caller's.
+        // SAFETY: `extents` has room for both stages' extents, one after the other.
         unsafe {
             self.0.write_extents(extents);
             self.1.write_extents(extents + First::EXTENT_BYTES);
@@ -333,7 +333,7 @@ impl<First: Stage, Second: Stage, A: Fill<First>, B: Fill<Second>> Fill<(First, 
 
     #[inline]
     unsafe fn copy(&self, address: u32, team: Team) -> bool {
-        // SAFETY: the caller's.
+        // SAFETY: both stages are empty, and the second follows the first.
         unsafe { self.0.copy(address, team) | self.1.copy(address + First::BYTES as u32, team) }
     }
 
@@ -344,7 +344,7 @@ impl<First: Stage, Second: Stage, A: Fill<First>, B: Fill<Second>> Fill<(First, 
 
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
-        // SAFETY: the caller's.
+        // SAFETY: both stages are empty and share `barrier`, and the second follows the first.
         unsafe {
             self.0.start_bulk(address, barrier);
             self.1.start_bulk(address + First::BYTES as u32, barrier);

@@ -36,7 +36,7 @@ pub struct RawGroupedPipeline<A, B> {
 crate::copyable!([A, B] RawGroupedPipeline<A, B>);
 
 impl<A, B> RawGroupedPipeline<A, B> {
-    /// Where its shared memory starts.
+    /// The offset at which the pipeline's shared memory starts.
     #[inline]
     pub fn shared_offset(&self) -> u32 {
         self.pipeline.offset
@@ -48,7 +48,7 @@ impl<A, B> RawGroupedPipeline<A, B> {
 ///
 /// The sizes of the groups lie in device memory, and only the kernel reads them. Groups need no padding, and may be
 /// empty. The host's `Groups` says how they divide the operands. [`Self::with_a`] and [`Self::with_b`] replace the
-/// producer, for example to gather rows. The threads are those of an [`OpenPipeline`](super::OpenPipeline).
+/// producer, for example to gather rows. The rules for threads are those of an [`OpenPipeline`](super::OpenPipeline).
 ///
 /// # Example
 /// ```
@@ -87,13 +87,13 @@ pub struct GroupedPipeline<'k, G: Descriptor, A = Fetched, B = Fetched, Z = NoSc
 pub struct GroupWork {
     /// The index of the group.
     pub group: usize,
-    /// The row, counted in tiles from the group's first.
+    /// The row, counted in tiles from the start of the group.
     pub row: usize,
-    /// The column, counted in the same way.
+    /// The column, counted in tiles from the start of the group.
     pub col: usize,
     /// The row of the whole A at which the tile starts.
     pub first_row: usize,
-    /// The column of the whole B at which it starts.
+    /// The column of the whole B at which the tile starts.
     pub first_col: usize,
     /// The column of the whole A, and the row of B, at which the group's step 0 starts.
     pub first_k: usize,
@@ -103,31 +103,31 @@ pub struct GroupWork {
 pub struct GroupTile<'k, G> {
     /// The index of the group.
     pub group: usize,
-    /// The row, counted in tiles from the group's first.
+    /// The row, counted in tiles from the start of the group.
     pub row: usize,
-    /// The column, counted in the same way.
+    /// The column, counted in tiles from the start of the group.
     pub col: usize,
     /// The row of C at which the tile starts.
     pub first_row: usize,
-    /// The column of C at which it starts.
+    /// The column of C at which the tile starts.
     pub first_col: usize,
-    /// The rows and columns of C that the group reaches to.
+    /// The row and the column of C at which the group ends.
     end: [usize; 2],
-    /// In the matrix of C that the group writes.
+    /// Its `matrix` is the matrix of C that the group writes.
     place: PipelineTile<'k, G>,
 }
 
 crate::copyable!(['k, G] GroupTile<'k, G>);
 
 impl<G: Descriptor> GroupTile<'_, G> {
-    /// The rows of C that the tile has within its group. Cut other data to these, so that no result reaches the rows of
-    /// the next group.
+    /// Returns the rows of C that lie in both the tile and its group. Clip your own accesses to this range, so that no
+    /// result reaches the rows of the next group.
     #[inline]
     pub fn rows(self) -> Range<usize> {
         self.first_row..self.end[0].min(self.first_row + G::M)
     }
 
-    /// The same for its columns.
+    /// Returns the columns of C that lie in both the tile and its group.
     #[inline]
     pub fn cols(self) -> Range<usize> {
         self.first_col..self.end[1].min(self.first_col + G::N)
@@ -135,7 +135,7 @@ impl<G: Descriptor> GroupTile<'_, G> {
 
     /// Stores the elements of `sum` that belong to the group, as [`PipelineTile::store`] does.
     ///
-    /// The column counts tiles of the width of `sum`. It is a compile error if `sum` has another height than `G`.
+    /// `col` is counted in tiles as wide as `sum`. It is a compile error unless `sum` has the same M as `G`.
     #[track_caller]
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn store<'o, H: Descriptor, T: Element, U: Element, O: Ordered + PlainForm>(
@@ -150,7 +150,7 @@ impl<G: Descriptor> GroupTile<'_, G> {
     }
 }
 
-/// Supplies A if `ROLE` is 0, B if it is 1, and else the scales.
+/// Adapts a supply to the current group. It supplies A if `ROLE` is 0, B if it is 1, and the scales if it is 2.
 pub struct InGroup<'c, G, S, const ROLE: usize> {
     current: &'c Cell<Group>,
     grouping: Grouping,
@@ -159,7 +159,7 @@ pub struct InGroup<'c, G, S, const ROLE: usize> {
 }
 
 impl<G: Descriptor, S, const ROLE: usize> InGroup<'_, G, S, ROLE> {
-    /// The tile's first row, column and K in the whole operands, and how many of each the group has from there on.
+    /// The tile's start along M, N and K in the whole operands, and how much of the group remains along each.
     #[inline]
     fn locate(&self, work: Work, step: usize) -> ([u32; 3], [u32; 3]) {
         let ([first_row, first_col, first_k], [m, n, k]) =
@@ -177,12 +177,12 @@ impl<G: Descriptor, T: Element, L: TileLayout, const ROLE: usize> Supply<T, L, S
 {
     type Fill = SubmatrixTile<'static, T, L, Strided>;
 
-    /// Only K is cut at the group's end. More rows or columns reach only the padding of the sum, and keep TMA.
+    /// Only K is clipped at the group's end. Extra rows or columns affect only the sum's padding, and let TMA be used.
     #[inline]
     fn fill(&self, Multicast { tile, .. }: Multicast<'static, T, L, Strided>, work: Work, step: usize) -> Self::Fill {
         let ([row, col, k], [_, _, depth]) = self.locate(work, step);
         match ROLE {
-            // The host lets no group cut a packed A.
+            // The host refuses groups that would divide a packed A.
             0 if const { T::PACKING.is_some() } => tile.into(),
             0 => tile.source.tile_at(row as usize, k as usize).clipped([u32::MAX, depth]),
             _ => tile.source.tile_at(k as usize, col as usize).clipped([depth, u32::MAX]),
@@ -227,7 +227,7 @@ impl<G: Descriptor> ScaleSupply<G> for InGroup<'_, G, Scales<'_>, 2> {
 
     #[inline]
     unsafe fn copy(&self, work: Work, step: usize, address: u32, team: Team) {
-        // SAFETY: the caller's, and a tour names only groups that exist.
+        // SAFETY: `address` points to an empty stage's scales, and a tour names only groups that exist.
         unsafe {
             self.supply.copy_at::<G>(work.matrix, self.locate(work, step).0.map(|first| first as usize), address, team)
         }
@@ -236,7 +236,7 @@ impl<G: Descriptor> ScaleSupply<G> for InGroup<'_, G, Scales<'_>, 2> {
 
 impl<G: Descriptor> GroupedPipeline<'_, G> {
     /// # Safety
-    /// Only the entry of a kernel that forks at `run` calls this, once.
+    /// Only the generated entry of a kernel whose roles split at `run` may call this, and only once.
     #[doc(hidden)]
     #[track_caller]
     #[inline(always)]
@@ -253,13 +253,13 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
         self.raw.pipeline.matrices()
     }
 
-    /// The rows of the host's A: in groups along M, those of all groups together.
+    /// The number of rows of the host's A. With groups along M, that is the total of all groups.
     #[inline]
     pub fn rows(&self) -> usize {
         self.raw.pipeline.rows()
     }
 
-    /// The columns of the host's B: in groups along N, those of all groups together.
+    /// The number of columns of the host's B. With groups along N, that is the total of all groups.
     #[inline]
     pub fn cols(&self) -> usize {
         self.raw.pipeline.cols()
@@ -268,8 +268,8 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
     /// Replaces the producer's fetch of A, as [`OpenPipeline::with_a`](super::OpenPipeline::with_a) does. Each group
     /// counts its steps from zero.
     ///
-    /// The tile is cut at the end of the group. It is a compile error if that is not possible: for a whole matrix, a
-    /// shared tile, or the `tile` of a `Source`, in whose place its `tile_at` serves.
+    /// The tile is clipped at the end of the group. It is a compile error if the closure returns something that cannot
+    /// be clipped: a whole matrix, a shared tile, or the `tile` of a `Source`. For a `Source`, use `tile_at`.
     #[inline(always)]
     pub fn with_a<C, R>(self, closure: C) -> GroupedPipeline<'k, G, Supplied<C>, B, Z>
     where
@@ -279,7 +279,7 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
         GroupedPipeline { raw: self.raw, a: Supplied(closure), b: self.b, scales: self.scales, marker: PhantomData }
     }
 
-    /// Replaces the producer's fetch of B in the same way.
+    /// Replaces the producer's fetch of B, as `with_a` does for A.
     #[inline(always)]
     pub fn with_b<C, R>(self, closure: C) -> GroupedPipeline<'k, G, A, Supplied<C>, Z>
     where
@@ -289,12 +289,12 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
         GroupedPipeline { raw: self.raw, a: self.a, b: Supplied(closure), scales: self.scales, marker: PhantomData }
     }
 
-    /// Gives the scales of fp8 operands, as [`OpenPipeline::with_scales`](super::OpenPipeline::with_scales) does. They
-    /// have the shapes of the host's whole operands, counted in blocks.
+    /// Supplies the scales of fp8 operands, as [`OpenPipeline::with_scales`](super::OpenPipeline::with_scales) does.
+    /// They have one element for each block of the host's whole operands.
     ///
     /// # Panics
-    /// If the scales have another shape, or if offsets could cut a block: along the axis that they divide, a block
-    /// must have one element.
+    /// If the scales have another shape, or if a group could end inside a block of scales. So along the axis that the
+    /// groups divide, each element must have its own scale.
     #[track_caller]
     #[inline(always)]
     pub fn with_scales<'s>(

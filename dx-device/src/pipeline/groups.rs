@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use core::panic::Location;
 use dx_core::{Descriptor, Grouping, Share, TileIndex};
 
-/// The numbers in device memory that give the groups, and the shape that they divide.
+/// The table in device memory that defines the groups, and the shape of the operands that they divide.
 #[derive(Clone, Copy)]
 #[repr(C)]
 #[allow(missing_docs)]
@@ -29,7 +29,7 @@ pub(super) struct Group {
 }
 
 impl Group {
-    /// Its first row, column and place along K in the whole operands.
+    /// Its first row, first column and first index along K, in the whole operands.
     #[inline]
     pub fn start(self, grouping: Grouping) -> [u32; 3] {
         [Grouping::AlongM, Grouping::AlongN, Grouping::AlongK].map(|own| if own == grouping { self.offset } else { 0 })
@@ -42,7 +42,7 @@ impl GroupTable {
         self.entries.get_or_zero(index)
     }
 
-    /// Whatever the table holds, the group lies inside the operands.
+    /// Reads a group. It is clipped to the operands, whatever the table holds.
     #[inline]
     pub(super) fn group(&self, index: u32) -> Group {
         let ([m, n, k], has_offsets) = (self.size, self.grouping != Grouping::OwnSizes);
@@ -69,7 +69,7 @@ impl GroupTable {
             }
         }
         let (start, end) = (self.entry(index), self.entry(index + 1));
-        // A `match` would become an indexed load, and put the whole pipeline on the stack.
+        // A `match` would compile to an indexed load, which would move the whole pipeline struct to local memory.
         let of = |own, length: u32| if self.grouping == own { length } else { 0 };
         let [m, n, k] = self.size;
         let length = of(Grouping::AlongM, m) | of(Grouping::AlongN, n) | of(Grouping::AlongK, k);
@@ -97,12 +97,12 @@ fn running_total(mut value: u32) -> u32 {
     value
 }
 
-/// The tiles of one group after those of the one before. A warp looks at 32 groups at a time.
+/// Lists the tiles of all groups, one group after another. A warp reads the sizes of 32 groups at a time.
 pub struct GroupTiles<'c, G> {
     table: GroupTable,
-    /// Where the producer finds the group of the latest tile.
+    /// The group of the tile that was visited last, for the producer to read.
     current: &'c Cell<Group>,
-    /// The first of the 32 groups that were last looked at, and the tiles of all before it.
+    /// The first of the 32 groups that were read last, and the number of tiles in all groups before it.
     first: u32,
     tiles_before: u32,
     description: PhantomData<G>,
@@ -114,13 +114,13 @@ impl<'c, G: Descriptor> GroupTiles<'c, G> {
         Self { table, current, first: 0, tiles_before: 0, description: PhantomData }
     }
 
-    /// Down and across. The host has made sure that all groups together have fewer than 2^31.
+    /// A group's tiles down and across. The host has checked that all groups together have fewer than 2^31 tiles.
     #[inline]
     fn tiles_of(Group { size: [m, n, _], .. }: Group) -> [u32; 2] {
         [m.div_ceil(G::M as u32), n.div_ceil(G::N as u32)]
     }
 
-    /// The tiles of this lane's group, among the 32 from `first` on.
+    /// The number of tiles in this lane's group, among the 32 that start at `first`.
     #[inline]
     fn own_tiles(&self, dense: &Dense, first: u32) -> u32 {
         let index = first + arch::here(arch::thread_rank()) % 32;
@@ -131,7 +131,7 @@ impl<'c, G: Descriptor> GroupTiles<'c, G> {
     /// The group that has the `index`th tile, and the tile's number in it.
     #[inline]
     fn find(&mut self, dense: &Dense, index: u32) -> (u32, u32) {
-        // A tour goes forward, except for one step back in the last round.
+        // A tour's indices increase, except for one step back in the last round.
         if index < self.tiles_before {
             (self.first, self.tiles_before) = (0, 0);
         }

@@ -36,13 +36,14 @@ impl<S: Stage> Reader<'_, S> {
         self.add_products(steps.min(u32::MAX as usize) as u32, sum.as_own(), |_| {});
     }
 
-    /// The stages must be `StageOf<G>`. `meanwhile` runs in each step, and is told how many follow.
+    /// The stages must be `StageOf<G>`. `meanwhile(left)` runs in each step, with the number of steps that follow it.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn add_products<G: Descriptor>(&mut self, steps: u32, sum: &mut Accumulator<G>, meanwhile: impl FnMut(u32)) {
         if const { G::DESCRIPTION.scale_tile().is_some() } {
             self.add_scaled(steps, sum, meanwhile);
         } else if const { gemm::Suggested::<G>::IS_ASYNC && size_of::<G::C>() == 2 } {
-            // Where other code takes halves of `sum`, LLVM splits its words in the loop too, and the wgmmas must wait.
+            // Use a copy. If other code reads the 16-bit halves of `sum`, LLVM splits its words in this loop too, and
+            // that serialises the wgmmas.
             let mut words = G::accumulator();
             gemm::copy_words(sum, &mut words);
             self.add_in_place(steps, &mut words, meanwhile);
@@ -52,7 +53,7 @@ impl<S: Stage> Reader<'_, S> {
         }
     }
 
-    /// A warp waits for each wgmma before it scales the result, so all other work of the loop is done during those waits.
+    /// A warp must wait for each wgmma before it scales the result, so the loop does its other work during those waits.
     #[inline]
     fn add_scaled<G: Descriptor>(&mut self, steps: u32, sum: &mut Accumulator<G>, mut meanwhile: impl FnMut(u32)) {
         let (peers, mut left) = (self.layout().peers, arch::opaque(steps));
@@ -119,18 +120,18 @@ impl<S: Stage> Reader<'_, S> {
     }
 }
 
-/// What the consumers do beside the products, a little in every few steps.
+/// Background work that the consumers do every few steps: the pending store, and the prefetch of a partial sum.
 pub(super) struct Chores<G, R> {
-    /// What the last epilogue has returned.
+    /// What the previous tile's epilogue returned.
     pub leftover: Option<R>,
-    /// Where the block has set an earlier part of this tile's sum aside.
+    /// The partial sum that the block has stored for an earlier chunk of this tile's K.
     set_aside: Option<PartialSums<G>>,
     pause: u32,
     until_next: u32,
 }
 
 impl<G: Descriptor, R: Leftover> Chores<G, R> {
-    /// The library's loop says how many steps follow this one. Other loops may lack the registers to prefetch.
+    /// Only the library's loop passes `left`, the steps that follow, as other loops may lack the registers to prefetch.
     #[inline]
     fn after_step(&mut self, left: Option<u32>) {
         self.until_next -= 1;
@@ -146,7 +147,7 @@ impl<G: Descriptor, R: Leftover> Chores<G, R> {
     }
 }
 
-/// The step at which each of up to three products ends, and how much of K its last step has.
+/// For each of up to three summed products, the step at which it ends, and the length along K of its last step.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Depths {
     pub ends: [u32; 3],
@@ -165,7 +166,7 @@ pub struct Steps<'k, G: Descriptor, R> {
     depths: Depths,
     /// The rows and columns of the tile that lie inside C.
     extent: [usize; 2],
-    /// The number of the next step. As a `usize`, addresses that follow from it need no widening in the loop.
+    /// The index of the next step. It is a `usize`, so that addresses computed from it need no widening in the loop.
     index: usize,
     left: u32,
     site: arch::Site,
@@ -173,10 +174,10 @@ pub struct Steps<'k, G: Descriptor, R> {
 
 /// One step of a main loop: a tile of A and one of B. Dropping it lets the producer fill their stage again.
 pub struct Step<'k, G: Descriptor> {
-    /// Its number along K: the tiles start at `index * G::K`. In a sum of products, it counts on through all of them.
+    /// Its index along K: the tiles start at `index * G::K`. In a sum of products, the count runs across all of them.
     pub index: usize,
     stage: Filled<'k, StageOf<G>>,
-    /// M, N and K.
+    /// How much of the step's M, N and K lies inside the operands.
     extent: [usize; 3],
 }
 
@@ -206,7 +207,7 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
         }
     }
 
-    /// The next `count` stages are the steps before `end` of a tile with this extent.
+    /// Starts a tile with this extent. The next `count` stages hold its steps `end - count..end`.
     #[inline]
     pub(super) fn start(&mut self, count: u32, end: u32, extent: [usize; 2], set_aside: Option<PartialSums<G>>) {
         (self.left, self.index, self.extent) = (count, (end - count) as usize, extent);
@@ -215,8 +216,8 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
         (self.chores.pause, self.chores.until_next) = ((count / 4).clamp(1, 4), 1);
     }
 
-    /// Lets the stages pass if the warpgroup has none of the tile's first `rows`, which leaves the others more time on
-    /// the tensor cores.
+    /// Releases the stages unused if the warpgroup owns none of the tile's first `rows` rows. That leaves the other
+    /// warpgroups more time on the tensor cores.
     #[inline]
     pub(super) fn skip_if_below(&mut self, rows: u32) {
         let mut first_warp = Partition::<Whole<G>>::of_thread();
@@ -231,13 +232,13 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
         }
     }
 
-    /// The numbers of the steps that are still to come.
+    /// Returns the indices of the remaining steps.
     #[inline]
     pub fn indices(&self) -> Range<usize> {
         self.index..self.index + self.left as usize
     }
 
-    /// Adds the products of all steps that are still to come to `sum`, by the library's main loop.
+    /// Adds the products of all remaining steps to `sum`, by the library's main loop. All consumers must call it.
     #[track_caller]
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn accumulate(&mut self, sum: &mut impl AccumulatorOf<G>) {
@@ -269,7 +270,7 @@ impl<'k, G: Descriptor, R: Leftover> Iterator for Steps<'k, G, R> {
         arch::keep_rolled();
         self.chores.after_step(None);
         let mut depth = G::K as u32;
-        // Backwards, as a product with no steps ends where the one before it does.
+        // Go backwards, so that a product with no steps does not override the previous one, which has the same end.
         for product in (0..3).rev() {
             depth = if index as u32 + 1 == self.depths.ends[product] { self.depths.tails[product] } else { depth };
         }

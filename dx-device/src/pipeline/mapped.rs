@@ -1,4 +1,4 @@
-//! Global matrices that TMA may know by a tensor map.
+//! Global matrices that may have a tensor map for TMA.
 
 use crate::arch::{self, Coordinates, Feature};
 use crate::sealed::Sealed;
@@ -16,7 +16,7 @@ use dx_layout::Order;
 pub struct Mapped<'k, T, F: Form, const MUT: bool> {
     batch: BatchView<'k, T, F, MUT>,
     pub(super) map: u32,
-    /// The map's number for the first matrix.
+    /// The batch coordinate of the first matrix in the tensor map.
     matrix: u32,
 }
 
@@ -26,7 +26,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> Mapped<'k, T, F, MUT> {
     const NO_MAP: u32 = u32::MAX;
 
     /// # Safety
-    /// The map must describe the batch, with the box of the view that this becomes.
+    /// The tensor map must describe the batch, with the box that the `Source` or `Output` made from this needs.
     pub unsafe fn new(batch: BatchView<'k, T, F, MUT>, map: Option<usize>) -> Self {
         Self { batch, map: map.map_or(Self::NO_MAP, |map| map as u32), matrix: 0 }
     }
@@ -46,7 +46,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> Mapped<'k, T, F, MUT> {
         self.batch.first
     }
 
-    /// The same map, with another view of the first matrix.
+    /// Keeps the tensor map, but replaces the batch by one view of its first matrix.
     #[inline]
     pub(super) fn with_first<Part: Form>(self, first: GlobalView<'k, T, Part, MUT>) -> Mapped<'k, T, Part, MUT> {
         Mapped { batch: BatchView { first, len: 1, stride: 0 }, map: self.map, matrix: self.matrix }
@@ -60,16 +60,16 @@ impl<'k, T: Element, F: Form, const MUT: bool> Mapped<'k, T, F, MUT> {
     }
 
     /// # Safety
-    /// The batch must have that matrix.
+    /// `index` must be less than the length of the batch.
     #[inline]
     pub(super) unsafe fn at_unchecked(self, index: u32) -> Self {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that `index` is in range.
         unsafe { core::hint::assert_unchecked((index as usize) < self.batch.len) };
         self.at(index as usize)
     }
 
-    /// The map's coordinates of the `index`th box of a tile that starts at element (`row`, `col`), from its `line`th
-    /// line on.
+    /// The tensor map's coordinates for box `index` of the tile that starts at element (`row`, `col`), without the
+    /// box's first `line` lines. A line is a row of a row-major tile, or a column of a column-major one.
     #[inline]
     pub(super) fn coordinates(self, boxes: &TensorBox, index: usize, line: u32, [row, col]: [u32; 2]) -> Coordinates {
         let (inner, parts) = (boxes.order.inner_axis(), size_of::<T>().div_ceil(8) as u32);
@@ -84,7 +84,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> Mapped<'k, T, F, MUT> {
         Coordinates::Fractal([along * parts, fractal_along, across, fractal_across, self.matrix])
     }
 
-    /// Where the `index`th tile of `size` starts, or else some place beyond the matrix.
+    /// The first element of tile `index`, for tiles of `size`. It is clamped beyond any matrix, to fit a coordinate.
     #[inline]
     pub(super) fn start(index: usize, size: usize) -> u32 {
         index.min((MAX_EXTENT / size_of::<T>().div_ceil(8)).div_ceil(size)) as u32 * size as u32
@@ -171,7 +171,7 @@ macro_rules! shape {
 
 impl<'k, T: Element, L, F: Form> Source<'k, T, L, F> {
     /// # Safety
-    /// A map must have the boxes of `L`, and the first matrix must exist or be empty.
+    /// The tensor map, if any, must have the boxes of `L`, and the first matrix must exist or be empty.
     #[doc(hidden)]
     #[inline]
     pub unsafe fn new(mapped: Mapped<'k, T, F, false>) -> Self {
@@ -195,7 +195,7 @@ impl<'k, T: Element, L, F: Form> Source<'k, T, L, F> {
 
 impl<'k, T: Element, O: Form> Output<'k, T, O> {
     /// # Safety
-    /// A map must have the boxes of the staging buffers, and the first matrix must exist or be empty.
+    /// The tensor map, if any, must have the box of a staging buffer, and the first matrix must exist or be empty.
     #[doc(hidden)]
     #[inline]
     pub unsafe fn new(mapped: Mapped<'k, T, O, true>) -> Self {

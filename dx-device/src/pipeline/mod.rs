@@ -1,8 +1,8 @@
 //! Blocks in which one warpgroup fetches tiles while the others multiply them.
 //!
 //! One engine runs four parts: a tile scheduler, a producer, a main loop and an epilogue. `OpenPipeline` lets a kernel
-//! replace each. `TilePipeline` is the engine with the library's first three, `GroupedPipeline` has a scheduler for
-//! groups, and `Roles` leaves both loops open.
+//! replace each. `TilePipeline` leaves only the epilogue to the kernel, `GroupedPipeline` has a scheduler for grouped
+//! GEMM, and with `Roles` the kernel writes both the producer's loop and the consumers'.
 
 // Each module uses only those before it.
 pub(crate) mod mapped;

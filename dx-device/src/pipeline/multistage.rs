@@ -48,7 +48,7 @@ pub struct Multistage<'k, S, const DEPTH: usize> {
 }
 
 impl<'k, S: Stage, const DEPTH: usize> Multistage<'k, S, DEPTH> {
-    /// The bytes of shared memory that [`Self::new`] takes. They start at the next multiple of 1024.
+    /// The bytes of shared memory that [`Self::new`] takes. The stages start at the next multiple of 1024 bytes.
     pub const SHARED_SIZE: usize = match DEPTH {
         2..=8 => DEPTH * S::BYTES,
         _ => refusal!(Invalid, "a `Multistage` cannot have {} stages: use 2 to 8", DEPTH).panic(),
@@ -81,9 +81,9 @@ impl<'k, S: Stage, const DEPTH: usize> Multistage<'k, S, DEPTH> {
         mut load: impl FnMut(usize, S::Tiles<'k>),
         mut compute: impl FnMut(usize, S::Tiles<'k>),
     ) {
-        // SAFETY: `new` has taken these stages.
+        // SAFETY: `new` has reserved shared memory for `DEPTH` stages.
         let tiles = |stage: u32| unsafe { S::tiles(self.address + stage * S::BYTES as u32, None) };
-        // One loop holds the code of `load` once. Its first rounds only load.
+        // A single loop, so that `load` is inlined only once. The first `DEPTH - 1` iterations only load.
         let mut stage = 0;
         for step in 0..steps.saturating_add(DEPTH - 1) {
             arch::keep_rolled();
@@ -103,7 +103,7 @@ impl<'k, S: Stage, const DEPTH: usize> Multistage<'k, S, DEPTH> {
         copy_wait();
     }
 
-    /// After its barrier, no thread still reads the stage that is filled next.
+    /// Waits for the oldest stage's copies. The wait has a barrier, so no thread still reads the stage to fill next.
     #[track_caller]
     #[inline]
     fn wait_for_oldest() {

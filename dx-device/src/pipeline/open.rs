@@ -36,7 +36,7 @@ use dx_core::{Descriptor, Fingerprint, SuggestedA, SuggestedB};
 /// # Threads
 /// The producer calls the kernel's closures, so its 128 threads also run the kernel's code up to `run`. Each `run`
 /// method starts with a [`copy_wait`](crate::copy_wait). From then on, barriers and copies involve only the consumers.
-/// All threads of the grid must reach the same `run`, and the closures must give all of them the same tiles.
+/// All threads of the grid must reach the same `run`, and each closure must return the same tiles in all of them.
 #[must_use = "a pipeline does nothing until it is run"]
 pub struct OpenPipeline<
     'k,
@@ -57,7 +57,7 @@ pub struct OpenPipeline<
 
 impl<G: Descriptor, const PRODUCTS: usize, F: Form> OpenPipeline<'_, G, PRODUCTS, F> {
     /// # Safety
-    /// Only the entry of a kernel that forks at `run` calls this, once.
+    /// Only the generated entry of a kernel whose roles split at `run` may call this, and only once.
     #[doc(hidden)]
     #[track_caller]
     #[inline(always)]
@@ -141,7 +141,8 @@ impl<'k, G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles, A, B, Z>
     ///
     /// The closure returns a [`Fill`], such as a tile of another matrix or [`fill_with`](super::fill_with). It runs on
     /// the producer's threads, so it cannot use barriers, `copy` or products. The host's A then gives only the shape,
-    /// so it may be an `Implicit` matrix, which has no memory. Tiles of global matrices are cut at the edge of that shape.
+    /// so it may be an `Implicit` matrix, which has no memory. Tiles of global matrices and submatrices are clipped to
+    /// that shape. A `Source::tile` is not, so use `Source::tile_at` if the source is larger.
     ///
     /// # Example
     /// ```
@@ -189,14 +190,14 @@ impl<'k, G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles, A, B, Z>
 }
 
 impl<'k, G: Descriptor, F: Form, S, A, B> OpenPipeline<'k, G, 1, F, S, A, B> {
-    /// Gives the scales of fp8 operands, for a description with `ScalesA` and `ScalesB`. The producer fetches them with
-    /// each stage, and the library's main loop applies them.
+    /// Supplies the scales of fp8 operands, for a description with `ScalesA` and `ScalesB`. The producer fetches them
+    /// with each stage, and the library's main loop applies them.
     ///
-    /// Each is a matrix with an element for each block of its operand, in any strides. For a batch of products, it may
-    /// also be a batch.
+    /// Each argument is a matrix with one element for each block of its operand, and may have any strides. For a batch
+    /// of products, it is either one matrix for all of them, or a batch with one matrix for each.
     ///
     /// # Panics
-    /// If the scales have another shape than the blocks of their operand.
+    /// If the scales do not have one element for each block of their operand, or a batch has the wrong length.
     ///
     /// # Example
     /// ```
@@ -243,7 +244,7 @@ where
     /// Calls `epilogue(tile, sum)` for each tile, as [`TilePipeline::run`](super::TilePipeline::run) does.
     ///
     /// # Panics
-    /// If the host's A or B is `Implicit`, and no closure supplies it. The other `run` methods do so too.
+    /// If the host's A or B is `Implicit`, and no closure supplies it. The other `run` methods panic then too.
     #[track_caller]
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn run<R: Leftover>(mut self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) {
@@ -252,7 +253,7 @@ where
     }
 
     /// Replaces the main loop. For each tile, it calls `main_loop(tile, steps)` with all [`Steps`] along K, and then
-    /// `epilogue(tile, result)` with what that returns.
+    /// `epilogue(tile, result)` with the main loop's result.
     ///
     /// All consumers run both closures. A step's tiles are ready when the iterator yields it, and dropping the step
     /// releases its stage, so the loop needs no barrier.
@@ -306,8 +307,8 @@ where
         );
     }
 
-    /// Replaces the main loop as [`Self::run_with`] does, with one whose result is a sum over its steps, so that K can
-    /// be split.
+    /// Replaces the main loop as [`Self::run_with`] does, but lets the pipeline split K. The main loop's result must be
+    /// a sum over its steps.
     ///
     /// The main loop may be given only some of a tile's steps, or none. The pipeline adds up the partial sums before it
     /// calls the epilogue. That keeps all blocks busy until the end (stream-K), and keeps long sums accurate. It is a

@@ -11,30 +11,30 @@ use dx_core::{Deal, Packing, RowMajor, Sharing, TileOrder};
 pub struct RawPipeline<A, B, const PRODUCTS: usize, F: Form> {
     pub a: [Mapped<'static, A, F, false>; PRODUCTS],
     pub b: [Mapped<'static, B, F, false>; PRODUCTS],
-    /// The steps of each product.
+    /// The number of steps along K of each product.
     pub steps: [u32; PRODUCTS],
     pub order: TileOrder,
-    /// Of all tiles. A kernel that leaves some out deals anew, by `sharing`.
+    /// The assignment of all tiles to blocks. A kernel that chooses its own tiles makes a new one from `sharing`.
     pub deal: Deal,
     pub sharing: Sharing,
     pub scratch: u64,
-    /// Where its shared memory starts.
+    /// The offset at which the pipeline's shared memory starts.
     pub offset: u32,
     pub depth: u32,
-    /// Not zero for A, and for B, if it is a shape with no memory.
+    /// For A and for B: not zero if the operand is `Implicit`, a shape with no memory.
     pub is_implicit: [u32; 2],
-    /// Of a packed A: the rows in its last line of words that are padding.
+    /// For a packed A, the rows of padding in its last row of words.
     pub padding_rows: u32,
     /// The address of a flag that ends the kernel at once if it is set, or zero.
     pub skip: u64,
-    /// The address of the whole product in packed row-major matrices, if it was emulated, or zero. It then has no steps.
+    /// The address of the emulated product, as dense row-major matrices, or zero. If it is set, there are no steps.
     pub emulated: u64,
 }
 
 crate::copyable!([A, B, const PRODUCTS: usize, F: Form] RawPipeline<A, B, PRODUCTS, F>);
 
 impl<A: dx_core::Element, B: dx_core::Element, const PRODUCTS: usize, F: Form> RawPipeline<A, B, PRODUCTS, F> {
-    /// Where its shared memory starts.
+    /// The offset at which the pipeline's shared memory starts.
     #[inline]
     pub fn shared_offset(&self) -> u32 {
         self.offset
@@ -65,16 +65,16 @@ impl<A: dx_core::Element, B: dx_core::Element, const PRODUCTS: usize, F: Form> R
     /// One matrix of the emulated product.
     ///
     /// # Safety
-    /// There must be one, of `T`s.
+    /// The product must have been emulated with elements of type `T`, and `matrix` must be an index into its batch.
     #[inline]
     pub(super) unsafe fn emulated<T: dx_core::Element>(&self, matrix: usize) -> Global<'static, T, RowMajor> {
         let (rows, cols) = (self.rows(), self.cols());
         let address = self.emulated + (matrix * rows * cols * size_of::<T>()) as u64;
-        // SAFETY: the caller's.
+        // SAFETY: the emulated product has a dense matrix of this shape at `address`.
         unsafe { Global::from_raw_parts(address, [rows, cols], [cols, 1]) }
     }
 
-    /// Whether TMA serves every operand.
+    /// Whether every operand has a tensor map.
     #[inline]
     pub(super) fn is_mapped(&self) -> bool {
         let mut is_mapped = true;
@@ -85,22 +85,22 @@ impl<A: dx_core::Element, B: dx_core::Element, const PRODUCTS: usize, F: Form> R
     }
 }
 
-/// Defines the methods that both kinds of pipeline have.
+/// Defines the methods that `TilePipeline` and `OpenPipeline` share.
 macro_rules! shape_of_product {
     ($($raw:ident).+) => {
-        /// The matrices of C: one, or those of the batch.
+        /// The number of matrices in C, which is 1 unless C is a batch.
         #[inline]
         pub fn matrices(&self) -> usize {
             self.$($raw).+.matrices()
         }
 
-        /// The rows of C.
+        /// The number of rows of C.
         #[inline]
         pub fn rows(&self) -> usize {
             self.$($raw).+.rows()
         }
 
-        /// The columns of C.
+        /// The number of columns of C.
         #[inline]
         pub fn cols(&self) -> usize {
             self.$($raw).+.cols()

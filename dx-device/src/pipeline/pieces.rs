@@ -19,7 +19,7 @@ const LANES: u32 = dx_core::WARP_SIZE as u32;
 /// What [`fill_with_tiles`] returns.
 pub struct FillWithTiles<C, P> {
     closure: C,
-    /// This lane's piece of the first 32. It is looked up before the producer waits for a stage.
+    /// This lane's piece among the first 32. It is looked up early, before the producer waits for an empty stage.
     first: P,
     extent: [u32; 2],
 }
@@ -29,12 +29,12 @@ pub struct FillWithTiles<C, P> {
 ///
 /// For a slot with the layout `L`, each piece is a tile of a [`Source`](super::Source) with the layout
 /// `SubTile<L, ROWS, COLS>`, or of a [`Submatrix`](super::Submatrix) of one. It is a compile error unless the pieces
-/// fill the slot exactly. TMA can fetch pieces of a multiple of 8 lines, if each line is whole or a multiple of 128
-/// bytes. Each lane of the producer calls the closure for a piece of its own. It may be called several times for a
-/// piece, and must give the same tile each time.
+/// fill the slot exactly. TMA can fetch pieces that have a multiple of 8 lines (rows of a row-major slot, or else
+/// columns), if each line spans the slot or a multiple of 128 bytes. Each lane of the producer calls the closure for a
+/// piece of its own. The closure may be called several times for a piece, and must give the same tile each time.
 ///
-/// In a pipeline, the slot is cut at the edge of the host's operand. So for two products that share A, the host's B has
-/// `G::N` columns for each tile of the result, also for the last.
+/// In a pipeline, the slot is clipped to the shape of the operand that the host gave. So for two products that share A,
+/// the host's B must have `G::N` columns for every tile of the result, including the last.
 ///
 /// # Example
 /// ```
@@ -108,7 +108,7 @@ macro_rules! pieces {
 }
 pieces!(SourceTile SubmatrixTile);
 
-/// The pieces down and across a slot.
+/// The number of pieces down and across a slot.
 const fn counts<L: TileLayout, Part: TileLayout>() -> [u32; 2] {
     let ([rows, cols], [height, width]) =
         ([L::LAYOUT.rows(), L::LAYOUT.cols()], [Part::LAYOUT.rows(), Part::LAYOUT.cols()]);
@@ -126,7 +126,7 @@ const fn counts<L: TileLayout, Part: TileLayout>() -> [u32; 2] {
     [(rows / height) as u32, (cols / width) as u32]
 }
 
-/// Whether the boxes of a piece are aligned wherever it lies, and keep out of its neighbours.
+/// Whether a piece's TMA boxes are aligned at every position in the slot, and do not overlap the neighbouring pieces.
 const fn boxes_fit<T, L: TileLayout, Part: TileLayout>() -> bool {
     let (inner, counts) = (L::LAYOUT.order().inner_axis(), counts::<L, Part>());
     match (TensorBox::of(&L::LAYOUT, size_of::<T>()), TensorBox::of(&Part::LAYOUT, size_of::<T>())) {
@@ -156,7 +156,7 @@ impl<P: Piece, C: Fn(usize, usize) -> P> FillWithTiles<C, P> {
     const COUNTS: [u32; 2] = counts::<P::Whole, P::Layout>();
     const COUNT: u32 = Self::COUNTS[0] * Self::COUNTS[1];
 
-    /// The lane's piece of the 32 from `first` on. Spare lanes repeat the last.
+    /// The index of this lane's piece among the 32 that start at `first`. Spare lanes repeat the last piece.
     #[inline]
     fn own_index(first: u32) -> u32 {
         (first + arch::thread_rank() % LANES).min(Self::COUNT - 1)
@@ -179,7 +179,7 @@ impl<P: Piece, C: Fn(usize, usize) -> P> FillWithTiles<C, P> {
         Placed { tile: piece.tile().clipped([left(0), left(1)]), start }
     }
 
-    /// Visits the pieces 32 at a time, with the index of the first, the lane's own, and whether that is no repeat.
+    /// Calls `visit(first, piece, exists)` with this lane's piece of every 32. `exists` is false in spare lanes.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn for_each_round(&self, mut visit: impl FnMut(u32, Placed<P>, bool)) {
         for first in (0..Self::COUNT.div_ceil(LANES)).map(|round| round * LANES) {
@@ -213,7 +213,7 @@ where
             }
         });
         let [rows, cols] = ends.map(|end| max_in_group(end, LANES) as usize);
-        // SAFETY: the caller's, as in all these methods.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { write_extent(extents, [rows, cols, 0, 0]) };
     }
 
@@ -247,7 +247,7 @@ where
             let at = At { thread: own.start, fixed: [0; 2] };
             let (of_lane, known) = Shared::<T, L>::at_address(address).unswizzled_address(at);
             if exists & own.is_mapped() {
-                // SAFETY: as above, and the piece's boxes lie inside the slot.
+                // SAFETY: the piece is mapped and lies inside the empty slot, whose mbarrier is `barrier`.
                 unsafe { own.tile.fetch(of_lane + known, barrier) };
             }
         });

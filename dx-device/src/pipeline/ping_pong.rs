@@ -8,7 +8,7 @@ use dx_core::STAGE_BARRIER_BYTES;
 
 const MAX_LEAD: u32 = 3;
 
-/// An mbarrier after the ring's, at which the leader says that it has started its last step.
+/// An mbarrier that follows the ring's. The leading warpgroup arrives on it once it has started its last step.
 pub struct PingPong {
     place: RingLayout,
     phase: u32,
@@ -21,13 +21,13 @@ fn barrier(place: RingLayout) -> Option<u32> {
 }
 
 impl PingPong {
-    /// By the whole block, before a barrier.
+    /// Initialises the mbarrier. The whole block calls this, and then synchronises.
     #[inline]
     pub fn open(place: RingLayout) {
         if let Some(barrier) = barrier(place)
             && arch::thread_rank() == 32
         {
-            // SAFETY: the plan has room for it, here and below.
+            // SAFETY: the plan reserves shared memory for this mbarrier.
             unsafe { arch::mbarrier_init(barrier, 4) };
             arch::fence_mbarrier_init();
         }
@@ -38,18 +38,18 @@ impl PingPong {
         Self { place, phase: 0, leads: arch::uniform_warp_index() < 4 }
     }
 
-    /// `left` of the tile's `steps` are still to be started.
+    /// Call this after each step, when `left` of the tile's `steps` are still to be started.
     #[inline]
     pub fn after_step(&mut self, steps: u32, left: u32) {
-        // In fewer steps than the ring has, the leader could get a whole phase ahead.
+        // Unless a tile has more steps than the ring has stages, the leader could get a whole mbarrier phase ahead.
         let Some(barrier) = barrier(self.place).filter(|_| steps > self.place.depth) else { return };
         if self.leads && left == 0 {
-            // SAFETY: as above.
+            // SAFETY: `open` has initialised this mbarrier.
             unsafe { arch::mbarrier_arrive_if(barrier, arch::thread_rank().is_multiple_of(32)) };
         }
-        // The follower still holds one stage, and the leader needs all those after it.
+        // The lead is below the depth, as the follower still holds a stage and the leader needs all later ones.
         if !self.leads && left == MAX_LEAD.min(self.place.depth - 1) {
-            // SAFETY: as above.
+            // SAFETY: `open` has initialised this mbarrier.
             unsafe { arch::mbarrier_wait(barrier, self.phase) };
             self.phase ^= 1;
         }

@@ -18,9 +18,9 @@ use dx_layout::TileLayout;
 
 /// Where the tiles of one operand come from.
 pub trait Supply<T: Element, L: TileLayout, F: Form> {
-    /// Whether they are the tiles of the host's matrix, as they come.
+    /// Whether these are the unchanged tiles of the host's matrix.
     const IS_FETCHED: bool = false;
-    /// Whether a closure of the kernel's gives them.
+    /// Whether the kernel's own closure supplies them.
     const IS_OWN: bool = false;
     type Fill: Fill<Slot<T, L, F>>;
 
@@ -28,7 +28,7 @@ pub trait Supply<T: Element, L: TileLayout, F: Form> {
     fn fill(&self, fetched: Multicast<'static, T, L, F>, work: Work, step: usize) -> Self::Fill;
 }
 
-/// From the matrix that the host has given.
+/// Supplies the tiles of the host's matrix.
 pub struct Fetched;
 
 impl<T: Element, L: TileLayout, F: Form> Supply<T, L, F> for Fetched {
@@ -41,7 +41,7 @@ impl<T: Element, L: TileLayout, F: Form> Supply<T, L, F> for Fetched {
     }
 }
 
-/// From a closure of the kernel's.
+/// Supplies the tiles that the kernel's closure returns, clipped to the host's shape if the fill allows that.
 pub struct Supplied<C>(pub(super) C);
 
 impl<T: Element, L: TileLayout, F: Form, C, R> Supply<T, L, F> for Supplied<C>
@@ -77,7 +77,7 @@ pub(super) struct Producer<'p, G: Descriptor, const PRODUCTS: usize, F: Form, S>
 }
 
 impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PRODUCTS, F, S> {
-    /// With all threads of the producer.
+    /// Runs the producer on all of its threads.
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn run_together<A, B, C>(mut self, a: &A, b: &B, scales: &C)
     where
@@ -85,7 +85,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         B: Supply<G::StoredB, SuggestedB<G>, F>,
         C: ScaleSupply<G>,
     {
-        // The host chooses a cluster only if TMA serves all of its matrices, and then one thread is enough for them.
+        // The host uses clusters only if TMA can fetch all operands, and a plain product then takes `run_alone`.
         let audiences =
             if A::IS_FETCHED && B::IS_FETCHED && !C::EXIST { [Audience::ALONE; 2] } else { self.audiences() };
         let (mut writer, [rows, cols]) = (Writer::<StageOf<G, F>>::new(self.ring), self.dense.order.tiles());
@@ -97,9 +97,9 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
                 if !writer.takes_turn() {
                     return;
                 }
-                // A cluster may reach beyond the matrix, but a closure is asked for no such tile.
+                // A cluster may overhang the matrix. Clamp the tile, so that closures only see tiles that exist.
                 let work = Work::of(TileIndex { row: tile.row.min(rows - 1), col: tile.col.min(cols - 1), ..tile });
-                // SAFETY: the writer gives the address.
+                // SAFETY: the writer passes the address of an empty stage's scales.
                 let copy_scales =
                     C::EXIST.then_some(|address, team| unsafe { scales.copy(work, step as usize, address, team) });
                 writer.fill_scaled((a.fill(of_a, work, step as usize), b.fill(of_b, work, step as usize)), copy_scales);
@@ -108,7 +108,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         writer.drain();
     }
 
-    /// With one thread, where TMA serves every operand.
+    /// Runs the producer with one thread issuing all loads. TMA must be able to fetch every operand.
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn run_alone(mut self) {
         let mut writer = Writer::<StageOf<G, F>>::new(self.ring);
@@ -136,15 +136,15 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         }
     }
 
-    /// While the previous kernel ends, brings the first step into L2. That is safe even if it still writes it. More
-    /// steps would delay the first loads, which queue behind them.
+    /// Prefetches the first step into L2 while the previous kernel ends. That is safe even if that kernel still writes
+    /// the operands. More steps would delay the first loads, which queue behind the prefetches.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn prefetch(&mut self) {
         let [of_a, of_b] = self.audiences();
         let first = self.tiles.tour(self.dense, self.may_split).next();
         let Some(Assignment { tile, from, .. }) = first.filter(|work| work.from < work.to) else { return };
         let (a, b) = Self::sources(self.raw, 0, tile);
-        // SAFETY: TMA serves every operand.
+        // SAFETY: only `run_alone` calls this, so every operand has a tensor map.
         unsafe {
             Multicast { tile: a.tile(tile.row as usize, from as usize), audience: of_a }.prefetch();
             Multicast { tile: b.tile(from as usize, tile.col as usize), audience: of_b }.prefetch();
@@ -166,7 +166,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         }
     }
 
-    /// A goes to a row of the cluster, and B to a column.
+    /// A tile of A is multicast to a row of the cluster's blocks, and a tile of B to a column.
     #[inline]
     fn audiences(&self) -> [Audience; 2] {
         if const { !Consumers::<G>::ROLES.may_multicast() } {
@@ -182,7 +182,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         ]
     }
 
-    /// All threads that call this walk the tour, and those that `take_part` get the steps.
+    /// All calling threads walk the tour, but only those for which `take_part()` is true call `visit` for each step.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn for_each_step(
         &mut self,

@@ -8,14 +8,14 @@ use crate::view::access::InKernel;
 use core::marker::PhantomData;
 use dx_core::{PRODUCER_THREADS, STAGE_BARRIER_BYTES};
 
-/// Where a ring lies, and who works on it. All blocks of a cluster have the same.
+/// A ring's addresses in shared memory, and the threads that use it. All blocks of a cluster use these addresses.
 #[derive(Clone, Copy)]
 pub struct RingLayout {
     pub(super) stages: u32,
     pub(super) barriers: u32,
     /// Where the producer leaves the extents of each stage's tiles, unless the consumers know them anyway.
     pub(super) extents: Option<u32>,
-    /// Where the scales of fp8 operands lie, and their bytes for each stage.
+    /// The address of the scales of fp8 operands, and their size in bytes for each stage.
     pub(super) scales: [u32; 2],
     pub(super) depth: u32,
     pub(super) peers: Peers,
@@ -23,14 +23,14 @@ pub struct RingLayout {
     /// The threads that fill one stage. If the producer has several such teams, they take turns.
     pub(super) team_size: u32,
     pub(super) uses_wgmma: bool,
-    /// wgmma sees what was copied only after a proxy fence. If the consumers make that fence for every stage, the
-    /// producer need not wait for its copies before it starts the next ones.
+    /// wgmma sees the results of ordinary copies only after a proxy fence. If this is set, the consumers make that
+    /// fence for every stage, so the producer need not wait for its copies before it starts the next ones.
     pub(super) readers_fence: bool,
-    /// Whether the consumers may read what TMA has brought with ordinary loads, and not by wgmma alone.
+    /// Whether the consumers may read a stage with ordinary loads, and not only through wgmma.
     pub(super) may_be_loaded: bool,
 }
 
-/// The blocks whose producers write to a block's ring: neighbours in its cluster, itself among them.
+/// The blocks whose producers write to a block's ring: consecutive ranks of its cluster, including its own.
 #[derive(Clone, Copy)]
 pub(super) struct Peers {
     pub first: u32,
@@ -39,18 +39,18 @@ pub(super) struct Peers {
 }
 
 impl RingLayout {
-    /// By the whole block, before a barrier. `producer_warps` of them will push.
+    /// Initialises the mbarriers for `producer_warps` writers. The whole block calls this, and then synchronises.
     #[track_caller]
     #[inline]
     pub(super) fn open<S: Stage>(self, producer_warps: u32) {
-        // The lanes of one warp would take turns, and every launch waits for this.
+        // One warp for each stage, because the lanes of a warp would run one after another and delay every launch.
         let mut stage = arch::uniform_warp_index();
         while stage < self.depth {
             arch::keep_rolled();
             if arch::elect() {
                 let cursor = Cursor::<S> { place: self, stage, phase: 0, marker: PhantomData };
                 S::name(cursor.address() - arch::shared_base());
-                // SAFETY: the barriers lie in the ring's own memory, as in all that follows.
+                // SAFETY: both mbarriers lie in the ring's own shared memory.
                 unsafe {
                     arch::mbarrier_init(cursor.full(), producer_warps);
                     arch::mbarrier_init(cursor.empty(), self.consumers / 32 * self.peers.count);
@@ -105,7 +105,7 @@ impl<S: Stage> Cursor<'_, S> {
 /// The producer's end of a [`Ring`](super::Ring). [`Roles`](super::Roles) has an example.
 pub struct Writer<'k, S> {
     cursor: Cursor<'k, S>,
-    /// The warp's number in its team, and the stages that other teams fill before the next of its own.
+    /// The warp's index in its team. `waits` counts the stages that other teams fill before this team's next turn.
     warp: u32,
     waits: u32,
 }
@@ -114,12 +114,12 @@ impl<S: Stage> Writer<'_, S> {
     #[inline]
     pub(super) fn new(place: RingLayout) -> Self {
         let (of_producer, warps) = (arch::uniform_warp_index() % (PRODUCER_THREADS as u32 / 32), place.team_size / 32);
-        // The phase before the first counts as over, so every stage starts empty.
+        // A wait for parity 1 on a new mbarrier returns at once, so every stage starts empty.
         let cursor = Cursor { place, stage: 0, phase: 1, marker: PhantomData };
         Self { cursor, warp: of_producer % warps, waits: of_producer / warps }
     }
 
-    /// Whether the next stage is this team's to fill. If not, it is passed over.
+    /// Returns whether this team fills the next stage. If not, the cursor skips that stage.
     #[inline]
     pub(super) fn takes_turn(&mut self) -> bool {
         let is_own = self.waits == 0;
@@ -143,7 +143,7 @@ impl<S: Stage> Writer<'_, S> {
         self.fill_scaled(from, None::<fn(u32, Team)>);
     }
 
-    /// `copy_scales(address, team)` starts the copies of the stage's scales, which only ordinary loads read.
+    /// Fills the next stage. `copy_scales(address, team)` starts the copies of its scales, which wgmma never reads.
     #[inline]
     pub(super) fn fill_scaled(&mut self, from: impl Fill<S>, copy_scales: Option<impl FnOnce(u32, Team)>) {
         let cursor = &mut self.cursor;
@@ -151,15 +151,15 @@ impl<S: Stage> Writer<'_, S> {
         let team = Team { rank: arch::thread_rank() % place.team_size, size: place.team_size };
         let has_bulk = self.warp == 0 && arch::has(Feature::Tma);
         let bytes = if has_bulk { from.bulk_bytes() } else { 0 };
-        // SAFETY: once it is empty, the stage is the producer's.
+        // SAFETY: after the wait on its "empty" mbarrier, only the producer uses the stage.
         unsafe {
             arch::mbarrier_wait(cursor.empty(), cursor.phase);
-            // Before the copies, as the fence waits for all that are in flight.
+            // Fence before starting any copies, because the fence waits for all copies in flight.
             if bytes > 0 && place.may_be_loaded {
                 wait_for_loads();
             }
             if let Some(extents) = cursor.extents() {
-                // Not by the first warp, whose copies would start later.
+                // The second warp writes these, so as not to delay the first, which issues the TMA loads.
                 if self.warp == 1 {
                     from.write_extents(extents);
                 }
@@ -192,7 +192,7 @@ impl<S: Stage> Writer<'_, S> {
         cursor.advance();
     }
 
-    /// For one thread that is the whole producer: `start(address, barrier)` has TMA bring `bytes`.
+    /// Fills a stage from a producer of one thread. `start(address, barrier)` issues TMA loads of `bytes` bytes.
     #[inline]
     pub(super) fn fill_alone(&mut self, bytes: u32, start: impl FnOnce(u32, u32)) {
         // SAFETY: the barriers are the ring's.
@@ -207,18 +207,18 @@ impl<S: Stage> Writer<'_, S> {
         self.cursor.advance();
     }
 
-    /// For one thread, which fills a stage with ordinary stores: `write(address)`.
+    /// Fills a stage from one thread. `write(address)` does so with ordinary stores.
     #[inline]
     pub(super) fn write_alone(&mut self, write: impl FnOnce(u32)) {
         // SAFETY: the barriers are the ring's.
         unsafe { arch::mbarrier_wait(self.cursor.empty(), self.cursor.phase) };
         write(self.cursor.address());
-        // SAFETY: as above.
+        // SAFETY: the barrier is the ring's.
         unsafe { arch::mbarrier_arrive(self.cursor.full()) };
         self.cursor.advance();
     }
 
-    /// Waits until all stages are empty. Then nothing is in flight, and no other block will touch this one.
+    /// Waits until all stages are empty. After that, no copy or arrival from another block can reach this ring.
     #[inline]
     pub(super) fn drain(&mut self) {
         for _ in 0..self.cursor.place.depth {
@@ -231,7 +231,7 @@ impl<S: Stage> Writer<'_, S> {
 }
 
 /// A consumer's arrival on the mbarrier may overtake its last loads from the stage. Without this proxy fence, TMA could
-/// overwrite the stage before those loads. A producer can fence for the consumers of its own block.
+/// overwrite the stage before those loads. The fence covers only the consumers in the producer's own block.
 #[inline]
 fn wait_for_loads() {
     arch::fence_proxy_async();
@@ -251,7 +251,7 @@ pub struct Filled<'k, S: Stage> {
     marker: InKernel<'k, S>,
 }
 
-/// Where a full stage lies, and its barrier.
+/// The addresses of a full stage, its extents, its scales and its "empty" mbarrier.
 #[derive(Clone, Copy)]
 pub(super) struct Taken {
     pub address: u32,
@@ -261,11 +261,11 @@ pub(super) struct Taken {
 }
 
 impl<S: Stage> Filled<'_, S> {
-    /// Returns a shared tile for each slot, nested as the stage is. Each carries its extent: the part that lies inside
-    /// its source. They are ready for a product with no further barrier.
+    /// Returns a shared tile for each slot, nested in the same way as the stage. Each tile carries its extent: the part
+    /// that lies inside its source. The tiles are ready for a product with no further barrier.
     #[inline]
     pub fn tiles(&self) -> S::Tiles<'_> {
-        // SAFETY: the stage is the consumers' while this lives.
+        // SAFETY: the stage is full, and is not released until `self` is dropped.
         unsafe { S::tiles(self.taken.address, self.taken.extents) }
     }
 }
@@ -274,7 +274,7 @@ impl<S: Stage> Drop for Filled<'_, S> {
     #[inline]
     fn drop(&mut self) {
         let _site = arch::enter_at(self.site);
-        // As `wait_for_loads`, which another block's producer cannot do for this block.
+        // Another block's producer cannot make the fence of `wait_for_loads` for this block, so the consumer makes it.
         if self.may_have_peers {
             arch::fence_proxy_async_if(self.peers.count > 1);
         }
@@ -285,7 +285,7 @@ impl<S: Stage> Drop for Filled<'_, S> {
 impl Peers {
     pub const ALONE: Self = Self { first: 0, count: 1 };
 
-    /// Tells each that this warp is done with a stage.
+    /// Tells each peer that this warp is done with a stage.
     #[inline]
     pub fn release(self, empty: u32) {
         arch::sync_warp();
@@ -306,7 +306,7 @@ impl<'k, S: Stage> Reader<'k, S> {
         self.0.place
     }
 
-    /// The next stage, once it is full. The caller must release it.
+    /// Waits until the next stage is full, and returns it. The caller must release it.
     #[inline]
     pub(super) fn take(&mut self) -> Taken {
         let taken = Taken {

@@ -1,4 +1,4 @@
-//! A block of a producer and consumers, which rings connect, with both of their loops left to the kernel.
+//! A block whose producer and consumers are connected by rings, and for which the kernel writes both loops.
 
 use super::consumers::Consumers;
 use super::ring::{Reader, RingLayout, Writer};
@@ -22,9 +22,9 @@ pub struct Ring<S, const DEPTH: usize>(PhantomData<S>);
     message = "`{Self}` is not a ring: write `Ring<Slot<T, L>, DEPTH>`, or a tuple of those"
 )]
 pub trait Rings: Sealed {
-    /// A [`Writer`] for each.
+    /// A [`Writer`] for each ring.
     type Writers<'k>;
-    /// A [`Reader`] for each.
+    /// A [`Reader`] for each ring.
     type Readers<'k>;
     #[doc(hidden)]
     const STAGES: usize;
@@ -32,7 +32,7 @@ pub trait Rings: Sealed {
     const BYTES: usize;
     #[doc(hidden)]
     const EXTENT_BYTES: u32;
-    /// These three move `next` past the rings.
+    /// `open`, `writers` and `readers` each advance `next` past the rings.
     #[doc(hidden)]
     #[track_caller]
     fn open(next: &mut RingLayout);
@@ -171,10 +171,10 @@ impl<G: Descriptor, R> Described for Roles<G, R> {
 }
 
 impl<G: Descriptor, R: Rings> Roles<G, R> {
-    /// The block to launch.
+    /// The block size to launch: the consumers and the producer warpgroup.
     pub const BLOCK_DIM: Dim3 = Consumers::<G>::ROLES.block;
 
-    /// The bytes of shared memory that [`Self::run`] takes. They start at the next multiple of 1024.
+    /// The bytes of shared memory that [`Self::run`] takes. The rings start at the next multiple of 1024 bytes.
     pub const SHARED_SIZE: usize = Consumers::<G>::ROLES
         .add_to(make_shared_storage_calc(), R::STAGES, R::BYTES)
         .add_bytes(8, R::EXTENT_BYTES as usize)

@@ -1,6 +1,6 @@
 //! Fetches the scales of fp8 operands for each stage.
 //!
-//! A stage has a few hundred bytes of them at most, so the producer's threads copy them singly, with any strides.
+//! A stage has at most a few hundred bytes of scales, so the producer copies them one by one, which allows any strides.
 
 use super::scheduler::Work;
 use crate::arch::{self, fail};
@@ -16,11 +16,11 @@ pub trait ScaleSupply<G> {
     /// Starts this producer thread's copies for a step.
     ///
     /// # Safety
-    /// `address` must be that of the scales of an empty stage.
+    /// `address` must point to the scales of an empty stage.
     unsafe fn copy(&self, work: Work, step: usize, address: u32, team: Team);
 }
 
-/// For a description that has none, or has them packed with its codes.
+/// For a description with no scales, or with scales that are packed together with its codes.
 pub struct NoScales;
 
 impl<G> ScaleSupply<G> for NoScales {
@@ -30,10 +30,10 @@ impl<G> ScaleSupply<G> for NoScales {
     unsafe fn copy(&self, _: Work, _: usize, _: u32, _: Team) {}
 }
 
-/// Those of A and of B. Each has a row for each block of rows or columns, and a column for each block along K.
+/// The scales of A and B. Each has a row for each block of A's rows or B's columns, and a column for each along K.
 pub struct Scales<'k>([GlobalBatch<'k, f32>; 2]);
 
-/// Refuses scales that the description has no use for, or their lack.
+/// Refuses scales if the description takes none, and refuses their absence if it needs them.
 pub(super) const fn check_scales<G: Descriptor>(exist: bool) {
     if !exist {
         crate::gemm::check_unscaled::<G>();
@@ -43,7 +43,7 @@ pub(super) const fn check_scales<G: Descriptor>(exist: bool) {
 }
 
 impl<'k> Scales<'k> {
-    /// Panics unless they have the shapes that `matrices` products of this size need.
+    /// Panics unless the scales have the shapes that `matrices` products of `m` x `n` x `k` need.
     #[track_caller]
     #[inline]
     pub(super) fn new<G: Descriptor>(
@@ -75,10 +75,10 @@ impl<'k> Scales<'k> {
         Self([spread(a), GlobalBatch { first: b.first.transposed(), ..spread(b) }])
     }
 
-    /// For the step that starts at this row of A, column of B and place along K.
+    /// Starts the copies for the step that begins at this row of A, column of B and index along K.
     ///
     /// # Safety
-    /// As for [`ScaleSupply::copy`], and the product must have that `matrix`.
+    /// The condition of [`ScaleSupply::copy`] applies, and `matrix` must be an index into the product's batch.
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub(super) unsafe fn copy_at<G: Descriptor>(
         &self,
@@ -98,7 +98,7 @@ impl<'k> Scales<'k> {
                 let exists = (line < first.rows()) & (block < first.cols());
                 if index < tile.counts[role] {
                     let from = start.wrapping_add(down.wrapping_mul(line as u64));
-                    // SAFETY: the stage has room for it, and it is read only if it exists.
+                    // SAFETY: the stage has room for this scale, and `from` is read only if the scale exists.
                     unsafe { arch::copy_async_if(exists, address + 4 * index as u32, from, 4) };
                 }
             }
@@ -112,7 +112,7 @@ impl<G: Descriptor> ScaleSupply<G> for Scales<'_> {
 
     #[inline]
     unsafe fn copy(&self, work: Work, step: usize, address: u32, team: Team) {
-        // SAFETY: the caller's, and a tour names only matrices of the product.
+        // SAFETY: `address` points to an empty stage's scales, and a tour names only matrices of the product.
         unsafe { self.copy_at::<G>(work.matrix, [work.row * G::M, work.col * G::N, step * G::K], address, team) }
     }
 }

@@ -18,7 +18,7 @@ pub struct Work {
 }
 
 impl Work {
-    /// A tile, with all steps of K.
+    /// Returns the work for one tile, with all steps of K.
     #[inline]
     pub const fn new(matrix: usize, row: usize, col: usize) -> Self {
         Self { matrix, row, col, steps: None }
@@ -32,7 +32,7 @@ impl Work {
         Self { steps: Some([steps.start, steps.end]), ..self }
     }
 
-    /// Its steps, in a product that has `all` steps.
+    /// Returns the steps to sum, given that the whole product has `all` steps.
     #[inline]
     pub const fn steps(&self, all: usize) -> Range<usize> {
         match self.steps {
@@ -54,16 +54,16 @@ impl Work {
 /// and pass the work on to the consumers. In [`Roles`](super::Roles), both roles loop over [`Self::for_block`].
 /// [`OpenPipeline::with_scheduler`](super::OpenPipeline::with_scheduler) has an example.
 pub trait TileScheduler {
-    /// The length of the list, below 2^31.
+    /// Returns the length of the list, which must be below 2^31.
     fn count(&self) -> usize;
 
-    /// The item at `index`, or `None` if the list has a gap there.
+    /// Returns the item at `index`, or `None` if the list has a gap there.
     fn work(&self, index: usize) -> Option<Work>;
 
-    /// The items of the running block, for the loops of [`Roles`](super::Roles).
+    /// Returns the items that the calling block takes, for the loops of [`Roles`](super::Roles).
     ///
     /// # Panics
-    /// If the list is too long.
+    /// If the list has 2^31 items or more.
     #[track_caller]
     #[inline]
     fn for_block(&self) -> impl Iterator<Item = Work> {
@@ -90,7 +90,7 @@ pub struct WorkList<C> {
 }
 
 impl<C: Fn(usize) -> Option<Work>> WorkList<C> {
-    /// The list of `closure(index)` for each index below `count`.
+    /// Returns the list of `closure(index)` for each index below `count`.
     #[inline]
     pub fn new(count: usize, closure: C) -> Self {
         Self { count, closure }
@@ -166,7 +166,7 @@ impl PairedRows {
 }
 
 impl PairedRows {
-    /// The two tiles of a pair lie one round apart, so that one block gets both.
+    /// The two tiles of a pair come in consecutive rounds of the grid, so that one block gets both.
     #[inline]
     fn in_round(&self, round: u32, block: u32) -> Option<Work> {
         let pair = round / 2 * arch::grid_dim()[0] + block;

@@ -1,5 +1,5 @@
-//! Split-K: passes a partial sum from one block to another, warp by warp, through global memory. A block with a long K
-//! also stores partial sums for itself, because rounded additions lose far less than tensor cores do on a large sum.
+//! Split-K: passes a partial sum from one block to another, warp by warp, through global memory. With a long K, a block
+//! also stores partial sums for itself, as rounded additions lose far less than one long sum on tensor cores.
 //!
 //! The scratch memory starts with a flag for each warp of each block, and every launch leaves those at zero.
 
@@ -19,24 +19,24 @@ use dx_layout::{refusal, require};
     message = "a pipeline cannot add up parts of a `{Self}`: return an accumulator or an array of them, or use `run_with`"
 )]
 pub trait Sums: Sealed {
-    /// The 16-byte pieces that a thread holds.
+    /// The number of 16-byte vectors that a thread holds.
     #[doc(hidden)]
     const VECTORS: usize;
     #[doc(hidden)]
     const MAY_SPLIT: bool = true;
     /// # Safety
-    /// The place must have room for it.
+    /// `to` must have room for `VECTORS` vectors from each thread.
     #[doc(hidden)]
     unsafe fn write(&self, to: Place);
-    /// Reads the sums at `from`, and adds them if they `count`.
+    /// Reads the sums at `from`, and adds them to `self` if `count` is true.
     ///
     /// # Safety
-    /// The thread of the same rank must have written such sums there.
+    /// The thread of the same rank must have written sums of this type at `from`.
     #[doc(hidden)]
     unsafe fn add(&mut self, from: Place, count: bool);
 }
 
-/// Where a block's partial sum starts, with the runs of all `threads` side by side.
+/// Where a block's partial sum starts. The values of its `threads` threads are interleaved, so accesses coalesce.
 #[derive(Clone, Copy)]
 pub struct Place {
     scratch: u64,
@@ -53,7 +53,7 @@ impl Place {
     /// Visits the thread's values in runs, each with its address, its first slot and its length.
     #[inline]
     fn for_each_run<G: Descriptor, T: Element>(self, mut visit: impl FnMut(Address, u32, u32)) {
-        // Vectors would tie the sums of FMA to registers in the same bank as their operands.
+        // With FMA, vector accesses would force the sums into the same register banks as their operands.
         let bytes = if const { matches!(G::INSTRUCTION.unit, Unit::Fma) } { size_of::<T::Real>().max(4) } else { 16 };
         let (length, own) = (bytes / size_of::<T::Real>(), bytes as u32 * arch::here(arch::thread_rank()));
         let first = arch::opaque_address(self.scratch + u64::from(self.offset + own));
@@ -76,7 +76,7 @@ impl<G: Descriptor, T: Element> Sums for Accumulator<G, T> {
             for index in 0..length {
                 values.set::<T::Real>(index, self.registers.get(slot + index));
             }
-            // SAFETY: the caller's, and the run is this thread's own.
+            // SAFETY: `to` has room for the sums, and no other thread writes this run.
             unsafe { arch::store::<T::Real>(address, length, values) };
         });
     }
@@ -84,7 +84,7 @@ impl<G: Descriptor, T: Element> Sums for Accumulator<G, T> {
     #[inline]
     unsafe fn add(&mut self, from: Place, count: bool) {
         from.for_each_run::<G, T>(|address, slot, length| {
-            // SAFETY: the caller's.
+            // SAFETY: the thread of the same rank has written this run.
             let values = unsafe { arch::load::<T::Real>(address, length) };
             for index in 0..length {
                 let old = self.registers.get::<T::Real>(slot + index);
@@ -100,7 +100,7 @@ impl<S: Sums, const LEN: usize> Sums for [S; LEN] {
     #[inline]
     unsafe fn write(&self, to: Place) {
         for index in 0..LEN {
-            // SAFETY: the caller's.
+            // SAFETY: `to` has room for the whole array.
             unsafe { self[index].write(to.after(index * S::VECTORS)) };
         }
     }
@@ -108,7 +108,7 @@ impl<S: Sums, const LEN: usize> Sums for [S; LEN] {
     #[inline]
     unsafe fn add(&mut self, from: Place, count: bool) {
         for index in 0..LEN {
-            // SAFETY: the caller's.
+            // SAFETY: the whole array was written at `from`.
             unsafe { self[index].add(from.after(index * S::VECTORS), count) };
         }
     }
@@ -171,7 +171,7 @@ impl<G: Descriptor> PartialSums<G> {
         Place { scratch: self.scratch, offset, threads: Self::THREADS }
     }
 
-    /// Where a block sends sums to itself: after those of all blocks, as its sum for another may still be unread.
+    /// Where a block keeps its own partial sums: a second place, as a sum sent to another block may still be unread.
     #[inline]
     fn own(self) -> Self {
         Self { block: self.block + arch::here(arch::grid_dim()[0]), ..self }
@@ -197,14 +197,14 @@ impl<G: Descriptor> PartialSums<G> {
         arch::sync_warp();
         if arch::thread_rank().is_multiple_of(32) {
             arch::fence_device();
-            // SAFETY: as above.
+            // SAFETY: the scratch memory has a flag for each warp of the grid.
             unsafe { Atomic::at(Address::Global(self.flag())) }.store(1_u32);
         }
         arch::sync_warp();
     }
 
-    /// Adds the sums of the `count` blocks before this one that lie `spacing` apart, the nearest first, and then the
-    /// one that it sent itself, if it `has_own`.
+    /// Adds the partial sums of `count` earlier blocks, `spacing` blocks apart and the nearest first. If `has_own`, it
+    /// then adds the sum that this block stored for itself.
     #[inline]
     pub fn collect<S: Sums>(self, count: u32, spacing: u32, has_own: bool, sum: &mut S) {
         let (total, at_once) = (count + u32::from(has_own), const { sums_at_once(S::VECTORS) as u32 });
@@ -213,7 +213,7 @@ impl<G: Descriptor> PartialSums<G> {
         while first < total {
             arch::keep_rolled();
             if first < count && first.is_multiple_of(32) {
-                // Each lane waits for another sender, and all loop as one, so that the loops around stay uniform.
+                // Each lane polls a different sender. The vote keeps the lanes together, so outer loops stay uniform.
                 let watched = first + arch::thread_rank() % 32;
                 let flag = sender(watched.min(count - 1)).flag();
                 // SAFETY: the host sized the scratch memory for the grid.
@@ -226,7 +226,7 @@ impl<G: Descriptor> PartialSums<G> {
             for further in 0..at_once {
                 let index = if further == 0 { first } else { (first + further).min(total - 1) };
                 let from = if index == count { self.own() } else { sender(index) };
-                // SAFETY: the sender has written them.
+                // SAFETY: the sender has set its flag after writing these sums, or this thread wrote them itself.
                 unsafe { sum.add(from.place(), further == 0 || first + further < total) };
             }
             first += at_once;

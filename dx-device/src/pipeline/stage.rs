@@ -8,8 +8,8 @@ use core::marker::PhantomData;
 use dx_core::{Descriptor, Element, SuggestedA, SuggestedB, TensorBox};
 use dx_layout::TileLayout;
 
-/// A slot's extent follows from the rows and columns of its source, and the row and column of the tile. The producer
-/// passes those on as they are, as it has no registers to spare and most consumers never ask.
+/// The rows and columns of a slot's source, and the row and column of its tile. The consumers work out the extent from
+/// these, because the producer has no registers to spare and most consumers never need it.
 pub(super) type ExtentTerms = [usize; 4];
 
 /// One tile of a [`Stage`], with elements `T` in the layout `L`. `F` is the form of the [`Source`](super::Source) that
@@ -35,27 +35,27 @@ pub trait Stage: Sealed + 'static {
     type Tiles<'k>: Copy;
     #[doc(hidden)]
     const BYTES: usize;
-    /// The bytes in which the producer passes the extents of the tiles to the consumers.
+    /// The bytes of shared memory through which the producer passes the tiles' extents to the consumers.
     #[doc(hidden)]
     const EXTENT_BYTES: u32;
     #[doc(hidden)]
     #[track_caller]
     fn name(offset: u32);
     /// # Safety
-    /// `address` must be that of such a stage, and `extents` where its extents were written.
+    /// `address` must point to a stage of this type, and `extents`, if given, to the extents written for it.
     #[doc(hidden)]
     unsafe fn tiles<'k>(address: u32, extents: Option<u32>) -> Self::Tiles<'k>;
 }
 
-/// By a whole warp.
+/// Stores the terms of a slot's extent. A whole warp must call this.
 ///
 /// # Safety
-/// `extents` must be the address of those of a slot.
+/// `extents` must be the shared address that is reserved for the slot's extent.
 #[inline]
 pub(super) unsafe fn write_extent(extents: u32, terms: ExtentTerms) {
     if arch::elect() {
         for place in 0..terms.len() {
-            // SAFETY: the caller's.
+            // SAFETY: `extents` has room for all four terms.
             unsafe { arch::set(Address::Shared(extents + 8 * place as u32), terms[place] as u64) };
         }
     }
@@ -80,7 +80,7 @@ impl<T: Element, L: TileLayout, F: Form> Stage for Slot<T, L, F> {
     unsafe fn tiles<'k>(address: u32, extents: Option<u32>) -> Shared<'k, T, L> {
         let tile = Shared::at_address(address);
         let Some(extents) = extents else { return tile };
-        // SAFETY: the caller's.
+        // SAFETY: the producer has written four terms at `extents`.
         let read = |place: usize| unsafe { arch::load_if_used(extents + 8 * place as u32) } as usize;
         let left = |axis: usize| {
             read(axis).saturating_sub(read(2 + axis).saturating_mul(Shared::<T, L>::SHAPE[axis] as usize))
@@ -103,7 +103,7 @@ impl<First: Stage, Second: Stage> Stage for (First, Second) {
     #[inline]
     unsafe fn tiles<'k>(address: u32, extents: Option<u32>) -> Self::Tiles<'k> {
         let of_second = extents.map(|at| at + First::EXTENT_BYTES);
-        // SAFETY: the caller's.
+        // SAFETY: the second stage follows the first, and so do its extents.
         unsafe { (First::tiles(address, extents), Second::tiles(address + First::BYTES as u32, of_second)) }
     }
 }

@@ -17,23 +17,23 @@ use core::ops::RangeBounds;
 use dx_core::Element;
 use dx_layout::TileLayout;
 
-/// Some rows and columns of a [`Source`] or an [`Output`], from their method `submatrix`.
+/// A range of rows and columns of a [`Source`] or an [`Output`], as their method `submatrix` returns it.
 ///
-/// Its tiles count from its own first element. They read zeros beyond its edges and write nothing there, whatever the
-/// whole matrix holds. TMA moves a tile that starts on a multiple of 16 bytes and reaches no element outside the
-/// submatrix. Ordinary copies move the others.
+/// Tiles are counted from the submatrix's first element. Beyond its edges, loads give zeros and stores write nothing,
+/// even where the whole matrix has elements. TMA moves a tile that starts on a multiple of 16 bytes and touches no
+/// element outside the submatrix. Other tiles are moved by ordinary copies.
 pub struct Submatrix<M> {
     whole: M,
     start: [usize; 2],
     shape: [usize; 2],
 }
 
-/// A tile of a [`Submatrix`] of a [`Source`], or one from its `tile_at`. It is a [`Fill`] for a slot of a ring.
+/// A tile from a [`Submatrix`] of a [`Source`], or from `Source::tile_at`. It is a [`Fill`] for a slot of a ring.
 pub struct SubmatrixTile<'k, T, L, F: Form> {
     pub(super) source: Source<'k, T, L, F>,
     /// Its first element, which may lie beyond the matrix.
     pub(super) start: [usize; 2],
-    /// It has no more rows and columns than these, even where the matrix goes on.
+    /// The most rows and columns to read, even where the matrix has more.
     pub(super) limit: [u32; 2],
 }
 
@@ -53,7 +53,7 @@ impl<M: Copy> Submatrix<M> {
         self.shape[1]
     }
 
-    /// Returns these of its rows and columns. The ranges are clipped to it.
+    /// Returns the given rows and columns of this submatrix. The ranges are clipped to its size.
     #[inline]
     #[must_use]
     pub fn submatrix(self, rows: impl RangeBounds<usize>, cols: impl RangeBounds<usize>) -> Self {
@@ -64,7 +64,7 @@ impl<M: Copy> Submatrix<M> {
 
 macro_rules! submatrix {
     () => {
-        /// Returns these rows and columns of the matrix. The ranges are clipped to it.
+        /// Returns the given rows and columns of the matrix. The ranges are clipped to its size.
         #[inline]
         pub fn submatrix(self, rows: impl RangeBounds<usize>, cols: impl RangeBounds<usize>) -> Submatrix<Self> {
             Submatrix { whole: self, start: [0; 2], shape: [self.rows(), self.cols()] }.submatrix(rows, cols)
@@ -110,7 +110,7 @@ impl<'k, T: Element, L: TileLayout, F: PlainForm> Submatrix<Source<'k, T, L, F>>
     /// Returns the submatrix as a [`Global`], for ordinary reads.
     #[inline]
     pub fn view(self) -> Global<'k, T, F::Part> {
-        // SAFETY: its bounds were clipped.
+        // SAFETY: `start` and `shape` were clipped to the matrix.
         unsafe { self.whole.view().part(self.start, self.shape) }
     }
 }
@@ -121,9 +121,9 @@ impl<'k, T: Element, O: Ordered + PlainForm> Submatrix<Output<'k, T, O>> {
     pub fn tile(self, row: usize, col: usize) -> OutputTile<'k, T, Cropped<O>> {
         let (whole, [top, left]) = (self.whole.0.first(), self.start);
         let ends_early = [top + self.rows() < whole.rows(), left + self.cols() < whole.cols()];
-        // The origin counts only if there is a tensor map, and then it fits.
+        // The origin is used only with a tensor map, and then it fits in 32 bits.
         let crop = Crop { origin: [top as u32, left as u32], ends_early };
-        // SAFETY: its bounds were clipped, and the form promises no more than the order.
+        // SAFETY: `start` and `shape` were clipped to the matrix, and `Cropped<O>` promises only its order.
         let part = unsafe { whole.part::<Cropped<O>>(self.start, self.shape).with_addressing(crop) };
         Output(self.whole.0.with_first(part)).tile(row, col)
     }
@@ -137,14 +137,14 @@ impl<'k, T: Element, O: Ordered + PlainForm> Submatrix<Output<'k, T, O>> {
     /// Returns the submatrix as a [`GlobalMut`], for ordinary reads and writes.
     #[inline]
     pub fn view(self) -> GlobalMut<'k, T, O::Part> {
-        // SAFETY: its bounds were clipped.
+        // SAFETY: `start` and `shape` were clipped to the matrix.
         unsafe { self.whole.view().part(self.start, self.shape) }
     }
 }
 
 impl<T: Element, L: TileLayout, F: PlainForm> SubmatrixTile<'_, T, L, F> {
-    /// Where it starts in a tensor map, or else some place beyond the matrix. A producer asks in every step, and has
-    /// neither the time nor the registers for 64 bits.
+    /// The tile's start as coordinates of a tensor map, clamped beyond any matrix. The producer needs it in every step,
+    /// and has neither the time nor the registers for 64-bit arithmetic.
     #[inline]
     fn origin(self) -> [u32; 2] {
         self.start.map(|start| start.min(MAX_EXTENT / size_of::<T>().div_ceil(8)) as u32)
@@ -160,16 +160,16 @@ impl<T: Element, L: TileLayout, F: PlainForm> SubmatrixTile<'_, T, L, F> {
     }
 
     /// # Safety
-    /// It must be mapped, `address` that of such a tile, and `barrier` its mbarrier.
+    /// `is_mapped` must hold, `address` must point to an empty tile of this layout, and `barrier` to its mbarrier.
     #[inline]
     pub(super) unsafe fn fetch(self, address: u32, barrier: u32) {
         self.source.for_each_box(self.origin(), 0, |offset, at| {
-            // SAFETY: the caller's.
+            // SAFETY: the map exists, and each of its boxes lands inside the empty tile.
             unsafe { arch::tma_load(address + offset, self.source.0.map, at, barrier, None) }
         });
     }
 
-    /// The same elements, for ordinary copies.
+    /// Returns the same elements as a tile of a global matrix, for ordinary copies.
     #[inline]
     pub(super) fn plain(self) -> impl Tile<Element = T> {
         let [row, col] = self.start.map(|start| arch::here(start as u64) as usize);
@@ -200,7 +200,7 @@ impl<T: Element, L: TileLayout, F: PlainForm, Any: Form> Fill<Slot<T, L, Any>> f
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
         let [rows, cols] = self.extent();
-        // SAFETY: the caller's, as in all these methods.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { write_extent(extents, [rows as usize, cols as usize, 0, 0]) };
     }
 
@@ -220,7 +220,7 @@ impl<T: Element, L: TileLayout, F: PlainForm, Any: Form> Fill<Slot<T, L, Any>> f
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
         if self.is_mapped() && arch::elect() {
-            // SAFETY: as above.
+            // SAFETY: the tile is mapped, the slot is empty, and `barrier` is its mbarrier.
             unsafe { self.fetch(address, barrier) };
         }
     }

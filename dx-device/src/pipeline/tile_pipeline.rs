@@ -23,9 +23,9 @@ use dx_core::{Descriptor, Fingerprint};
 ///
 /// # Threads
 /// A producer warpgroup fetches tiles of A and B into a ring of stages from the start of the kernel, and never runs the
-/// kernel's code. That code runs on the threads of `G`, the consumers. For
-/// [`sync_threads`](crate::thread::index::sync_threads), [`copy`](crate::copy()) and other products they are the whole
-/// block, both before [`Self::run`] and in the epilogue. The pipeline's own stages need no barrier from the kernel.
+/// kernel's code. That code runs on the threads of `G`, the consumers. Calls of
+/// [`sync_threads`](crate::thread::index::sync_threads), [`copy`](crate::copy()) and other products involve only the
+/// consumers, both before [`Self::run`] and in the epilogue. The pipeline's own stages need no barrier from the kernel.
 ///
 /// # Failures
 /// It is a compile error unless `G` has `Sm<80>` or later, the same `Sm` as the kernel, and 128, 256 or 384 threads,
@@ -61,7 +61,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form> TilePipeline<'_, G, PRODUCTS
     /// Starts the producer. Only the consumer threads return from this call.
     ///
     /// # Safety
-    /// Only the entry of a kernel that forks there calls this, once, before anything else.
+    /// Only the generated entry of a kernel whose roles split there may call this, once and before anything else.
     #[doc(hidden)]
     #[track_caller]
     #[inline(always)]

@@ -1,11 +1,11 @@
-//! The sequence of tiles that one block computes: from all tiles, a filtered set or a scheduler's list, with stream-K.
+//! A block's tour: the tiles that it computes, from all tiles, a filtered set or a scheduler's list, with stream-K.
 
 use super::scheduler::{TileScheduler, Work, checked_count};
 use crate::arch::{self, fail_at};
 use core::panic::Location;
 use dx_core::{Deal, Rounds, Share, Sharing, TileIndex, TileOrder};
 
-/// What the host has planned for all tiles.
+/// The schedule that the host has planned for all tiles of the product.
 #[derive(Clone, Copy)]
 pub struct Dense {
     pub(super) order: TileOrder,
@@ -16,30 +16,30 @@ pub struct Dense {
     pub(super) caller: &'static Location<'static>,
 }
 
-/// What a block is to do of one tile.
+/// One block's part of the work on one tile: the steps `from..to`.
 #[derive(Clone, Copy)]
 pub struct Assignment {
-    /// A tile that does not exist still passes its stages through the ring, if it has steps.
+    /// A tile that does not exist may still have steps, whose stages must pass through the ring.
     pub(super) tile: TileIndex,
     pub(super) from: u32,
     pub(super) to: u32,
-    /// If this block finishes the tile, the number of blocks that have a part in it. Otherwise it is zero.
+    /// If this block finishes the tile, the number of blocks that contribute to it. Otherwise it is zero.
     pub(super) parts: u32,
-    /// Of a ragged tile: no more of its rows than these are wanted.
+    /// In a grouped pipeline, the rows from the tile's first to the end of its group.
     pub(super) rows: u32,
 }
 
-/// The tile of a share, and its first step and its end.
+/// The tile that a `Share` stands for, and the start and end of its steps.
 pub(super) type Visit = (TileIndex, [u32; 2]);
 
 /// Maps the numbered groups that a `Deal` assigns to workers onto tiles of C.
 pub trait Tiles {
     /// Whether the host may launch clusters at all.
     const MAY_HAVE_CLUSTERS: bool = true;
-    /// Whether the blocks of a cluster get neighbouring tiles. Otherwise each is a worker of its own.
+    /// Whether the blocks of a cluster get neighbouring tiles. Otherwise each block is scheduled separately.
     const KEEPS_CLUSTERS: bool = true;
-    /// Whether these are the tiles that the host has dealt out. Otherwise only the producer knows them, and whole warps
-    /// of it must call the methods.
+    /// Whether this is the host's schedule of all tiles, which the consumers can work out too. Otherwise only the
+    /// producer knows the tiles, and whole warps of it must call the methods.
     const IS_DENSE: bool = false;
     /// Whether many tiles have only a few rows.
     const IS_RAGGED: bool = false;
@@ -75,7 +75,7 @@ pub trait Tiles {
         })
     }
 
-    /// The blocks of one worker.
+    /// The number of blocks in a worker, which is a cluster or a single block.
     #[inline]
     fn blocks_per_worker(dense: &Dense) -> u32 {
         if Self::KEEPS_CLUSTERS { dense.order.cluster_size() } else { 1 }
@@ -99,10 +99,10 @@ impl Tiles for AllTiles {
     }
 }
 
-/// The groups of which a closure keeps any tile, in their usual order. A warp looks at 32 groups at a time.
+/// The groups (one cluster's tiles) in which a closure keeps any tile, in their usual order. A warp tests 32 at a time.
 pub struct Only<C> {
     keep: C,
-    /// The first of the 32 groups that were last looked at, and how many before it are kept.
+    /// The first of the 32 groups that were tested last, and how many of the groups before it are kept.
     first: u32,
     kept_before: u32,
 }
@@ -118,7 +118,7 @@ impl<C: Fn(Work) -> bool> Only<C> {
         tile.exists && (self.keep)(Work::of(tile))
     }
 
-    /// A bit for each of the 32 groups from `first` on.
+    /// A mask of the groups that are kept, among the 32 that start at `first`.
     #[inline]
     fn kept(&self, order: &TileOrder, first: u32) -> u32 {
         let (group, mut is_kept) = (first + arch::thread_rank() % 32, false);
@@ -129,7 +129,7 @@ impl<C: Fn(Work) -> bool> Only<C> {
         arch::ballot(is_kept)
     }
 
-    /// The `index`th group that is kept. A tour goes forward, except for one step back in the last round.
+    /// Finds the `index`th group that is kept. A tour's indices increase, except for one step back in the last round.
     #[inline]
     fn find(&mut self, dense: &Dense, index: u32) -> u32 {
         let order = &dense.order;

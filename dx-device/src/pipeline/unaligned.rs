@@ -1,7 +1,7 @@
 //! Fetches an operand that has its tile's order but lacks the alignment for TMA, with one `cp.async` for each element.
 //!
-//! A producer has one warp for each scheduler, so it waits out every instruction, and each takes a slot from the
-//! consumers' multiply-adds. The general copy spends about ten times as many on an element as this one.
+//! The producer has only one warp on each warp scheduler, so nothing hides the latency of its instructions, and each
+//! takes an issue slot from the consumers. The general copy needs about ten times as many instructions for an element.
 
 use super::fill::{Fill, Multicast};
 use super::mapped::Mapped;
@@ -18,13 +18,13 @@ use crate::view::shared::Shared;
 use dx_core::{Element, PRODUCER_THREADS};
 use dx_layout::{TileLayout, power_dividing};
 
-/// More would not be worth their code.
+/// The most copies by one thread for a tile. They are unrolled, and more would not be worth the code size.
 const MAX_COPIES: usize = 64;
 
-/// Supplies the host's matrix, which must be one that it [`suits`](ByElements::suits). The whole producer copies it.
+/// Supplies the host's matrix, for which [`suits`](ByElements::suits) must hold. The whole producer copies each tile.
 pub struct Unaligned;
 
-/// A tile of such a matrix.
+/// A tile that `Unaligned` supplies.
 pub struct ByElements<T, L, F: Form>(Multicast<'static, T, L, F>);
 
 impl<T: Element, L: TileLayout, F: Form> Supply<T, L, F> for Unaligned {
@@ -41,7 +41,7 @@ impl<T: Element, L: TileLayout, F: Form> ByElements<T, L, F> {
     const AXIS: usize = L::LAYOUT.order().inner_axis();
     const LENGTH: usize = L::LAYOUT.extent(Self::AXIS);
     const LINES: usize = L::LAYOUT.extent(1 - Self::AXIS);
-    /// The threads that lie side by side on a line: those of 128 bytes.
+    /// The threads that copy adjacent elements of a line, up to 128 bytes in all.
     const LANES: usize = power_dividing(Self::LENGTH, 128 / size_of::<T>());
     const LINES_AT_ONCE: usize = PRODUCER_THREADS / Self::LANES;
 
@@ -63,7 +63,7 @@ impl<T, L, F: Form> Sealed for ByElements<T, L, F> {}
 impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for ByElements<T, L, F> {
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
-        // SAFETY: the caller's, as in all these methods.
+        // SAFETY: `extents` is reserved for this slot.
         unsafe { self.0.write_extents(extents) }
     }
 
@@ -93,7 +93,7 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for ByElements<T, L
                     At { thread: oriented(axis, along, line), fixed: oriented(axis, onward as u32, further as u32) };
                 let exists = ((onward as i32) < elements_left) & ((further as i32) < lines_left);
                 let element = from.wrapping_add((onward * size) as u64);
-                // SAFETY: the place is inside the slot, and the element is read only if it exists.
+                // SAFETY: the destination is inside the slot, and the element is read only if it exists.
                 unsafe { arch::copy_async_if(exists, tile.shared_address(at), element, size as u32) };
             }
             from = from.wrapping_add(stride.wrapping_mul(Self::LINES_AT_ONCE as u64));
@@ -108,7 +108,7 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for ByElements<T, L
 
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
-        // SAFETY: as above.
+        // SAFETY: the slot is empty, and `barrier` is its mbarrier.
         unsafe { self.0.start_bulk(address, barrier) }
     }
 }

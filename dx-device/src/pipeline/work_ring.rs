@@ -10,7 +10,7 @@ use crate::arch::{self, Address, Shuffle};
 use crate::sealed::Sealed;
 use dx_core::{STAGE_BARRIER_BYTES, TileIndex, WORK_BYTES, WORK_RING_DEPTH};
 
-/// A stage with one assignment, or with word that there are no more.
+/// A stage that holds one assignment, or marks the end of the list.
 struct Message;
 
 impl Sealed for Message {}
@@ -27,12 +27,12 @@ impl Stage for Message {
 const IS_WORK: u32 = 1;
 const EXISTS: u32 = 2;
 
-/// It follows the barriers of the operands' ring, and that for the ping-pong.
+/// The ring of assignments. In shared memory it follows the operand ring's mbarriers and the ping-pong's mbarrier.
 #[derive(Clone, Copy)]
 pub(super) struct WorkRing(RingLayout);
 
 impl WorkRing {
-    /// The block is number `member` in its cluster.
+    /// `member` is the block's rank in its cluster.
     #[inline]
     pub fn after(operands: RingLayout, member: u32) -> Self {
         let stages = operands.barriers + (operands.depth + 1) * STAGE_BARRIER_BYTES as u32;
@@ -40,20 +40,20 @@ impl WorkRing {
         Self(RingLayout { stages, barriers, depth: WORK_RING_DEPTH as u32, peers, readers_fence: false, ..operands })
     }
 
-    /// The address after it.
+    /// The first address after the ring.
     #[inline]
     pub fn end(self) -> u32 {
         self.0.barriers + (WORK_RING_DEPTH * STAGE_BARRIER_BYTES) as u32
     }
 
-    /// By the whole block, before a barrier.
+    /// Initialises the mbarriers. The whole block calls this, and then synchronises.
     #[inline]
     pub fn open(self) {
         self.0.open::<Message>(1);
     }
 
-    /// The same assignments, which are also sent to the consumers unless those can work them out. Whole warps of the
-    /// producer must take all of them.
+    /// Yields the assignments of `tour`, and also sends them to the consumers unless they can work them out themselves.
+    /// Whole warps of the producer must run the iterator to its end.
     #[inline]
     pub fn send<S: Tiles>(self, mut tour: impl Iterator<Item = Assignment>) -> impl Iterator<Item = Assignment> {
         let mut writer = Writer::<Message>::new(self.0);
@@ -64,7 +64,7 @@ impl WorkRing {
                 [[flags, tile.matrix, tile.row, tile.col], [from, to, parts, rows]]
             });
             if !S::IS_DENSE && arch::uniform_warp_index() == self.0.consumers / 32 && arch::elect() {
-                // SAFETY: the stage is empty, and has two vectors.
+                // SAFETY: the stage is empty, and has room for two 16-byte vectors.
                 writer.write_alone(|address| unsafe {
                     arch::store::<u32>(Address::Shared(address), 4, RegisterArray(halves[0]));
                     arch::store::<u32>(Address::Shared(address + 16), 4, RegisterArray(halves[1]));
@@ -74,17 +74,17 @@ impl WorkRing {
         })
     }
 
-    /// What the producer sends, for all consumers.
+    /// Yields the assignments that the producer sends. All consumers must run the iterator.
     #[inline]
     pub fn receive(self) -> impl Iterator<Item = Assignment> {
         let mut reader = Reader::<Message>::new(self.0);
         core::iter::from_fn(move || {
             let stage = reader.take();
-            // SAFETY: the stage is full, and has two vectors.
+            // SAFETY: the stage is full, and holds two 16-byte vectors.
             let half = |offset: u32| unsafe { arch::load::<u32>(Address::Shared(stage.address + offset), 4) }.0;
             let ([flags, matrix, row, col], [from, to, parts, rows]) = (half(0), half(16));
             self.0.peers.release(stage.empty);
-            // All lanes agree. Once ptxas knows that, it keeps the main loop's state in uniform registers.
+            // The shuffle shows ptxas that all lanes agree, so it keeps the main loop's state in uniform registers.
             let [flags, from, to, parts, rows] =
                 [flags, from, to, parts, rows].map(|word| arch::shuffle(Shuffle::Index, word, 0));
             let tile = TileIndex { matrix, row, col, exists: flags & EXISTS != 0 };
