@@ -13,25 +13,25 @@ pub enum FaultKind {
     OutOfBounds,
     /// An address is not a multiple of the access's size.
     Misaligned,
-    /// Two threads use one element, one of them writes it, and nothing orders them.
+    /// Two threads access one element, at least one of them writes it, and nothing orders the accesses.
     Race,
-    /// What an asynchronous copy or a wgmma works on is used before the wait for it.
+    /// Memory or registers that an asynchronous copy or a wgmma uses are accessed before the wait for it.
     MissingWait,
-    /// wgmma reads what a thread wrote, with no proxy fence between.
+    /// No proxy fence separates a thread's access to shared memory from a later one by wgmma or TMA.
     MissingFence,
-    /// Shared memory is read that nothing has written.
+    /// A thread reads shared memory that nothing has written.
     Uninitialized,
     /// Only some threads reached a barrier or a collective.
     Divergence,
     /// Every thread waits, and none can go on.
     Deadlock,
-    /// An instruction got operands that the hardware does not take.
+    /// An instruction got operands that the hardware does not accept.
     IllegalInstruction,
     /// A thread needs more stack than it has.
     StackOverflow,
-    /// A GPU stopped the kernel, and says no more than its error code.
+    /// A GPU stopped the kernel, and reported only an error code.
     Trap,
-    /// What lies beyond the edge of a matrix reaches a result.
+    /// Padding from beyond the edge of a matrix reaches a result.
     Padding,
 }
 
@@ -71,7 +71,7 @@ pub(crate) fn line(site: Option<Site>) -> String {
     site.map_or_else(|| "an unknown line".into(), |site| format!("{}:{}", site.file(), site.line()))
 }
 
-/// `threads 0-15, 32` for those ranks, which ascend.
+/// Formats ascending thread ranks, as in `threads 0-15, 32`.
 pub(crate) fn name_threads(ranks: &[usize]) -> String {
     const MAX_RUNS: usize = 6;
     let mut text = String::from(if ranks.len() == 1 { "thread " } else { "threads " });

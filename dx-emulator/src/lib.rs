@@ -2,7 +2,7 @@
 //!
 //! [`run`] starts a grid. The other functions are for the code that runs in it, and panic anywhere else.
 //!
-//! This crate is a part of `dx-gemm`. Only what that re-exports is kept stable.
+//! This crate is a part of `dx-gemm`. Only the items that `dx-gemm` re-exports are stable.
 
 mod check;
 mod fault;

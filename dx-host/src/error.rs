@@ -27,7 +27,7 @@ pub enum Error {
     #[error("{name} is sm_{sm}, but dx needs sm_75 or later: set DX_DEVICE=cpu to run on the CPU")]
     #[non_exhaustive]
     GpuTooOld { name: String, sm: u32 },
-    /// The kernel was built for no architecture that the device runs.
+    /// The kernel was not built for any architecture that the device can run.
     #[error(
         "kernel `{kernel}` is built for sm = {built_for:?}, which a device of sm_{sm} does not run: add an older `sm` (90 runs on sm_90 alone)"
     )]
@@ -51,11 +51,11 @@ pub enum Error {
     )]
     #[non_exhaustive]
     Stack { kernel: &'static str, bytes: usize, limit: usize, threads: usize },
-    /// No GPU launches such a grid.
+    /// The grid exceeds CUDA's limits.
     #[error("a grid of {x} x {y} x {z} blocks is too large: the limit is 2147483647 x 65535 x 65535")]
     #[non_exhaustive]
     Grid { x: usize, y: usize, z: usize },
-    /// A buffer does not hold what is laid over it, read from it or written to it.
+    /// A buffer is too short for a matrix, a read or a write.
     #[error("the buffer is too short: it has {len} elements, but {needed} are needed")]
     #[non_exhaustive]
     BufferTooShort { len: usize, needed: u128 },
@@ -63,7 +63,7 @@ pub enum Error {
     #[error("a {rows} x {cols} layout is swizzled or has three levels: global memory takes plain strides and fractals")]
     #[non_exhaustive]
     NotGlobal { rows: usize, cols: usize },
-    /// A matrix lies in fractals, and the kernel's parameter does not allow that.
+    /// A matrix has a fractal layout, and the kernel's parameter does not allow that.
     #[error(
         "`{parameter}` of kernel `{kernel}` lies in fractals: convert it, or give the parameter the form `Fractal`"
     )]
@@ -81,17 +81,17 @@ pub enum Error {
     #[error("a {} x {} matrix cannot be copied to a {} x {} matrix", from[0], from[1], to[0], to[1])]
     #[non_exhaustive]
     CopyShapes { from: [usize; 2], to: [usize; 2] },
-    /// A cooperative launch has more blocks than run at once.
+    /// A cooperative launch has more blocks than can be resident at once.
     #[error(
         "kernel `{kernel}` is launched with {blocks} blocks that must run at once, but the device has room for {limit}"
     )]
     #[non_exhaustive]
     TooManyBlocks { kernel: &'static str, blocks: usize, limit: usize },
-    /// A matrix is not in the order that the kernel's parameter names.
+    /// A matrix is not row-major or column-major as the kernel's parameter requires.
     #[error("`{parameter}` of kernel `{kernel}` must be {order}-major, but its strides are {strides:?}")]
     #[non_exhaustive]
     WrongOrder { kernel: &'static str, parameter: &'static str, order: &'static str, strides: [usize; 2] },
-    /// A matrix has another shape or other strides than the kernel's parameter fixes.
+    /// A matrix's shape or strides differ from those that the kernel's parameter fixes.
     #[error("`{parameter}` of kernel `{kernel}` must have the shape and strides {expected:?}, but has {found:?}")]
     #[non_exhaustive]
     WrongLayout {
@@ -100,7 +100,7 @@ pub enum Error {
         expected: ([usize; 2], [usize; 2]),
         found: ([usize; 2], [usize; 2]),
     },
-    /// A matrix is less aligned than the kernel's parameter says.
+    /// A matrix is less aligned than the kernel's parameter requires.
     #[error(
         "`{parameter}` of kernel `{kernel}` must be aligned to {alignment} bytes, but its {what} is {excess} bytes past a multiple"
     )]
@@ -120,13 +120,12 @@ pub enum Error {
     #[error("the memory starts at {address:#x}, which is no multiple of its elements' {element_size} bytes")]
     #[non_exhaustive]
     ForeignMisaligned { address: u64, element_size: usize },
-    /// The shapes of a product do not match. Each is a number of matrices, rows and columns.
+    /// The shapes of a product do not match. Each shape is `[matrices, rows, columns]`.
     #[error("A is {} and B is {}, which do not make a C of {}", shape(a), shape(b), shape(c))]
     #[non_exhaustive]
     ProductShapes { a: [usize; 3], b: [usize; 3], c: [usize; 3] },
 
-    /// An `Output` has another shape than the product of the kernel's pipeline. Each is a number of matrices, rows and
-    /// columns.
+    /// An `Output` does not have the shape of the pipeline's product. Each shape is `[matrices, rows, columns]`.
     #[error(
         "`{parameter}` of kernel `{kernel}` is {}, but the pipeline's product is {}: give it that shape, or give the parameter the form `OwnShape` if the epilogue means another",
         shape(output),
@@ -135,7 +134,7 @@ pub enum Error {
     #[non_exhaustive]
     OutputShape { kernel: &'static str, parameter: &'static str, product: [usize; 3], output: [usize; 3] },
 
-    /// Elements of matrices that a kernel may write share their memory. The arrays are for matrices, rows and columns.
+    /// Elements of a writable argument overlap in memory. `shape` and `strides` are `[matrices, rows, columns]`.
     #[error(
         "kernel `{kernel}` may write `{parameter}`, whose elements overlap: it is {}, with {}. Give each element a place of its own",
         self::shape(shape),
@@ -151,7 +150,7 @@ pub enum Error {
     #[non_exhaustive]
     NoPipeline { kernel: &'static str },
 
-    /// A pipeline's stages do not fit.
+    /// A pipeline's stages do not fit in shared memory.
     #[error(
         "{depth} stages and the {own_bytes} bytes of kernel `{kernel}` need {bytes} bytes of shared memory, but the device's limit is {limit}"
     )]
@@ -170,7 +169,7 @@ pub enum Error {
     #[non_exhaustive]
     WrongPipeline { kernel: &'static str, blocks: usize },
 
-    /// A kernel has more sources and outputs than there are tensor maps.
+    /// A kernel has more sources, outputs and pipeline operands than a launch has tensor maps.
     #[error(
         "kernel `{kernel}` has {count} sources, outputs and operands of a pipeline: the limit is {MAX_TENSOR_MAPS}"
     )]
@@ -185,7 +184,8 @@ pub enum Error {
     #[error("{name} is {value:?}: use {expected}")]
     #[non_exhaustive]
     Invalid { name: &'static str, value: String, expected: String },
-    /// The kernel panicked, trapped or deadlocked. After that, a GPU is of no more use to this process.
+    /// The kernel panicked, trapped or deadlocked, or the CPU executor found a mistake in it. After a fault on a GPU,
+    /// this process can no longer use that GPU.
     #[error(transparent)]
     Fault(#[from] Fault),
     /// A call of the CUDA driver failed.

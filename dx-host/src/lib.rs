@@ -1,6 +1,6 @@
 //! The host's side of dx: devices, buffers, matrices, launches and their errors.
 //!
-//! This crate is a part of `dx-gemm`. Only what that re-exports is kept stable.
+//! This crate is a part of `dx-gemm`. Only the items that `dx-gemm` re-exports are stable.
 
 // Each module uses only those before it.
 #[macro_use]

@@ -38,7 +38,8 @@ fn open(file: PathBuf) -> Found {
     }
 }
 
-/// Where the dynamic linker would have gone on to look. Build scripts often link a stub to the driver's own name.
+/// The other copies of the driver on the linker's search path. Build scripts often put a symlink to the stub under the
+/// driver's name, which hides them.
 fn hidden_files() -> impl Iterator<Item = PathBuf> {
     let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let on_path = std::env::split_paths(&folders).filter(|folder| folder.is_absolute()).map(|folder| folder.join(NAME));
@@ -55,17 +56,17 @@ pub fn is_present() -> bool {
 /// # Safety
 /// The driver's function of that name must have the type `F`.
 pub unsafe fn function<F: Copy>(name: &str) -> Option<F> {
-    // SAFETY: the caller's, and the library stays loaded.
+    // SAFETY: the caller guarantees the type, and the library is never unloaded.
     unsafe { LIBRARY.as_ref()?.get::<F>(name).ok().map(|symbol| *symbol) }
 }
 
-/// The type of one of cudarc's wrappers.
+/// The type of one of cudarc's Rust wrappers for a driver function.
 pub trait Wrapper: Sized {
-    /// That of the function that it wraps.
+    /// The type of the C function that it wraps.
     type Wrapped: Copy;
 
     /// # Safety
-    /// `address` must be that of the function.
+    /// `address` must be the address of the wrapped C function.
     unsafe fn wrapped(self, address: usize) -> Self::Wrapped;
 }
 
@@ -80,7 +81,7 @@ macro_rules! wrappers {
             type Wrapped = unsafe extern "C" fn($($Argument),*) -> CUresult;
 
             unsafe fn wrapped(self, address: usize) -> Self::Wrapped {
-                // SAFETY: the caller's.
+                // SAFETY: the caller guarantees that `address` is a function of this type.
                 unsafe { std::mem::transmute(std::ptr::with_exposed_provenance::<()>(address)) }
             }
         }
@@ -89,7 +90,7 @@ macro_rules! wrappers {
 wrappers!(@one);
 wrappers!(A B C D E F G H I J K L);
 
-/// Calls a function of the driver, and gives its code. It needs an `unsafe` block.
+/// Calls a function of the driver, and returns its `CUresult`. It needs an `unsafe` block.
 macro_rules! cuda {
     (@any $argument:expr) => { _ };
     ($name:ident($($argument:expr),*)) => {{
@@ -103,11 +104,11 @@ macro_rules! cuda {
     }};
 }
 
-/// A newer driver has codes that the bindings lack, so the driver names them.
+/// Asks the driver for the name, as a newer driver has codes that cudarc's bindings lack.
 pub fn name_of_code(code: u32) -> String {
     type GetErrorName = unsafe extern "C" fn(u32, *mut *const std::ffi::c_char) -> u32;
     let mut name = std::ptr::null();
-    // SAFETY: that is the function's type, and the text that it gives is static.
+    // SAFETY: `cuGetErrorName` has this type, and the string that it returns is static.
     unsafe {
         match function::<GetErrorName>("cuGetErrorName").is_some_and(|get| get(code, &mut name) == 0) {
             true => std::ffi::CStr::from_ptr(name).to_string_lossy().into_owned(),

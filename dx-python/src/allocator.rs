@@ -1,4 +1,4 @@
-//! Takes one call's buffers from the caller's library.
+//! Allocates one call's buffers from the caller's library, such as PyTorch.
 
 use crate::dtype::{dtype_of, name_of};
 use crate::library::Library;
@@ -9,24 +9,24 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-/// The owner of a buffer.
+/// The `Owner` of a buffer: the library's tensor that holds its memory.
 pub struct Allocation {
     pub vector: Py<PyAny>,
-    /// If the library lacks the buffer's dtype, the vector holds bytes.
+    /// False if the library lacks the buffer's dtype, in which case the vector holds bytes.
     pub has_dtype: bool,
     pub is_in_call: Arc<AtomicBool>,
 }
 
 pub struct CallersAllocator {
     library: Py<PyAny>,
-    /// A tensor on the device, until the call ends.
+    /// One of the call's tensors, which tells the library the device to allocate on. It is cleared when the call ends.
     like: Mutex<Option<Py<PyAny>>>,
-    /// It must outlive every device that enqueues in it.
+    /// Keeps the caller's stream alive for as long as any device enqueues in it.
     _stream: Option<Py<PyAny>>,
-    /// The library allocates for its current stream, which is the device's only in this thread and during the call.
+    /// The library allocates for its current stream, which matches the device's only in this thread, during the call.
     thread: ThreadId,
     is_in_call: Arc<AtomicBool>,
-    /// For a library that would reuse dropped memory while a kernel still runs, all that the call has allocated.
+    /// All of the call's allocations, if the library would otherwise reuse dropped memory while a kernel still runs.
     kept: Option<Mutex<Vec<Py<PyAny>>>>,
     failure: Mutex<Option<PyErr>>,
 }
@@ -81,8 +81,8 @@ impl CallersAllocator {
     }
 }
 
-// SAFETY: the address is checked. A library that orders work hands memory out again only in the order of its current
-// stream, which is the device's. With any other, the memory is kept until the host has waited.
+// SAFETY: the alignment is checked. A library with `orders_work` reuses memory only in the order of its current stream,
+// which is the device's. For any other library, the memory is kept until the host has waited.
 unsafe impl dx::Allocator for CallersAllocator {
     fn allocate(&self, element: ElementType, len: usize) -> Result<Option<(u64, Owner)>, dx::Error> {
         if !self.is_in_call.load(Relaxed) || thread::current().id() != self.thread {

@@ -1,4 +1,4 @@
-//! One call of an operator: checks its tensors, runs it, and makes an exception of each failure.
+//! One call of an operator: checks its tensors, runs it, and turns each failure into an exception.
 
 use crate::allocator::CallersAllocator;
 use crate::convert::{Exporter, Outcome, Tensors, View, view_of};
@@ -41,7 +41,7 @@ impl<'py> Call<'py> {
         let gpu = arguments.given().find_map(|(_, tensor)| tensor.gpu);
         let stream = gpu.map(|gpu| library.stream(gpu)).transpose()?;
         let device = match gpu.zip(stream.as_ref()) {
-            // SAFETY: the allocator below gets the stream.
+            // SAFETY: the allocator below keeps the stream alive, and the device is used only with it.
             Some((gpu, (handle, _))) => unsafe { device_in(gpu, *handle) },
             None => Device::cpu().with_sm_from_env(),
         };
@@ -56,9 +56,9 @@ impl<'py> Call<'py> {
     }
 
     /// # Safety
-    /// `V` must be the type of that parameter in [`Self::instance`], and only a parameter that writes may be written.
+    /// `V` must be that parameter's type in [`Self::instance`]. Only a `&mut` parameter's view may be written.
     pub unsafe fn view<V: View>(&self, parameter: usize) -> PyResult<Option<V>> {
-        // SAFETY: `new` has checked the tensor for that parameter, and has chosen the device by it.
+        // SAFETY: `new` has checked the tensor against that parameter, and has chosen the tensor's device and stream.
         let view = self.arguments.tensors[parameter].as_ref().map(|tensor| unsafe { view_of(&self.device, tensor) });
         view.transpose().map_err(|error| self.arguments.exception(error.into(), None))
     }
@@ -72,7 +72,7 @@ impl<'py> Call<'py> {
             outcome.map(|result| result.and_then(|value| Ok(waited.map(|()| value)?)))
         });
         let failure = match allocator.end() {
-            // A function may go on without the memory, but it must not swallow a KeyboardInterrupt.
+            // A function may recover from a failed allocation, but it must not swallow a KeyboardInterrupt.
             Some(failure) if !failure.is_instance_of::<PyException>(py) => return Err(failure),
             failure => failure,
         };
@@ -88,7 +88,7 @@ fn panic_message(panic: &dyn Any) -> String {
 }
 
 impl Arguments {
-    /// At least one of the objects is there.
+    /// At least one of `objects` must be `Some`.
     fn import<'py>(
         signature: &'static Signature,
         objects: &[Option<&Bound<'py, PyAny>>],
@@ -161,13 +161,13 @@ impl Arguments {
         Ok(())
     }
 
-    /// dx's own errors do not know the Python names, so every message ends with all tensors.
+    /// dx's own errors do not know the Python names, so every message ends with a list of the call's tensors.
     fn report(&self, problem: &str) -> String {
         let lines = self.given().map(|(parameter, tensor)| format!("\n  `{}` is {tensor}", parameter.name));
         format!("{}: {problem}{}", self.signature.name, String::from_iter(lines))
     }
 
-    /// `failure` is the exception of an allocation.
+    /// `failure` is the exception from a failed allocation, which is raised for `Error::OutOfMemory`.
     fn exception(&self, error: anyhow::Error, failure: Option<PyErr>) -> PyErr {
         let error = match error.downcast::<PyErr>() {
             Ok(raised) => return raised,
@@ -191,7 +191,7 @@ impl Arguments {
     }
 }
 
-/// Names the argument that a library has refused to lend.
+/// Adds the function's and the parameter's names to the exception from a tensor that could not be imported.
 fn refusal(py: Python, function: &str, parameter: &str, cause: PyErr) -> PyErr {
     let message = format!("{function}: `{parameter}` cannot be passed: {}", cause.value(py));
     match () {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use dx::{Batch, Buffer, Device, Element, Matrix};
 use pyo3::prelude::*;
 
-/// What a tensor is in an operator.
+/// A type that an operator receives a tensor as, or returns one as.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a tensor: use `Buffer<T>`, `Matrix<Buffer<T>>` or `Batch<Buffer<T>>`",
     note = "an operator takes tensors by reference, and all other parameters by value"
@@ -18,7 +18,7 @@ pub trait View: Send + Sized {
     type Element: Element;
     const DIMENSIONS: usize;
 
-    /// The tensor has these dimensions, and `memory` is its memory.
+    /// Makes the view over `memory`, which is the tensor's. The tensor must have `DIMENSIONS` dimensions.
     fn over(memory: Buffer<Self::Element>, tensor: &Tensor) -> Result<Self, dx::Error>;
 
     fn describe(&self) -> Result<Strided<'_, Self::Element>>;
@@ -41,7 +41,7 @@ impl Kind {
 /// # Safety
 /// The tensor must lie on `device`, be ready in its stream, and have passed the checks of a parameter of type `V`.
 pub unsafe fn view_of<V: View>(device: &Device, tensor: &Tensor) -> Result<V, dx::Error> {
-    // SAFETY: the caller's, and the owner keeps the memory alive.
+    // SAFETY: the caller guarantees that the tensor is ready on `device`, and its owner keeps the memory alive.
     let memory = unsafe { Buffer::from_raw_parts(device, tensor.address, tensor.reach()) };
     V::over(memory.with_owner(Box::new(tensor.owner.clone())), tensor)
 }

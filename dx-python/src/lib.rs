@@ -29,7 +29,7 @@ mod call;
 mod register;
 
 /// Exports the functions of a `#[pymodule]` that are marked `#[operator]`, and adds the function `register`, which
-/// makes one of them a PyTorch operator. It must stand above `#[pymodule]`.
+/// registers one of them as a PyTorch operator. It must be placed above `#[pymodule]`.
 ///
 /// An operator is an ordinary host function. Its tensors arrive with no copy:
 ///
@@ -43,21 +43,21 @@ mod register;
 /// | any other type | what PyO3 converts to it |
 ///
 /// The [`Device`](dx::Device) of each tensor enqueues in the caller's current stream, and allocates from the caller's
-/// allocator. Tensors in host memory have the CPU executor. The function runs without Python's global lock.
+/// allocator. For tensors in host memory, that device is the CPU executor. The function runs with the GIL released.
 ///
 /// It returns a `Result` whose error converts to `anyhow::Error`. The value is `()`, a buffer, matrix or batch that it
 /// has allocated on that device, or a tuple of up to four of those. Each becomes a tensor of the caller's library.
 ///
-/// A generic function lists its arguments, as in `#[operator(instances = [<f16>, <bf16>])]`. A call runs the first
-/// instance that has the tensors' dtypes. `#[pyo3(signature = ..)]` gives parameters their defaults.
+/// A generic function lists its type arguments, as in `#[operator(instances = [<f16>, <bf16>])]`. A call runs the first
+/// instance that matches the tensors' dtypes. `#[pyo3(signature = ..)]` gives parameters their defaults.
 ///
 /// # Exceptions
-/// A wrong dtype, or an object that is no tensor, raises `TypeError`. Wrong dimensions, strides, alignment or devices
-/// raise `ValueError`, as does an error that the function makes itself. A panic, a fault in a kernel or a failure of
-/// the driver raises `RuntimeError`. Each message names the function and describes its tensors.
+/// A wrong dtype, or an object that is not a tensor, raises `TypeError`. Wrong dimensions, strides, alignment or
+/// devices raise `ValueError`, as does an error that the function makes itself. A panic, a fault in a kernel or a
+/// failure of the driver raises `RuntimeError`. Each message names the function and describes its tensors.
 pub use dx_macros::operators;
 
-/// What the macro uses. It is no part of the interface.
+/// Items that the macro's expansion uses. They are not part of the interface.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::call::Call;

@@ -8,7 +8,7 @@ DLPACK_VERSION = (1, 0)
 
 
 class NumPy:
-    """It is also the base of the others. Each is imported only once one of its tensors arrives."""
+    """Also the base class of the other libraries. Each library is imported only when one of its tensors arrives."""
 
     name = "NumPy"
     # Whether the library's own later work is ordered after a kernel in `stream`.
@@ -24,7 +24,7 @@ class NumPy:
         return tensor.__dlpack__(max_version=DLPACK_VERSION, copy=False)
 
     def stream(self, gpu: int) -> tuple[int, object]:
-        """The handle of the current stream, and what keeps it alive."""
+        """The handle of the current stream, and an object that keeps the stream alive."""
         return 0, None
 
     def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
@@ -35,7 +35,7 @@ class NumPy:
         return vector, vector.ctypes.data
 
     def strided(self, vector: Any, shape: list[int], strides: list[int], start: int) -> Any:
-        """The tensor that lies in a vector from `empty`."""
+        """A tensor with this shape and these strides, over a vector from `empty`."""
         if start == 0 and is_row_major(shape, strides) and math.prod(shape) == len(vector):
             return vector.reshape(shape)
         in_bytes = [stride * vector.itemsize for stride in strides]
@@ -63,7 +63,7 @@ class PyTorch(NumPy):
         # `Tensor.__dlpack__` takes several times as long, and refuses parameters even under `no_grad`.
         self.to_dlpack = torch.utils.dlpack.to_dlpack
         self.is_tracing, self.count_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
-        # Inductor allocates by this too. It is twice as fast as `new_empty`, but knows only the current GPU.
+        # Inductor allocates with this too. It is twice as fast as `new_empty`, but works only on the current GPU.
         self.empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda
 
     def lend(self, tensor: Any, writes: bool) -> Any:
@@ -73,16 +73,16 @@ class PyTorch(NumPy):
             raise ValueError("its sign or conjugation is not yet applied, so pass `.resolve_conj().resolve_neg()`")
         if self.is_tracing() or self.count_modes():
             raise ValueError("a tracer or a dispatch mode would miss the call, so call the registered operator")
-        # FSDP leaves parameters so. With no offset, the null address shows it.
+        # FSDP frees the storage of its parameters. At offset 0, the null address is caught later; here it is not.
         if tensor.storage_offset() and tensor.numel() and not tensor.untyped_storage().nbytes():
             raise ValueError("its storage has been freed")
         if writes:
-            # Autograd then notices if it has saved the old values.
+            # Autograd then detects that a tensor that it saved for the backward pass has changed.
             self.module.autograd.graph.increment_version(tensor)
         return self.to_dlpack(tensor)
 
     def stream(self, gpu: int) -> tuple[int, object]:
-        # Triton and Inductor launch by this too. PyTorch never destroys a stream.
+        # Triton and Inductor get their stream this way too. PyTorch never destroys a stream.
         return self.module._C._cuda_getCurrentRawStream(gpu), None
 
     def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
@@ -93,7 +93,7 @@ class PyTorch(NumPy):
         return vector, vector.data_ptr()
 
     def strided(self, vector: Any, shape: list[int], strides: list[int], start: int) -> Any:
-        # Autograd does not let an operator's result be changed in place if that is a view.
+        # These work in place, as autograd forbids later in-place changes to an operator's result if it is a view.
         if start == 0 and len(shape) == 2 and strides == [shape[1], 1]:
             return vector.resize_(*shape)
         return vector.as_strided_(shape, strides, start)
@@ -109,7 +109,7 @@ class CuPy(NumPy):
 
     def lend(self, tensor: Any, writes: bool) -> Any:
         with tensor.device:
-            # With -1, CuPy orders no streams.
+            # With -1, CuPy does no stream synchronisation.
             return tensor.__dlpack__(stream=-1)
 
     def stream(self, gpu: int) -> tuple[int, object]:
@@ -144,7 +144,7 @@ class Jax(NumPy):
         return tensor.block_until_ready()
 
     def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
-        # JAX narrows the types of 64 bits unless those are turned on.
+        # JAX narrows 64-bit types to 32 bits unless `jax_enable_x64` is set.
         if not hasattr(self.module, dtype) or self.jax.dtypes.canonicalize_dtype(dtype) != dtype:
             return None
         vector = self.ready(self.module.empty(length, dtype, device=like.device))

@@ -6,8 +6,8 @@ use pyo3::types::PyDict;
 use pyo3::{ffi::c_str, intern};
 use std::ffi::CStr;
 
-/// Runs one of this crate's Python files, and returns one of its names. It stays out of `sys.modules`, where another
-/// wheel's version of it may be.
+/// Runs one of this crate's Python files, and returns its global `name`. The file is not added to `sys.modules`, where
+/// it could clash with another wheel's version of it.
 pub fn load(py: Python, source: &CStr, name: &str) -> PyResult<Py<PyAny>> {
     let globals = PyDict::new(py);
     globals.set_item("__name__", "dx_python")?;

@@ -1,4 +1,4 @@
-"""Makes a PyTorch operator of a function, with the schema that its Rust signature gives."""
+"""Registers a function as a PyTorch operator, with a schema that is derived from its Rust signature."""
 
 import inspect
 import re
@@ -28,11 +28,11 @@ def register(
     results: int,
     outputs: Callable[..., Any] | None,
 ) -> Any:
-    """Each parameter has its name, its Rust type, and whether it is written."""
+    """Each entry of `parameters` is a name, a Rust type, and whether the function writes it."""
     if results > 0 and outputs is None:
         raise TypeError(f"{function.__name__} returns tensors, so pass a function that makes empty ones like them")
     declared = inspect.signature(function).parameters
-    # Only a schema's last parameters may have defaults, and PyO3 shows one that is no literal as `...`.
+    # Only a schema's last parameters may have defaults, and PyO3 shows a default that is not a literal as `...`.
     defaults = {}
     for name, _, writes in reversed(parameters):
         if writes or declared[name].default in (inspect.Parameter.empty, ...):

@@ -25,7 +25,7 @@ pub enum Kind {
         writes: bool,
         is_optional: bool,
     },
-    /// With its type as the source spells it.
+    /// Not a tensor. It holds the type as the source spells it.
     Other(&'static str),
 }
 
@@ -42,7 +42,7 @@ impl Parameter {
         if let Kind::Tensor { element, .. } = self.kind { Some(name_of(dtype_of(element))) } else { None }
     }
 
-    /// What the tensor must be, if it is not that. It has the right dtype.
+    /// The requirement that the tensor fails, if any, worded to follow "must". The dtype is already checked.
     pub(crate) fn objection(&self, tensor: &Tensor) -> Option<String> {
         let Kind::Tensor { dimensions, element, writes, .. } = self.kind else { return None };
         let excess = tensor.address % element.size() as u64;

@@ -44,7 +44,7 @@ impl Tensor {
         let shape = Vec::from_iter(tensor.shape().iter().map(|&extent| extent as usize));
         let given = tensor.strides_or_compact().map_err(refusal)?;
         let stride = |axis: usize| match is_empty || shape[axis] == 1 {
-            // Libraries leave any value in a stride that is never used.
+            // Libraries put arbitrary values in a stride that is never used.
             true => Ok(shape[axis + 1..].iter().product()),
             false => usize::try_from(given[axis])
                 .map_err(|_| refusal(format!("its strides are {given:?}, and none may be negative, so pass a copy"))),
@@ -58,18 +58,18 @@ impl Tensor {
         usize::from(self.dtype.bits).div_ceil(8)
     }
 
-    /// The elements from the first to the last.
+    /// The number of elements that the tensor spans in memory, from its first to its last.
     pub fn reach(&self) -> usize {
         if self.shape.contains(&0) { 0 } else { self.reach_along(|_| true) }
     }
 
-    /// The same along only the axes whose stride in bytes `counts`.
+    /// The span along only those axes for whose stride in bytes `counts` returns true.
     fn reach_along(&self, counts: impl Fn(usize) -> bool) -> usize {
         let axes = self.shape.iter().zip(&self.strides).filter(|(_, stride)| counts(*stride * self.element_bytes()));
         axes.map(|(extent, stride)| (extent - 1).saturating_mul(*stride)).fold(1, usize::saturating_add)
     }
 
-    /// False if one ends before the other starts, or if they take turns as two ranges of a matrix's columns do.
+    /// False if one ends before the other starts, or if they interleave as two ranges of a matrix's columns do.
     pub fn may_overlap(&self, other: &Self) -> bool {
         let (first, second) = if self.address <= other.address { (self, other) } else { (other, self) };
         let distance = (second.address - first.address) as usize;

@@ -1,7 +1,7 @@
-//! Happens-before: what each thread knows of what the others have done.
+//! Happens-before, by vector clocks: what each thread knows of what the others have done.
 //!
-//! Every access carries its thread's time. It is ordered before whatever a thread does that knows of that time, and
-//! threads learn at barriers, and through an atomic with a fence on each side.
+//! Every access is stamped with its thread's time, and happens before the later work of any thread whose clock has
+//! reached that time. Clocks are joined at barriers, and through an atomic with a fence on each side.
 
 use super::history::{History, News};
 use crate::run::block::Block;
@@ -9,7 +9,7 @@ use crate::run::thread::with_block;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// How far one thread has come.
+/// One thread's entry in a vector clock.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Times {
     /// Goes up at each barrier and fence.
@@ -37,8 +37,8 @@ impl Times {
     }
 }
 
-/// The times of all threads of a cluster, and then of as many of its mbarriers as are known. Those who leave a barrier
-/// together share one.
+/// A vector clock: the times of all threads of a cluster, and then of the mbarriers that are known so far. Threads that
+/// leave a barrier together share one.
 pub(crate) type Knowledge = Arc<[Times]>;
 
 fn at_least(knowledge: &mut Knowledge, len: usize) -> &mut [Times] {
@@ -59,18 +59,18 @@ pub(crate) fn set_times(knowledge: &mut Knowledge, index: usize, times: Times) {
     *known = known.max(times);
 }
 
-/// Which count says that an access is over.
+/// The counter whose advance shows that an access is complete.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Counter {
     Own,
     Copies,
     Tensor,
     Stores,
-    /// Those of the mbarrier with this place in a [`Knowledge`].
+    /// The phases of the mbarrier with this index in a [`Knowledge`].
     Phases(u16),
 }
 
-/// Who made an access, and when it is over.
+/// Which thread made an access, and the time at which it is complete.
 #[derive(Clone, Copy)]
 pub(crate) struct Stamp {
     pub thread: u16,
@@ -100,10 +100,10 @@ pub(crate) struct Clock {
     pub knows: Knowledge,
     pub news: News,
     pub knew_at_proxy_fence: Option<Knowledge>,
-    /// What the thread knew at its last fence, which its atomics pass on.
+    /// The thread's vector clock at its last fence, which its atomic writes release.
     released: Option<Knowledge>,
     released_to_device: Option<(Knowledge, News)>,
-    /// What its atomics have brought, which counts from its next fence on.
+    /// The vector clock that its atomics have acquired, which takes effect at its next fence.
     acquired: Option<Knowledge>,
     acquired_from_device: News,
 }
@@ -129,7 +129,7 @@ impl Block {
         &mut self.thread().clock
     }
 
-    /// For an access that the running thread starts now.
+    /// The stamp for an access that the running thread starts now.
     pub fn stamp(&self, counter: Counter) -> Stamp {
         let thread = &self.threads[self.current];
         let time = match counter {
@@ -141,14 +141,14 @@ impl Block {
         Stamp { thread: self.current as u16, counter, time }
     }
 
-    /// Whether the running thread knows that an access of its own cluster is over.
+    /// Whether an access in the running thread's own cluster happens before that thread's next step.
     pub fn knows(&self, stamp: Stamp) -> bool {
         let clock = &self.threads[self.current].clock;
         let is_own = usize::from(stamp.thread) == self.current && !matches!(stamp.counter, Counter::Phases(_));
         (is_own && stamp.is_before(&clock.now)) || stamp.is_in(&clock.knows)
     }
 
-    /// All `members` learn what any of them knows.
+    /// Joins the vector clocks of all `members`, as a barrier does.
     pub fn meet(&mut self, members: Range<usize>) {
         let first = &self.threads[members.start].clock;
         let (mut knows, mut last, mut news) = (first.knows.clone(), first.knows.clone(), first.news);
@@ -166,7 +166,7 @@ impl Block {
         }
     }
 
-    /// The running thread does an atomic operation. `history` is there if that is in global memory.
+    /// Acquires and releases vector clocks through the running thread's atomic. `history` is given for global memory.
     pub fn pass_through(
         &mut self,
         address: crate::hardware::memory::Address,
@@ -182,7 +182,7 @@ impl Block {
             learn(self.carried.entry(key).or_insert_with(|| released.clone()), released);
         }
         let (Some(history), crate::hardware::memory::Address::Global(address)) = (history, address) else { return };
-        // The other blocks of the cluster share this one's clocks, and learn what was released to the device.
+        // The cluster's other blocks use the same vector clocks, so they acquire a device-scope release directly.
         let to_cluster = (usize::MAX, key.1);
         if let Some(carried) = self.carried.get(&to_cluster) {
             learn(clock.acquired.get_or_insert_with(|| carried.clone()), carried);
@@ -200,7 +200,7 @@ impl Block {
     }
 }
 
-/// Who sees the order that a fence makes.
+/// The threads for which a fence orders accesses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     /// The thread's own block.
@@ -209,7 +209,7 @@ pub enum Scope {
     Device,
 }
 
-/// Orders the thread's accesses before it against those after it.
+/// Orders the thread's accesses before the fence against those after it.
 pub fn fence(scope: Scope) {
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
     with_block(|block| {
@@ -228,7 +228,7 @@ pub fn fence(scope: Scope) {
     });
 }
 
-/// Lets wgmma and the copy engine read what the thread has written to shared memory so far.
+/// A proxy fence, which lets wgmma and TMA read what the thread has written to shared memory so far.
 pub fn fence_proxy() {
     with_block(|block| {
         let Clock { now, knows, knew_at_proxy_fence, .. } = block.clock();

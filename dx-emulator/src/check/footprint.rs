@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub struct Marks([Vec<AtomicU64>; 4]);
 
 impl Marks {
-    /// None yet, for this region.
+    /// Returns marks for this region, with no element touched yet.
     pub fn new(region: &Region) -> Self {
         let words = ((region.addresses.end - region.addresses.start) as usize / region.element_bytes).div_ceil(64);
         let zeros = |touch| if region.writable || touch == Touch::Read { words } else { 0 };
@@ -18,7 +18,7 @@ impl Marks {
     }
 }
 
-/// For each kind of access, the addresses that it reached, in ascending order.
+/// For each kind of access, the ranges of addresses that a grid touched, in ascending order.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Footprint([Vec<Range<u64>>; 4]);
 
@@ -26,7 +26,7 @@ pub struct Footprint([Vec<Range<u64>>; 4]);
 pub struct Conflict {
     /// Its address.
     pub address: u64,
-    /// What each does with it, such as "writes".
+    /// What each grid does to it, such as "writes".
     pub verbs: [&'static str; 2],
 }
 
@@ -37,7 +37,7 @@ impl Region {
         let offset = (address - self.addresses.start) as usize;
         for index in offset / self.element_bytes..(offset + bytes).div_ceil(self.element_bytes) {
             let (word, bit) = (&marks.0[touch as usize][index / 64], 1 << (index % 64));
-            // Most reads are not the first, and then need not take the cache line from other cores.
+            // Most bits are already set, and testing first avoids taking the cache line from other cores.
             if word.load(Relaxed) & bit == 0 {
                 word.fetch_or(bit, Relaxed);
             }

@@ -1,5 +1,5 @@
-//! Finds races in global memory. Of each kind of access, an element remembers the latest, and one more that nothing
-//! orders before that.
+//! Finds races in global memory. For each kind of access, an element remembers the latest one, and one more that does
+//! not happen before the latest.
 
 use super::clock::{Counter, Stamp};
 use crate::fault::{Fault, FaultKind, line};
@@ -9,7 +9,7 @@ use crate::run::thread::Site;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-/// Buffers start on multiples of this, so a page has elements of one size.
+/// The buffers that dx allocates start on multiples of this, so a page of theirs has elements of one size.
 const PAGE_BYTES: u64 = 256;
 const SHARDS: usize = 64;
 
@@ -45,7 +45,7 @@ struct Access {
     stamp: Stamp,
 }
 
-/// Two lists for each [`Touch`]. Each is empty until it is needed.
+/// For each [`Touch`], the latest and the other access to each element. A list is empty until it is needed.
 type Page = [[Vec<Option<Access>>; 2]; 4];
 
 pub(crate) struct GlobalCheck([Mutex<HashMap<u64, Page>>; SHARDS]);
@@ -137,7 +137,7 @@ impl Block {
             latest.resize(PAGE_BYTES as usize / size, None);
             if let Some(unordered) = latest[index].replace(access).filter(|last| !self.knows_of(last)) {
                 other.resize(latest.len(), None);
-                // A barrier can order the access of a neighbour, so that must not take the place of another block's.
+                // Prefer to keep another cluster's access, as a later barrier can order this cluster's own.
                 let keeps = |kept: &Access, block: &mut Self| {
                     kept.cluster != unordered.cluster && unordered.cluster == block.rank && !block.knows_of(kept)
                 };

@@ -1,12 +1,12 @@
-//! What blocks have passed to one another. It is a graph, so that passing on takes no longer as more is known.
+//! Happens-before between clusters. It is a graph of release events, so that each release takes constant time.
 
 use super::clock::{Knowledge, Stamp, learn};
 use std::collections::{BTreeSet, HashMap};
 
-/// What is known of other clusters: an index into the [`History`].
+/// What a thread knows of other clusters: an event in the [`History`], which stands for all events that it leads to.
 pub(crate) type News = Option<usize>;
 
-/// Each refers only to events before it.
+/// A node of the graph. It refers only to earlier events.
 enum Event {
     Release { cluster: usize, knowledge: Knowledge, earlier: News },
     Both(usize, usize),
@@ -16,15 +16,15 @@ enum Event {
 pub(crate) struct History {
     events: Vec<Event>,
     unions: HashMap<(usize, usize), usize>,
-    /// What each global atomic carries.
+    /// The releases that each atomic in global memory carries, keyed by its address.
     pub carried: HashMap<u64, News>,
-    /// No event before this one says anything of the cluster.
+    /// Each cluster's first release. A search for that cluster can ignore earlier events.
     first_release: HashMap<usize, usize>,
-    /// The news in which a cluster was last found, so that the next search along a chain can stop there.
+    /// For each cluster, the last search's start and result, so that the next search along a chain can stop there.
     witness: HashMap<usize, (usize, Knowledge)>,
 }
 
-/// A search back from some news, which goes no further than the questions so far required.
+/// A search backwards from one event. It pauses as soon as a query is answered, and the next query resumes it.
 #[derive(Default)]
 pub(crate) struct Walk {
     frontier: Option<BTreeSet<usize>>,
@@ -60,7 +60,7 @@ impl History {
         Some(union)
     }
 
-    /// Whether `news` tells of `stamp` in `cluster`.
+    /// Whether the access `stamp` in `cluster` happens before the event `news`.
     pub fn tells(&mut self, news: usize, walk: &mut Walk, cluster: usize, stamp: Stamp) -> bool {
         let Some(&first) = self.first_release.get(&cluster) else { return false };
         let mut frontier = walk.frontier.take().unwrap_or_else(|| [news].into());

@@ -1,6 +1,6 @@
 //! Remembers which elements of shared memory lie beyond the edge of the matrix that they were copied from.
 //!
-//! A GPU does not know that, so it only serves reports.
+//! A GPU has no such record, so it is used only for reports and never affects a result.
 
 use crate::fault::FaultKind;
 use crate::hardware::memory::SHARED_BASE;
@@ -11,15 +11,15 @@ use std::ops::Range;
 /// Where an element of shared memory came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// The kernel worked it out.
+    /// The kernel computed it.
     Computed,
-    /// From inside a matrix.
+    /// It was copied from inside a matrix.
     Copied,
-    /// From beyond the end of its line, in the order of the tile. That holds for the tile's transpose too.
+    /// From beyond the end of its line (a row or a column, by the tile's order). So it also holds for the transpose.
     BeyondEnd,
     /// From beyond the last line.
     BeyondLines,
-    /// From beyond the corner.
+    /// From beyond both the end of its line and the last line.
     BeyondBoth,
 }
 
@@ -33,9 +33,9 @@ impl Origin {
 pub struct SharedTile<'a> {
     /// Its rows and columns.
     pub shape: [u32; 2],
-    /// The one along which its lines run.
+    /// The axis along which its elements are adjacent.
     pub inner_axis: usize,
-    /// Of the element in a row and a column.
+    /// Gives the address of the element at `[row, col]`.
     pub address: &'a dyn Fn([u32; 2]) -> u32,
 }
 
@@ -44,9 +44,9 @@ type TileKey = ([u32; 2], [usize; 3]);
 
 #[derive(Default)]
 pub(crate) struct Origins {
-    /// An element's is that of its first byte. It is empty until a tile is filled.
+    /// An element's origin is stored at its first byte. The vector is empty until a tile is filled.
     of_bytes: Vec<Origin>,
-    /// What [`extent_of`] has found since the last change, as every thread asks.
+    /// Caches the results of [`extent_of`] until an origin changes, as every thread asks for the same tiles.
     extents: Vec<(TileKey, [u32; 2])>,
 }
 
@@ -59,7 +59,7 @@ impl Block {
         self.origins.of_bytes.get(offset).copied().unwrap_or(Origin::Computed)
     }
 
-    /// The running thread writes these bytes.
+    /// Marks bytes that the running thread writes as computed, unless it is filling a tile.
     pub fn forget_origin(&mut self, range: &Range<usize>) {
         if !self.threads[self.current].is_filling
             && let Some(origins) = self.origins.of_bytes.get_mut(range.clone())
@@ -71,16 +71,16 @@ impl Block {
     }
 }
 
-/// Whether padding is reported. A profile leaves that out, as the checks repeat some of the kernel's work.
+/// Whether padding is checked. It is not while profiling, as the checks repeat some of the kernel's work.
 pub fn checks_padding() -> bool {
     with_block(|block| block.common.launch.checks && !block.common.launch.counts)
 }
 
-/// While it lives, the thread's writes leave the origins as [`set_origins`] gives them.
+/// While this guard lives, the thread's writes do not change the origins that [`set_origins`] recorded.
 #[must_use]
 pub struct Filling(());
 
-/// The thread starts on its share of a whole tile.
+/// Marks the thread as writing its share of a whole tile, until the guard is dropped.
 pub fn start_filling() -> Filling {
     with_block(|block| block.thread().is_filling = true);
     Filling(())
@@ -92,7 +92,7 @@ impl Drop for Filling {
     }
 }
 
-/// The tile's first rows and columns, as many as `extent` has, have the origin `inside`, and the rest is padding.
+/// Gives the tile's first `extent` rows and columns the origin `inside`, and marks the rest as padding.
 pub fn set_origins(tile: &SharedTile, extent: [u32; 2], inside: Origin) {
     with_block(|block| {
         let (start, origins) = (block.offset_of(SHARED_BASE), &mut block.origins);
@@ -113,7 +113,7 @@ pub fn set_origins(tile: &SharedTile, extent: [u32; 2], inside: Origin) {
     });
 }
 
-/// The fewest first rows and columns that hold all of a tile but padding. `None` if the kernel wrote its last element.
+/// The smallest extent that covers everything in a tile except padding. `None` if the kernel computed its last element.
 pub fn extent_of(tile: &SharedTile) -> Option<[u32; 2]> {
     let [last_row, last_col] = [tile.shape[0].checked_sub(1)?, tile.shape[1].checked_sub(1)?];
     with_block(|block| {
@@ -140,7 +140,7 @@ pub fn extent_of(tile: &SharedTile) -> Option<[u32; 2]> {
     })
 }
 
-/// An element of shared memory and its origin. It counts as no access.
+/// Returns an element of shared memory and its origin, without checking or counting the access.
 pub fn peek(address: u32, bytes: usize) -> (u128, Origin) {
     with_block(|block| {
         let offset = block.offset_of(address);
@@ -153,7 +153,7 @@ pub fn results_written() -> u64 {
     with_block(|block| block.thread().results_written)
 }
 
-/// Stops the grid, as padding reaches a result: `what` continues "thread 3 at file:line".
+/// Stops the grid, as padding reaches a result. The message is "thread 3 at file:line" followed by `what`.
 pub fn report_padding(what: &str) {
     checked(|block| Err(block.thread_fault(FaultKind::Padding, what)))
 }

@@ -1,4 +1,4 @@
-//! Finds races, missing waits and reads of nothing in shared memory.
+//! Finds races, missing waits and uninitialised reads in shared memory.
 
 use super::clock::{Counter, Stamp};
 use crate::fault::{Fault, FaultKind, line};
@@ -19,9 +19,9 @@ pub(crate) enum Use {
     Copy,
     /// A read by a warpgroup's wgmma.
     Tensor,
-    /// A write by the copy engine.
+    /// A write by TMA.
     BulkWrite,
-    /// A read by the copy engine.
+    /// A read by TMA.
     BulkRead,
 }
 
@@ -49,7 +49,7 @@ impl Use {
 
 #[derive(Clone, Copy)]
 struct Access {
-    /// For wgmma, of the first thread of the warpgroup.
+    /// For wgmma, this is the stamp of the warpgroup's first thread.
     stamp: Stamp,
     /// A bit for each byte of the chunk.
     bytes: u16,
@@ -102,11 +102,11 @@ impl Block {
         }
     }
 
-    /// What is missing, if `earlier` does not happen before the running thread's `later`.
+    /// Returns the missing synchronisation, if `earlier` does not happen before the running thread's `later`.
     fn disorder(&self, earlier: &Access, later: Use) -> Option<(FaultKind, &'static str)> {
         let (clock, stamp) = (&self.threads[self.current].clock, earlier.stamp);
         let thread = usize::from(stamp.thread);
-        // wgmma reads for all its threads, so what one of them did itself is no better known than the rest.
+        // wgmma reads for the whole warpgroup, so even the running thread's own accesses need a barrier before it.
         let known = if thread == self.current && later != Use::Tensor { &clock.now } else { &clock.knows[thread] };
         let is_ordered = match stamp.counter {
             Counter::Phases(_) => stamp.is_in(&clock.knows),
@@ -118,7 +118,7 @@ impl Block {
         };
         let needs_fence = match later {
             Use::Tensor | Use::BulkRead => earlier.kind != Use::BulkWrite,
-            // An arrival at an mbarrier may overtake the thread's loads, and the copy engine then does too.
+            // An arrival at an mbarrier may overtake the thread's loads, so TMA could overwrite what they read.
             Use::BulkWrite => earlier.kind == Use::Read,
             _ => false,
         };
@@ -193,7 +193,7 @@ impl Chunk {
         let key = |access: &Access| (access.stamp.thread, access.bytes, access.kind);
         match access.kind {
             Use::Read | Use::AtomicRead | Use::Tensor | Use::BulkRead => {
-                // Before the list grows, each reader's latest read stands in for its earlier ones.
+                // Before the list grows, drop all but the latest read of each kind by each thread to the same bytes.
                 if self.reads.len() >= 16 && self.reads.len() == self.reads.capacity() {
                     self.reads.sort_unstable_by_key(|read| (key(read), std::cmp::Reverse(read.stamp.time)));
                     self.reads.dedup_by_key(|read| key(read));
@@ -226,7 +226,7 @@ pub fn name_slice(bytes: Range<usize>, describe: impl Fn(usize) -> String + 'sta
     });
 }
 
-/// The whole block gives up the bytes from `start` on, after a barrier. They count as unwritten again.
+/// Frees the shared memory from `start` on, which then counts as unwritten. The whole block calls this after a barrier.
 pub fn release_shared(start: usize) {
     collective(Group::Block, "end of a scope", &mut (), |_| {
         with_block(|block| {

@@ -1,4 +1,4 @@
-//! Work that goes on after its instruction: copies to shared memory, and wgmma.
+//! Asynchronous instructions: `cp.async` and wgmma.
 
 use crate::check::clock::{Counter, Times};
 use crate::check::shared::Use;
@@ -9,7 +9,7 @@ use crate::run::thread::{Site, checked, with_block};
 use std::collections::VecDeque;
 use std::ops::Range;
 
-/// What a thread has started and not waited for, each with the number of its group, which counts from 1.
+/// The operations that a thread has started and not waited for, each with the number of its commit group, from 1.
 pub(crate) struct InFlight<T> {
     pending: VecDeque<(u32, T)>,
     pub committed: u32,
@@ -30,7 +30,7 @@ impl<T> InFlight<T> {
         self.pending.push_back((self.committed + 1, work));
     }
 
-    /// Hands over all groups but the `newest`, and moves `done` up to the last of them.
+    /// Drains all committed groups except the last `newest`, and advances `done` to the last group drained.
     pub fn finish(&mut self, newest: usize, done: &mut u32) -> impl Iterator<Item = T> {
         *done = self.committed.saturating_sub(newest as u32).max(*done);
         let count = self.pending.partition_point(|(group, _)| group <= done);
@@ -41,11 +41,11 @@ impl<T> InFlight<T> {
 /// Where the bytes go, and their value.
 pub(crate) type Copy = (Range<usize>, u128);
 
-/// The host addresses of a wgmma's registers, and its line.
+/// The host addresses of a wgmma's accumulator registers, and its source line.
 pub(crate) type Product = (Range<usize>, Option<Site>);
 
 /// Starts to copy `bytes` bytes, of which the first `present` come from `from` and the others are zero.
-/// They land as late as they may: when the thread waits for them.
+/// They land as late as the hardware allows: when the thread waits for them.
 pub fn copy_async(to: u32, from: u64, bytes: usize, present: usize) {
     checked(|block| {
         let (range, stamp) = (block.shared_range(to, bytes)?, block.stamp(Counter::Copies));
@@ -64,7 +64,7 @@ pub fn commit_copies() {
     with_block(|block| block.thread().copies.committed += 1);
 }
 
-/// Lands the thread's committed groups of copies, but for the last `newest`.
+/// Completes the thread's committed groups of copies, except the last `newest`.
 pub fn wait_copies(newest: usize) {
     with_block(|block| block.clock().now.copies = block.land_copies(newest));
 }
@@ -98,7 +98,7 @@ fn addresses(registers: &[u32]) -> Range<usize> {
     start.addr()..end.addr()
 }
 
-/// The thread joins a wgmma that sums into `registers`.
+/// Records that the thread takes part in a wgmma that accumulates into `registers`.
 pub fn start_product(registers: &[u32]) {
     with_block(|block| {
         let thread = block.thread();
@@ -116,7 +116,7 @@ pub fn commit_products() {
     with_block(|block| block.thread().tensor.committed += 1);
 }
 
-/// Waits for the thread's committed groups of wgmmas, but for the last `newest`.
+/// Waits for the thread's committed groups of wgmmas, except the last `newest`.
 pub fn wait_products(newest: usize) {
     with_block(|block| {
         let thread = block.thread();
@@ -124,7 +124,7 @@ pub fn wait_products(newest: usize) {
     });
 }
 
-/// The thread is about to read or write `registers`, which no wgmma may still sum into.
+/// Checks that no wgmma in flight accumulates into `registers`, which the thread is about to read or write.
 pub fn use_registers(registers: &[u32]) {
     checked(|block| {
         let (used, mut pending) = (addresses(registers), block.threads[block.current].tensor.pending.iter());

@@ -1,4 +1,4 @@
-//! Places where threads meet: barriers, and instructions that a warp or a warpgroup executes as one.
+//! Meetings, where threads wait for one another: barriers, and instructions that a warp or warpgroup executes as one.
 
 use crate::fault::{Fault, FaultKind, line};
 use crate::run::block::Block;
@@ -6,7 +6,7 @@ use crate::run::thread::{Site, State, checked, refuse_producer, suspend, with_bl
 use std::any::TypeId;
 use std::ops::Range;
 
-/// The threads that meet.
+/// The threads that take part in a barrier or a collective instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
     /// 32 threads, or what is left of the block.
@@ -17,7 +17,7 @@ pub enum Group {
     Block,
     /// The block's first threads, at a named barrier.
     First {
-        /// How many.
+        /// The number of threads.
         count: usize,
         /// The barrier's number, below 16.
         id: usize,
@@ -30,7 +30,7 @@ const NAMED_BARRIERS: usize = 16;
 const KINDS: usize = 4 + NAMED_BARRIERS;
 
 impl Group {
-    /// Each kind has meetings of its own.
+    /// An index into `Meetings::open`, as groups of different kinds can have meetings open at the same time.
     fn kind(self) -> usize {
         match self {
             Self::Warp => 0,
@@ -69,7 +69,7 @@ pub(crate) struct Meetings {
     open: Vec<[Option<(Opener, usize)>; KINDS]>,
     /// Each waiting thread's operands, which lie on its stack.
     operands: Vec<*mut ()>,
-    /// For each named barrier, the count and the line of its first use.
+    /// For each named barrier, the thread count and the source line of its first use.
     named: [Option<(usize, Option<Site>)>; NAMED_BARRIERS],
 }
 
@@ -84,7 +84,7 @@ impl Meetings {
 }
 
 impl Block {
-    /// Whether two counts meet at one barrier depends on the timing, so any second count is a fault.
+    /// A named barrier must always have the same thread count, as timing decides whether two uses of it overlap.
     fn claim_barrier(&mut self, id: usize, count: usize) -> Result<(), Fault> {
         let site = self.thread().site;
         let (other, other_site) = *self.meetings.named[id].get_or_insert((count, site));
@@ -99,7 +99,7 @@ impl Block {
         Err(self.thread_fault(FaultKind::IllegalInstruction, &what))
     }
 
-    /// The operands of the whole group, if the running thread is the last to arrive.
+    /// Returns the operands of the whole group if the running thread is the last to arrive.
     fn arrive(
         &mut self,
         group: Group,
@@ -130,7 +130,7 @@ impl Block {
             return Ok(None);
         }
         *meeting = None;
-        // The first two are counted by their rows, and the last is no instruction.
+        // `ldmatrix` and `stmatrix` are counted with their memory accesses, and the end of a scope is no instruction.
         self.count_collective(
             members.clone(),
             Some(name).filter(|name| !["ldmatrix", "stmatrix", "end of a scope"].contains(name)),
@@ -151,7 +151,7 @@ fn same_line(left: Option<Site>, right: Option<Site>) -> bool {
 pub fn collective<T: 'static>(group: Group, name: &'static str, mine: &mut T, execute: impl FnOnce(&mut [&mut T])) {
     let mine = std::ptr::from_mut(mine).cast();
     match checked(|block| block.arrive(group, name, TypeId::of::<T>(), mine)) {
-        // SAFETY: each points to a `T` of a different thread, which lent it and does not run until this one yields.
+        // SAFETY: each points to a different thread's `T`, and those threads stay suspended until this one yields.
         Some(all) => execute(&mut all.into_iter().map(|one| unsafe { &mut *one.cast() }).collect::<Vec<_>>()),
         None => suspend(),
     }

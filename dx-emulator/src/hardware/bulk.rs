@@ -1,6 +1,6 @@
-//! The copy engine, which moves whole boxes between global and shared memory.
+//! TMA (`cp.async.bulk`), which moves whole boxes between global and shared memory.
 //!
-//! The bytes move at once. The checks treat them as in flight until the wait.
+//! The bytes move immediately, but the checks treat them as in flight until the wait.
 
 use crate::check::clock::{Counter, Stamp};
 use crate::check::shared::Use;
@@ -15,12 +15,12 @@ pub struct Piece {
     pub shared: u32,
     /// Its address in global memory.
     pub global: u64,
-    /// How many of the bytes exist there.
+    /// How many of the bytes lie within the matrix in global memory.
     pub present: usize,
 }
 
-/// Copies to the same place in each of `members`, or else in the thread's own block, and counts the bytes off the
-/// mbarrier there. What is not present arrives as zero.
+/// Copies the pieces to each block in the multicast mask `members`, or else to the thread's own block, and reports the
+/// bytes to that block's mbarrier. Bytes that are not `present` arrive as zero.
 pub fn load_bulk(pieces: &[Piece], mbarrier: u32, members: Option<u16>) {
     checked(|block| {
         let members = members.unwrap_or(1 << block.member());
@@ -40,7 +40,7 @@ pub fn load_bulk(pieces: &[Piece], mbarrier: u32, members: Option<u16>) {
     });
 }
 
-/// Copies each piece of which anything is present to global memory, whole.
+/// Copies pieces to global memory. A piece with any bytes `present` is written whole.
 pub fn store_bulk(pieces: &[Piece]) {
     checked(|block| {
         // Kernels wait only until shared memory is read, so nothing is ever ordered after the writes.
@@ -62,7 +62,7 @@ pub fn commit_stores() {
     with_block(|block| block.thread().stores.committed += 1);
 }
 
-/// Waits until the thread's committed groups of bulk stores, but for the last `newest`, have read shared memory.
+/// Waits until the thread's committed groups of bulk stores, except the last `newest`, have read shared memory.
 pub fn wait_stores(newest: usize) {
     with_block(|block| {
         let thread = block.thread();

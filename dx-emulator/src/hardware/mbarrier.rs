@@ -1,4 +1,4 @@
-//! Barriers in shared memory, which count arrivals and bytes, and go through phases.
+//! mbarriers: barriers in shared memory, which count arrivals and bytes, and go through phases.
 
 use crate::check::clock::{Counter, Knowledge, Stamp, Times, learn, set_times};
 use crate::check::history::News;
@@ -10,20 +10,20 @@ use std::sync::Arc;
 
 pub(crate) const NAME: &str = "mbarrier";
 
-/// The range of the hardware's counts.
+/// The hardware's limit on the arrival count and the byte count.
 const MAX_COUNT: u32 = (1 << 20) - 1;
 
 pub(crate) struct Mbarrier {
-    /// Its place in a [`Knowledge`], after the threads. There, `own` counts its phases.
+    /// Its index in a [`Knowledge`], after the threads. That entry's `own` counts the barrier's phases.
     clock: u16,
     expected: u32,
     pending: u32,
     bytes: i64,
     phase: u32,
-    /// What all arrivals so far knew, and what those of the finished phases knew.
+    /// The joined vector clocks of all arrivals so far, and (`published`) of the arrivals in completed phases.
     gathered: (Knowledge, News),
     published: (Knowledge, News),
-    /// What the last waiter knew before and after. The next one mostly knows the same.
+    /// Caches the last waiter's vector clock before and after its wait, as the next waiter usually has the same one.
     last_lesson: Option<[Knowledge; 2]>,
     waiting: Vec<usize>,
 }
@@ -42,7 +42,7 @@ impl Block {
         self.mbarriers.get_mut(&key).expect("`mbarrier` found it")
     }
 
-    /// For work that the barrier's current phase waits for.
+    /// The stamp for a TMA load that completes with the barrier's current phase.
     pub fn phase_stamp(&self, key: usize) -> Stamp {
         let barrier = &self.mbarriers[&key];
         Stamp { thread: self.current as u16, counter: Counter::Phases(barrier.clock), time: barrier.phase + 1 }
@@ -73,7 +73,7 @@ impl Block {
         Ok(())
     }
 
-    /// Whoever sees the barrier's phase end learns these times of the running thread.
+    /// Publishes these times of the running thread to every thread that sees the barrier's phase end.
     pub fn pass_to_mbarrier(&mut self, key: usize, times: Times) {
         let rank = self.current;
         set_times(&mut self.mbarrier_mut(key).gathered.0, rank, times);
@@ -100,7 +100,7 @@ impl Block {
     }
 }
 
-/// Makes 8 bytes a barrier, each of whose phases ends after `arrivals` arrivals and all expected bytes.
+/// Initialises an mbarrier in 8 bytes. Each of its phases ends after `arrivals` arrivals and all expected bytes.
 pub fn init_mbarrier(address: u32, arrivals: u32) {
     checked(|block| {
         let range = block.shared_range(address, 8)?;

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-/// The address at which a block's shared memory starts. It is not zero, so that an offset cannot pass for one.
+/// The address at which a block's shared memory starts. It is not zero, to catch an offset used as an address.
 pub const SHARED_BASE: u32 = 1024;
 
 /// A place in memory.
@@ -25,14 +25,14 @@ pub enum Address {
     Global(u64),
 }
 
-/// What a thread read last, by which a loop that waits is told from one that works.
+/// A thread's last reads, which tell a spin loop from a loop that does work.
 #[derive(Default)]
 pub(crate) struct RecentReads {
     reads: [Option<(Address, u128)>; 4],
     /// Atomics are remembered for longer, as one loop may wait for many flags.
     atomics: HashSet<(Address, u128)>,
     repeats: u32,
-    /// The turns for which it has read nothing new.
+    /// The turns in which the thread has read nothing new.
     idle_turns: u32,
 }
 
@@ -46,7 +46,7 @@ macro_rules! by_width {
         }
     };
     ($atomic:ident, $address:expr, $cell:ident, $action:expr) => {{
-        // SAFETY: `check_global` found the address aligned and inside a region, which `run` was promised.
+        // SAFETY: `region` found the address aligned and inside a region, which the caller of `run` keeps valid.
         let $cell = unsafe { $atomic::from_ptr(std::ptr::with_exposed_provenance_mut($address as usize)) };
         $action
     }};
@@ -65,7 +65,7 @@ impl Block {
         self.shared_range_in(self.member(), address, bytes)
     }
 
-    /// The same in any block of the cluster.
+    /// Like `shared_range`, for any block of the cluster.
     pub fn shared_range_in(&self, member: usize, address: u32, bytes: usize) -> Result<Range<usize>, Fault> {
         self.check_alignment("shared", address.into(), bytes)?;
         let (start, size) = (address.wrapping_sub(SHARED_BASE) as usize, self.common.launch.shared_bytes);
@@ -105,7 +105,7 @@ impl Block {
 
     fn set_shared(&mut self, range: Range<usize>, value: u128) {
         let (old, new) = (&mut self.shared[range.clone()], &value.to_le_bytes()[..range.len()]);
-        // A loop that waits may keep passing the same value on.
+        // Rewriting the same value is not progress, as a spin loop may do that.
         self.got_further |= old != new;
         old.copy_from_slice(new);
     }
@@ -131,7 +131,7 @@ impl Block {
         Ok(if bytes == 16 { half(address) | half(address + 8) << 64 } else { half(address) })
     }
 
-    /// The first `present` of `bytes` bytes of global memory, and then zeros.
+    /// Reads the first `present` of `bytes` bytes from global memory. The rest are zero.
     pub fn load_present(&mut self, address: u64, bytes: usize, present: usize, stamp: Stamp) -> Result<u128, Fault> {
         if present == bytes {
             return self.load_global(address, bytes, stamp);
@@ -179,7 +179,7 @@ impl Block {
             }
             Address::Global(at) => {
                 let (region, common) = (self.region(at, bytes, true)?, self.common.clone());
-                // Recorded first, as another block may act on the new value at once.
+                // Record the access first, as another block may act on the new value at once.
                 let writes = update(by_width!(bytes, at, |cell| cell.load(SeqCst).into())).is_some();
                 self.check_global_race(
                     region,
@@ -187,7 +187,7 @@ impl Block {
                     if writes { Touch::AtomicWrite } else { Touch::AtomicRead },
                     stamp,
                 )?;
-                // The lock makes one step of the value and of what it carries.
+                // The lock makes the value and the vector clock that it carries change in one step.
                 let mut history = common.history();
                 let old = by_width!(bytes, at, |cell| {
                     let result = cell.try_update(SeqCst, SeqCst, |old| update(old.into()).map(|new| new as _));
@@ -210,7 +210,7 @@ impl Block {
     /// Whether the thread should let others run, as it keeps reading the same value.
     fn note_read(&mut self, address: Address, value: u128, is_atomic: bool) -> bool {
         const REPEATS_PER_TURN: u32 = 64;
-        /// A loop that computes may well read a parameter this often.
+        /// Repeated plain reads count as spinning only after this many turns, as real work may reread a parameter.
         const TURNS_OF_WORK: u32 = 1 << 14;
         const MAX_REMEMBERED: usize = 1 << 20;
         let thread = &mut self.threads[self.current];
@@ -252,7 +252,7 @@ pub fn load(address: Address, bytes: usize) -> u128 {
     })
 }
 
-/// Reads the 16 bytes that a lane names for `ldmatrix`.
+/// Reads the 16-byte row whose address a lane gives to `ldmatrix`.
 pub fn load_matrix_row(address: u32) -> u128 {
     checked(|block| {
         block.count_access(Op::LoadMatrix, 16, (address.into(), 16));
@@ -260,7 +260,7 @@ pub fn load_matrix_row(address: u32) -> u128 {
     })
 }
 
-/// Writes the 16 bytes that a lane names for `stmatrix`.
+/// Writes the 16-byte row whose address a lane gives to `stmatrix`.
 pub fn store_matrix_row(address: u32, value: u128) {
     checked(|block| {
         block.count_access(Op::StoreMatrix, 16, (address.into(), 16));
@@ -279,7 +279,7 @@ pub fn store(address: Address, bytes: usize, value: u128) {
     });
 }
 
-/// Says that the thread read `value` in code that may loop until it changes.
+/// Notes that the thread read `value` in what may be a spin loop, and lets other threads run if it keeps doing so.
 pub fn poll(address: Address, value: u128) {
     let may_change = |block: &Block| !matches!(address, Address::Global(at) if !block.common.launch.regions.iter().any(|region| region.writable && region.addresses.contains(&at)));
     if with_block(|block| may_change(block) && block.note_read(address, value, false)) {
@@ -287,8 +287,8 @@ pub fn poll(address: Address, value: u128) {
     }
 }
 
-/// Replaces 2, 4 or 8 bytes in one step, unless `update` gives `None`, and returns what they were.
-/// With `is_store`, that may be anything.
+/// Atomically replaces 2, 4 or 8 bytes, unless `update` returns `None`, and returns their old value. With `is_store`,
+/// the old value may be uninitialised.
 pub fn atomic(address: Address, bytes: usize, is_store: bool, update: &dyn Fn(u64) -> Option<u64>) -> u64 {
     let old = checked(|block| {
         block.count(address, bytes, [Op::AtomicShared, Op::AtomicGlobal]);

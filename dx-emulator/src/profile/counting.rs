@@ -1,7 +1,7 @@
-//! Gathers the accesses of single threads into the instructions of warps, and counts what those cost.
+//! Groups the accesses of single threads into warp instructions, and counts what those cost.
 //!
-//! Threads run one after the other, so the nth access of a kind that each lane makes on a line, since the warp last
-//! met, is taken to be one instruction.
+//! Threads run one after the other. So the nth access of one kind that each lane makes on a source line, counted since
+//! the warp last synchronised, is taken to be one instruction.
 
 use super::report::{Counts, Profile};
 use crate::hardware::bulk::Piece;
@@ -22,7 +22,7 @@ pub(crate) enum Op {
     AtomicShared,
     /// The shared side of an asynchronous copy.
     CopyIn,
-    /// Its global side.
+    /// The global side of an asynchronous copy.
     CopyOut,
     LoadGlobal,
     StoreGlobal,
@@ -47,7 +47,7 @@ impl Op {
     }
 }
 
-/// Each lane's address and bytes. A lane that takes no part has none.
+/// Each lane's address and number of bytes. An inactive lane has zero bytes.
 type Request = [(u64, usize); 32];
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ struct Stream {
     requests: Vec<Request>,
 }
 
-/// A line, a kind of access, and its width.
+/// A source line, a kind of access, and its width.
 type Key = (Option<Site>, Op, usize);
 
 pub(crate) struct Counter {
@@ -70,7 +70,7 @@ impl Counter {
         Self { warps: (0..threads.div_ceil(32)).map(|_| HashMap::new()).collect(), profile: Profile::default() }
     }
 
-    /// Counts what these threads have done since they last met.
+    /// Counts what these threads have done since they last synchronised.
     pub fn flush(&mut self, threads: Range<usize>) {
         for streams in &mut self.warps[threads.start / 32..threads.end.div_ceil(32)] {
             for ((site, op, width), stream) in streams.drain() {
@@ -91,7 +91,7 @@ fn add(counts: &mut Counts, op: Op, width: usize, request: &Request) {
             pieces.iter().map(|(address, _)| address / SECTOR_BYTES).collect::<BTreeSet<_>>().len() as u64;
         return;
     }
-    // Shared memory serves 128 bytes in a cycle. Twice the lanes fit one, if pairs of them load the same.
+    // Shared memory serves 128 bytes in a cycle, and twice as many lanes if pairs of them load the same address.
     let agree = |distance: usize| {
         (0..32).all(|lane| {
             request[lane].1 == 0 || request[lane ^ distance].1 == 0 || request[lane] == request[lane ^ distance]
@@ -133,7 +133,7 @@ impl Block {
         counts.sectors_moved += present.map(|piece| piece.global / SECTOR_BYTES).collect::<BTreeSet<_>>().len() as u64;
     }
 
-    /// `members` have all executed the instruction `name`.
+    /// Counts the instruction `name`, which all `members` have executed together.
     pub fn count_collective(&mut self, members: Range<usize>, name: Option<&'static str>) {
         let Some(counter) = &mut self.counter else { return };
         if let Some(name) = name {
@@ -146,7 +146,7 @@ impl Block {
     }
 }
 
-/// Each thread of the warp executes `count` instructions that touch no memory.
+/// Counts `count` instructions that touch no memory. Every thread of the warp calls this, and only lane 0 counts.
 pub fn count_instructions(name: &'static str, count: usize) {
     with_block(|block| {
         if let Some(counter) = block.counter.as_mut().filter(|_| block.current % 32 == 0) {

@@ -8,21 +8,21 @@ use std::fmt;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counts {
-    /// The cycles that shared memory spent on loads, stores and copies. Those of wgmma are not among them.
+    /// The cycles (wavefronts) that shared memory spent on loads, stores and copies. wgmma's reads are not counted.
     pub shared_wavefronts: u64,
-    /// Those of them that were needed only because lanes met in a bank.
+    /// The wavefronts that were needed only because of bank conflicts.
     pub bank_conflicts: u64,
-    /// The 32-byte sectors of global memory that instructions touched, each once for each instruction. A copy
-    /// that splits one between two 128-byte lines of shared memory moves it twice.
+    /// The 32-byte sectors of global memory that each instruction touched, summed over instructions. A sector counts
+    /// twice if an asynchronous copy splits it between two 128-byte lines of shared memory.
     pub sectors_moved: u64,
-    /// The bytes of those sectors that were asked for.
+    /// The bytes of those sectors that the threads asked for.
     pub global_bytes_used: u64,
     /// How often a warp executed each kind of instruction that reaches memory, multiplies matrices or waits.
     pub instructions: BTreeMap<&'static str, u64>,
 }
 
 impl Counts {
-    /// The sectors that would have sufficed.
+    /// The fewest sectors that could hold the bytes that the threads asked for.
     pub fn sectors_used(&self) -> u64 {
         self.global_bytes_used.div_ceil(32)
     }

@@ -20,19 +20,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// What the threads of a block share. The blocks of a cluster are one of these, with their threads and their shared
-/// memory one after the other.
+/// The state that the threads of a block share. A whole cluster is one `Block`, with the threads and the shared memory
+/// of its blocks laid end to end.
 pub(crate) struct Block {
-    /// In an `Rc` too, so that to borrow it apart from the block touches nothing that other cores use.
+    /// The outer `Rc` makes clones cheap: they do not touch the `Arc`'s count, which other cores share.
     #[allow(clippy::redundant_allocation)]
     pub common: Rc<Arc<Common>>,
     /// The cluster's number in the grid.
     pub rank: usize,
-    /// The threads of one block.
+    /// The number of threads in one block.
     pub size: usize,
-    /// From the start of one block's shared memory to the next.
+    /// The bytes from the start of one block's shared memory to the next block's.
     pub shared_stride: usize,
-    /// By their offset in `shared`.
+    /// Keyed by their offset in `shared`.
     pub mbarriers: HashMap<usize, Mbarrier>,
     pub threads: Vec<Thread>,
     /// The rank of the thread that runs.
@@ -42,14 +42,14 @@ pub(crate) struct Block {
     pub shared_check: Option<SharedCheck>,
     pub origins: Origins,
     pub counter: Option<Counter>,
-    /// What each atomic carries from thread to thread of each block.
+    /// The vector clock released to each atomic, keyed by the cluster's block (`usize::MAX` for all) and the address.
     pub carried: HashMap<(usize, Address), Knowledge>,
-    /// What some news says of other clusters.
+    /// The cached search of the `History` from each `News`.
     pub walks: HashMap<usize, Walk>,
     pub meetings: Meetings,
     /// Whether a thread wrote something or read something new since the scheduler last looked.
     pub got_further: bool,
-    /// If threads have read unchanged values since then, how many of those reads look like waiting.
+    /// If threads have reread unchanged values since that look, how many of those reads count as spinning.
     pub polls: Option<u64>,
     pub fault: Option<Fault>,
 }
@@ -64,7 +64,7 @@ impl Block {
         self.current / self.size
     }
 
-    /// The block of a cluster's thread, and its rank in that.
+    /// The block index of a cluster's thread, and the thread's rank in that block.
     pub fn locate(&self, cluster: usize, thread: usize) -> ([usize; 3], usize) {
         let launch = &self.common.launch;
         (launch.block_index(cluster * launch.cluster + thread / self.size), thread % self.size)
@@ -78,7 +78,7 @@ impl Block {
         Fault::new(kind, self.common.launch.kernel, Some(self.locate(self.rank, self.current).0), message)
     }
 
-    /// A fault of the running thread: `what` continues "thread 3 at file:line".
+    /// A fault of the running thread. Its message is "thread 3 at file:line" followed by `what`.
     pub fn thread_fault(&self, kind: FaultKind, what: &str) -> Fault {
         self.fault(
             kind,
@@ -86,7 +86,7 @@ impl Block {
         )
     }
 
-    /// The running thread ends.
+    /// Ends the running thread.
     pub fn retire(&mut self) -> Result<(), Fault> {
         if self.common.launch.checks && !self.thread().stores.is_empty() {
             return Err(
@@ -97,7 +97,7 @@ impl Block {
         Ok(())
     }
 
-    /// No thread can run, and some have not returned.
+    /// The fault for when no thread can run, and some have not returned.
     fn standstill(&mut self) -> Fault {
         let waits_for = |what: fn(&str) -> bool| {
             self.threads.iter().position(|thread| matches!(thread.state, State::Waiting(name) if what(name)))
@@ -130,7 +130,7 @@ impl Block {
 
 pub(crate) enum Progress {
     Finished,
-    /// Only another block can help it on.
+    /// The block is spinning, and only another block can let it continue.
     Waiting {
         got_further: bool,
         polls: u64,
@@ -158,7 +158,7 @@ impl<'a> Resident<'a> {
             threads: (0..count).map(|_| Thread::new(Clock::new(nothing.clone()))).collect(),
             current: 0,
             ready: (0..count).collect(),
-            // All bits set is a NaN in every float type, so unwritten memory shows even without the checks.
+            // All bits set is a NaN in every float type, so a read of unwritten memory shows even without the checks.
             shared: vec![0xff; launch.cluster * shared_stride],
             shared_check: launch.checks.then(|| SharedCheck::new(launch.cluster * shared_stride)),
             origins: Origins::default(),
@@ -177,7 +177,7 @@ impl<'a> Resident<'a> {
         Self { grid, block: Rc::new(RefCell::new(block)), coroutines }
     }
 
-    /// Runs threads until all have returned, or all that can run only poll.
+    /// Runs threads until all have returned, or until all that can run are only spinning.
     pub fn advance(&mut self) -> Result<Progress, Fault> {
         let _current = thread::make_current(&self.block);
         let (mut got_further, mut idle_turns) = (false, 0);

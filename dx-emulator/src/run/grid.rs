@@ -1,4 +1,4 @@
-//! Deals the blocks of a grid to the machine's cores.
+//! Distributes the blocks of a grid among the machine's cores.
 
 use super::block::{Progress, Resident};
 use super::stack::{self, STACK_BYTES};
@@ -15,11 +15,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-/// Blocks that wait for one another must together have no more threads than this.
-/// Each has a stack of two memory mappings, and Linux gives a process about 65,000.
+/// The most threads that are resident at once. Blocks that wait for one another must fit within this together. Each
+/// thread's stack takes two memory mappings, and Linux allows a process about 65,000.
 pub const MAX_RESIDENT_THREADS: usize = 16384;
 
-/// The reads of unchanged values, with nothing written anywhere, after which a wait counts as endless.
+/// After this many reads of unchanged values, with nothing written anywhere, spinning counts as a deadlock.
 const DEADLOCK_POLLS: u64 = 1 << 25;
 
 /// Global memory that a kernel may use.
@@ -31,9 +31,9 @@ pub struct Region {
     pub addresses: Range<u64>,
     /// Whether the kernel may write it.
     pub writable: bool,
-    /// For reports, like the next.
+    /// The size of an element, which is the unit in which races are checked and reported.
     pub element_bytes: usize,
-    /// The elements between matrices, rows and columns, unless it is a vector. Zero where there is only one.
+    /// For reports: the strides between matrices, rows and columns, or `None` for a vector. Zero for an extent of 1.
     pub strides: Option<[usize; 3]>,
     /// Where to note the elements that the kernel touches.
     pub marks: Option<Arc<Marks>>,
@@ -42,25 +42,25 @@ pub struct Region {
 /// A grid to run.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    /// For reports.
+    /// The kernel's name, for reports.
     pub kernel: &'static str,
-    /// In blocks.
+    /// The size of the grid, in blocks.
     pub grid: [usize; 3],
-    /// In threads.
+    /// The size of a block, in threads.
     pub block: [usize; 3],
     /// When the block forks into consumers and a producer.
     pub fork: dx_core::Fork,
-    /// The kernel's option of this name.
+    /// The kernel's `blocks_per_sm` option.
     pub blocks_per_sm: usize,
-    /// How many neighbours along x run together. If several, a block is whole warpgroups.
+    /// The blocks in a cluster, which lie along x. If there are several, each block must be whole warpgroups.
     pub cluster: usize,
-    /// What bulk copies name by number.
+    /// The tensor maps, which TMA copies refer to by index.
     pub tensor_maps: Vec<TensorMap>,
-    /// The shared memory of each block.
+    /// The bytes of shared memory in each block.
     pub shared_bytes: usize,
     /// The architecture whose instructions are allowed.
     pub sm: u32,
-    /// Its features.
+    /// The features of that architecture.
     pub features: dx_core::Features,
     /// Every global access must lie in one of these.
     pub regions: Vec<Region>,
@@ -110,15 +110,15 @@ pub(crate) struct Grid<'a> {
     stacks: Mutex<Vec<DefaultStack>>,
     next_block: AtomicUsize,
     free_places: AtomicUsize,
-    /// The workers that have something to do besides waiting.
+    /// The number of workers whose blocks are not all spinning.
     busy: AtomicUsize,
-    /// Counts the turns in which some block got further.
+    /// Counts the turns in which some block made progress.
     epoch: AtomicUsize,
     pub stopped: AtomicBool,
     fault: OnceLock<Fault>,
 }
 
-/// Whoever holds these runs a grid.
+/// The pool of coroutine stacks. Its lock also lets only one grid run at a time.
 static STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(Vec::new());
 
 /// Runs `work` while no grid runs.

@@ -1,4 +1,4 @@
-//! Makes a thread that overflows its stack a fault of its kernel, and not the end of the process.
+//! Turns a kernel thread's stack overflow into a fault of its kernel, so that it does not end the process.
 
 use corosensei::trap::{CoroutineTrapHandler, TrapHandlerRegs};
 use std::cell::Cell;
@@ -6,15 +6,15 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-/// Unoptimised code copies its arrays, so this is several times what a GPU allows. It stays under the size of a huge
-/// page, which the system would back with memory whole.
+/// Unoptimised code copies its arrays, so this is several times what a GPU allows. It stays below the size of a huge
+/// page, which the system would back with physical memory all at once.
 pub const STACK_BYTES: usize = 2000 << 10;
 
 thread_local! {
     static RUNNING: Cell<Option<CoroutineTrapHandler<Ending>>> = const { Cell::new(None) };
 }
 
-/// The handler that the process had, which gets every other signal. It is usually Rust's own.
+/// The process's previous SIGSEGV handler, usually Rust's own. It gets every fault that is not a kernel's overflow.
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 /// How a thread's coroutine ends.
@@ -33,7 +33,7 @@ pub fn guarded<R>(handler: CoroutineTrapHandler<Ending>, resume: impl FnOnce() -
     result
 }
 
-/// Overflows the stack at once if little is left. In the executor's own code, the thread might hold a lock.
+/// Overflows the stack now if little is left. An overflow within the executor's own code might abandon a lock.
 #[inline]
 pub fn ensure_room() {
     const ROOM: usize = 64 << 10;
@@ -50,7 +50,7 @@ pub fn ensure_room() {
     }
 }
 
-/// The handler runs on the spare stack that Rust gives each of its threads.
+/// Installs the SIGSEGV handler. It runs on the alternate signal stack that Rust gives each of its threads.
 pub fn catch_overflows() {
     // SAFETY: a `sigaction` is plain data, and the handler has the type that `SA_SIGINFO` asks for.
     PREVIOUS.get_or_init(|| unsafe {
@@ -63,8 +63,8 @@ pub fn catch_overflows() {
 }
 
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the system passes both records. Rust touches each page of a large frame, so an overflow hits the guard
-    // page, which counts as the stack. The thread is then abandoned as any that faults.
+    // SAFETY: the system passes a valid `info` and `context`. Rust probes each page of a large frame, so an overflow
+    // hits the guard page, which counts as part of the stack. The thread is then abandoned, like any that faults.
     unsafe {
         if let Some(handler) = RUNNING.get().filter(|handler| handler.stack_ptr_in_bounds((*info).si_addr().addr())) {
             return resume_with(handler.setup_trap_handler(|| Ending::Overflowed), &mut *context.cast());

@@ -24,7 +24,7 @@ pub(crate) enum State {
 
 pub(crate) struct Thread {
     pub state: State,
-    /// The call that the thread is in.
+    /// The line of the kernel whose call into dx the thread is executing.
     pub site: Option<Site>,
     pub polled_at: Option<Site>,
     pub recent_reads: RecentReads,
@@ -36,7 +36,7 @@ pub(crate) struct Thread {
     pub tensor: InFlight<asynchronous::Product>,
     pub stores: InFlight<()>,
     pub clock: Clock,
-    /// How many the consumers are, once the thread has passed the block's fork.
+    /// The number of consumer threads, once this thread has passed the block's fork.
     pub consumers: Option<usize>,
     yielder: *const Yielder<(), ()>,
 }
@@ -151,19 +151,19 @@ pub fn block_index() -> [usize; 3] {
     with_block(|block| block.locate(block.rank, block.current).0)
 }
 
-/// From here on, the block is its first `consumers` threads, and the others are its producer.
+/// Splits the block: from here on, the block means its first `consumers` threads, and the rest are the producer.
 pub fn fork(consumers: usize) {
     if with_block(|block| block.thread().consumers.replace(consumers)).is_some() {
         refuse("splits its block into a producer and consumers for a second time: call one `run`, once");
     }
 }
 
-/// What [`fork`] said.
+/// The number of consumers that was passed to [`fork`], or `None` before the fork.
 pub fn consumers() -> Option<usize> {
     with_block(|block| block.thread().consumers)
 }
 
-/// Stops the grid if the running thread is a producer's, as the whole block takes part in `what`.
+/// Stops the grid if the running thread is in the producer, as `what` is an operation of the whole block.
 pub fn refuse_producer(what: &str) {
     if with_block(|block| block.thread().consumers.is_some_and(|count| block.current % block.size >= count)) {
         refuse(&format!(
@@ -179,17 +179,17 @@ pub fn exit() -> ! {
     unreachable!("a thread that ended is never resumed")
 }
 
-/// Reads from the running launch.
+/// Calls `read` with the running launch.
 pub fn launch_shape<R>(read: impl FnOnce(&crate::run::grid::Launch) -> R) -> R {
     with_block(|block| read(&block.common.launch))
 }
 
-/// Stops the grid, as the running thread gave an instruction what the hardware does not take.
+/// Stops the grid, as the running thread gave an instruction operands that the hardware does not accept.
 pub fn refuse(what: &str) -> ! {
     stop(with_block(|block| block.thread_fault(FaultKind::IllegalInstruction, what)))
 }
 
-/// Puts what the thread does, until the guard is dropped, down to `site`.
+/// Attributes what the thread does to `site`, until the guard is dropped.
 pub fn enter(site: Site) -> SiteGuard {
     SiteGuard(with_block(|block| block.thread().site.replace(site)))
 }

@@ -1,5 +1,5 @@
-//! Streams on the CPU executor. It runs each launch at once, so a stream only tracks, with vector clocks, the order
-//! that a GPU would promise. Two kernels that use one element with no such order are reported as a race.
+//! Streams on the CPU executor. Launches run immediately, so a stream only tracks, with vector clocks, the order that a
+//! GPU would guarantee. Two kernels whose accesses to an element conflict and are unordered are reported as a race.
 
 use dx_emulator::{Fault, FaultKind};
 use dx_emulator::{Footprint, Region};
@@ -15,7 +15,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// A stream's launches up to the `number`th.
 #[derive(Clone)]
 struct Point {
-    /// How many of them the host has waited for. Its address stands for the stream.
+    /// How many of the stream's launches the host has waited for. The `Arc`'s address identifies the stream.
     awaited: Arc<AtomicU64>,
     number: u64,
 }
@@ -30,7 +30,7 @@ impl Point {
     }
 }
 
-/// The launches that come before some moment, besides those that the host has waited for.
+/// A vector clock: the launches that happen before some point. It may omit those that the host has waited for.
 #[derive(Clone, Default)]
 pub struct Clock(Vec<Point>);
 
@@ -46,7 +46,7 @@ impl Clock {
         }
     }
 
-    /// The host waits for them all.
+    /// Records that the host has waited for all these launches.
     pub fn synchronize(&self) {
         for point in &self.0 {
             point.awaited.fetch_max(point.number, SeqCst);
@@ -61,7 +61,7 @@ pub struct CpuStream {
 }
 
 impl CpuStream {
-    /// That of every `Device::cpu()`, as a GPU has one first stream too.
+    /// The stream that every `Device::cpu()` shares, just as every `Device::gpu` of one GPU shares a stream.
     pub fn first() -> Arc<Self> {
         static FIRST: LazyLock<Arc<CpuStream>> = LazyLock::new(CpuStream::new);
         FIRST.clone()
@@ -72,7 +72,7 @@ impl CpuStream {
         Arc::new(Self { awaited: Arc::default(), launches: AtomicU64::new(0), clock: Mutex::default() })
     }
 
-    /// While there is one stream, its launches need no watching: any later fork comes after them.
+    /// With only one stream, launches need no race check, as any later fork is ordered after them.
     pub fn are_several() -> bool {
         STREAMS.load(SeqCst) > 1
     }
@@ -86,7 +86,7 @@ impl CpuStream {
         event.0.iter().for_each(|point| clock.add(point));
     }
 
-    /// Counts a launch that has run, and holds what it did to each region against the history of that buffer.
+    /// Records a launch that has run, and checks its accesses to each region against that buffer's history.
     pub fn launched(&self, kernel: &'static str, watched: &[(Region, Arc<History>)]) -> Result<(), Fault> {
         let mut clock = lock(&self.clock);
         let point = Point { awaited: self.awaited.clone(), number: self.launches.fetch_add(1, SeqCst) + 1 };
@@ -114,14 +114,14 @@ struct Use {
     clock: Clock,
 }
 
-/// The uses of a buffer that might still run on a GPU.
+/// The uses of a buffer that might still be running if this were a GPU.
 #[derive(Default)]
 pub struct History(Mutex<Vec<Use>>);
 
 impl History {
     fn add(&self, region: &Region, new: Use) -> Result<(), Fault> {
         let mut uses = lock(&self.0);
-        // What follows the new use also follows an equal one before it.
+        // An earlier use with the same footprint is redundant: whatever is ordered after the new use follows it too.
         uses.retain(|old| {
             !(old.point.is_awaited() || new.clock.includes(&old.point) && old.footprint == new.footprint)
         });
@@ -141,7 +141,7 @@ impl History {
         Ok(())
     }
 
-    /// The host waits for them all.
+    /// Records that the host has waited for all uses of the buffer.
     pub fn synchronize(&self) {
         lock(&self.0).drain(..).for_each(|old| old.clock.synchronize());
     }

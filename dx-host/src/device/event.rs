@@ -18,15 +18,15 @@ pub struct Event {
 impl Device {
     /// Returns the same device and memory with a new stream.
     ///
-    /// Its work starts after all that this stream was given so far, and then runs concurrently with this stream's. If
-    /// both have blocks waiting to run, the new stream has priority. Dropping its last handle waits for its work.
+    /// The new stream's work starts after everything enqueued in this stream so far, and then the two run concurrently.
+    /// If both have blocks waiting to run, the new stream has priority. Dropping its last handle waits for its work.
     ///
     /// If a kernel in one stream writes what a kernel in the other uses, order the two with [`Self::record`] and
     /// [`Self::wait`]. Otherwise a GPU gives wrong numbers, and the CPU executor reports a race. A buffer's `read`,
     /// `to_vec` and `write` wait for the kernels of all streams that use it.
     ///
     /// # Errors
-    /// If the driver gives no stream.
+    /// If the driver cannot create a stream.
     pub fn fork(&self) -> Result<Self> {
         let mut fork = Self { allocator: None, ..self.clone() };
         fork.gpu = self.gpu.as_ref().map(|stream| stream.fork().map(Arc::new)).transpose()?;
@@ -34,7 +34,7 @@ impl Device {
         fork.wait(&self.record()?).map(|()| fork)
     }
 
-    /// Records an event after all work that this stream was given so far.
+    /// Records an event after all work that has been enqueued in this stream so far.
     ///
     /// # Errors
     /// If an earlier kernel faulted.
@@ -42,7 +42,7 @@ impl Device {
         self.event(false)
     }
 
-    /// Records an event as [`Self::record`] does, which also keeps the time at which a GPU reaches it, for
+    /// Records an event as [`Self::record`] does. The event also keeps the time at which a GPU reaches it, for
     /// [`Event::since`].
     ///
     /// # Errors
@@ -56,7 +56,7 @@ impl Device {
         Ok(Event { gpu, cpu: self.cpu.as_ref().map(|stream| stream.record()).unwrap_or_default() })
     }
 
-    /// Makes all later work of this stream wait for `event`, which may be another GPU's. The host goes on.
+    /// Makes all later work of this stream wait for `event`, which may be another GPU's. The host does not wait.
     ///
     /// # Errors
     /// If an earlier kernel faulted.
@@ -79,7 +79,7 @@ impl std::fmt::Debug for Event {
 }
 
 impl Event {
-    /// Whether the work before it has finished.
+    /// Returns whether the work before the event has finished.
     ///
     /// # Errors
     /// If a kernel faulted.
@@ -88,16 +88,16 @@ impl Event {
         self.gpu.as_ref().map_or(Ok(true), |event| event.is_done())
     }
 
-    /// Waits, and gives the time since an earlier event of the same GPU. The CPU executor says zero.
+    /// Waits for this event, and returns the time since an earlier one of the same GPU, or zero on the CPU executor.
     ///
     /// # Errors
-    /// If a kernel faulted, or one is not from [`Device::record_timed`].
+    /// If a kernel faulted, or either event is not from [`Device::record_timed`].
     pub fn since(&self, earlier: &Self) -> Result<Duration> {
         self.cpu.synchronize();
         self.gpu.as_ref().zip(earlier.gpu.as_ref()).map_or(Ok(Duration::ZERO), |(event, earlier)| event.since(earlier))
     }
 
-    /// Waits for the work before it.
+    /// Waits for the work before the event.
     ///
     /// # Errors
     /// If a kernel faulted.

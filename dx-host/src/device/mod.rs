@@ -15,15 +15,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// What the CPU executor reports as its multiprocessors: enough for persistent kernels to share their work.
+/// The CPU executor's number of multiprocessors: enough for persistent kernels to divide their work among blocks.
 const CPU_SM_COUNT: usize = 4;
 
-/// The architecture that it acts as by default, which has every instruction that dx uses.
+/// The CPU executor's default architecture, which has every instruction that dx uses.
 const CPU_SM: u32 = 90;
 
 /// A place where kernels run: a GPU, or the CPU executor.
 ///
-/// A device is a cheap handle to one stream. Its work runs in the order in which it was given, and clones share that
+/// A device is a cheap handle to one stream. Its work runs in the order in which it was enqueued, and clones share that
 /// stream. [`Self::fork`] makes another stream. [`Self::zeros`] and [`Self::upload`] allocate memory.
 ///
 /// The CPU executor runs the same kernels with no GPU, and checks them. It returns a race, a missing barrier, a read of
@@ -53,10 +53,10 @@ const CPU_SM: u32 = 90;
 #[derive(Clone)]
 pub struct Device {
     pub(crate) gpu: Option<Arc<Stream>>,
-    /// There is either this or a GPU.
+    /// Exactly one of `gpu` and `cpu` is set.
     pub(crate) cpu: Option<Arc<CpuStream>>,
     sm: u32,
-    /// The least that [`Self::with_sm`] was given.
+    /// The lowest `sm` that was passed to [`Self::with_sm`].
     newest: u32,
     pub(crate) checks: bool,
     pub(crate) allocator: Option<Arc<dyn Allocator>>,
@@ -132,8 +132,8 @@ impl Device {
         Ok(Self { sm, newest, ..self.clone() })
     }
 
-    /// The same device, on which the CPU executor does not look for races, missing waits and reads of unwritten
-    /// memory. That saves time and memory. Bounds are still checked.
+    /// Returns the same device, with the CPU executor's checks for races, missing waits and reads of unwritten memory
+    /// turned off. That saves time and memory. Bounds are still checked.
     #[must_use]
     pub fn without_checks(&self) -> Self {
         Self { checks: false, ..self.clone() }
@@ -191,7 +191,8 @@ impl Device {
         }
     }
 
-    /// A GPU's `CUstream`, in its primary context, for other libraries to enqueue work on.
+    /// Returns the `CUstream`, so that other libraries can enqueue work on it, or `None` for the CPU executor. The
+    /// stream belongs to the GPU's primary context.
     pub fn raw_stream(&self) -> Option<*mut std::ffi::c_void> {
         self.gpu.as_ref().map(|gpu| gpu.handle.cast())
     }

@@ -4,7 +4,7 @@ use super::check;
 use crate::Result;
 use cudarc::driver::sys::{self, CUstreamCaptureMode, CUstreamCaptureStatus};
 
-/// Lets this thread allocate and wait while streams are captured.
+/// Runs `calls` in the relaxed capture mode, which lets this thread allocate and wait during a stream capture.
 pub fn relaxed<R>(calls: impl FnOnce() -> Result<R>) -> Result<R> {
     let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
     driver!(cuThreadExchangeStreamCaptureMode(&mut mode))?;

@@ -11,17 +11,17 @@ use std::ptr::null_mut;
 pub struct Shape {
     pub grid: Dim3,
     pub block: Dim3,
-    /// Blocks along x.
+    /// The blocks in a cluster, which lie along x.
     pub cluster: usize,
     pub shared_bytes: usize,
-    /// Whether the kernel itself waits for the one before it.
+    /// Whether to use programmatic dependent launch. The kernel must then wait for the previous kernel itself.
     pub starts_early: bool,
     /// Whether all blocks must be resident at once.
     pub is_cooperative: bool,
 }
 
 fn attribute(id: sys::CUlaunchAttributeID, words: [u32; 3]) -> CUlaunchAttribute {
-    // SAFETY: it is plain data, and the values that are used here are up to three words at the union's start.
+    // SAFETY: all zeros is a valid attribute, and each value used here is at most three words at the union's start.
     unsafe {
         let mut attribute = CUlaunchAttribute { id, ..std::mem::zeroed() };
         (&raw mut attribute.value).cast::<[u32; 3]>().write(words);
@@ -89,7 +89,7 @@ impl Stream {
         Ok(blocks as usize)
     }
 
-    /// A cluster needs multiprocessors that are near one another, so some may be left over.
+    /// The blocks of a cluster must share a GPC, so clusters may leave some multiprocessors unused.
     pub fn resident_clusters(
         &self,
         function: Function,
@@ -116,11 +116,11 @@ impl Stream {
         mut parameters: Vec<*mut c_void>,
         maps: &[TensorMap],
     ) -> Result<()> {
-        // SAFETY: they are plain data.
+        // SAFETY: a `CUtensorMap` is plain data, so all zeros is valid.
         let mut encoded: [sys::CUtensorMap; MAX_TENSOR_MAPS] = unsafe { std::mem::zeroed() };
         self.configure(shape, |config| {
             maps.iter().zip(&mut encoded).try_for_each(|(map, encoded)| encode(map, encoded))?;
-            // The driver reads only as many parameters as the kernel has.
+            // The tensor maps are the last parameter. If the kernel has none, the driver ignores the extra pointer.
             parameters.push(encoded.as_mut_ptr().cast());
             driver!(cuLaunchKernelEx(config, function.handle, parameters.as_mut_ptr(), null_mut()))
         })?;

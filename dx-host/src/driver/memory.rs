@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 
 const KEPT_BYTES: u64 = 1 << 30;
 
-/// dx has a pool of its own, so that its setting touches no other library.
+/// dx has its own pool, so that its release threshold affects no other library.
 pub fn new_pool(device: sys::CUdevice) -> Result<sys::CUmemoryPool> {
     // SAFETY: it is plain data, in which zero is each field's default.
     let mut properties = unsafe { std::mem::zeroed::<sys::CUmemPoolProps>() };
@@ -30,7 +30,7 @@ impl Stream {
         !self.pool.is_null()
     }
 
-    /// Whether kernels of this context reach another library's memory.
+    /// Whether kernels in this context can access `address`, which another library has allocated.
     pub fn holds(&self, address: u64) -> bool {
         use sys::CUpointer_attribute::{CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
         let (mut context, mut ordinal): (sys::CUcontext, i32) = (null_mut(), -1);
@@ -41,7 +41,7 @@ impl Stream {
         asked.is_ok() && ordinal as usize == self.ordinal && (context.is_null() || context == self.context)
     }
 
-    /// Zeroed memory, or any from the pool. `None` if there is no room.
+    /// Pooled memory is uninitialised, and other memory is zeroed. Returns `None` if there is no room.
     pub fn allocate(&self, bytes: usize, is_pooled: bool) -> Result<Option<u64>> {
         match self.try_allocate(bytes, is_pooled)? {
             None if self.has_pool() => self.empty_pool().and_then(|()| self.try_allocate(bytes, is_pooled)),
@@ -49,8 +49,8 @@ impl Stream {
         }
     }
 
-    /// Gives the pool's unused memory back to the driver. What was dropped counts as used until the host has seen its
-    /// stream get that far.
+    /// Gives the pool's unused memory back to the driver. Freed memory counts as used until the host has synchronised
+    /// with the free, so this waits for each stream's last one.
     fn empty_pool(&self) -> Result<()> {
         self.call(|| {
             capture::relaxed(|| {
@@ -64,7 +64,7 @@ impl Stream {
     fn try_allocate(&self, bytes: usize, is_pooled: bool) -> Result<Option<u64>> {
         self.call(|| {
             let mut address = 0;
-            // SAFETY: both only write the address.
+            // SAFETY: the handles are live, and both calls write only `address`.
             let code = unsafe {
                 match is_pooled {
                     true => cuda!(cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.handle)),
@@ -76,7 +76,7 @@ impl Stream {
             }
             check("cuMemAlloc", code)?;
             if !is_pooled {
-                // SAFETY: it was just allocated.
+                // SAFETY: `bytes` bytes were just allocated at `address`.
                 unsafe { self.zero(address, bytes) }?;
             }
             Ok(Some(address))
@@ -84,12 +84,12 @@ impl Stream {
     }
 
     /// # Safety
-    /// The memory must hold that many bytes.
+    /// `address` must be valid for `bytes` bytes.
     pub unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
         self.call(|| driver!(cuMemsetD8Async(address, 0, bytes, self.handle)))
     }
 
-    /// Room for a pipeline's flags, and for one or two `copies` of all registers of all multiprocessors.
+    /// Split-K scratch: the flags, and then one or two `copies` of the GPU's register files, which bound the sums.
     pub fn scratch(&self, copies: usize) -> Result<u64> {
         let scratch = &mut lock(&self.scratch)[copies - 1];
         let len = dx_core::SCRATCH_FLAG_BYTES + copies * self.hardware.sm_count * (256 << 10);
@@ -99,10 +99,10 @@ impl Stream {
         scratch.ok_or_else(|| Error::OutOfMemory { device: self.name.clone(), len, element_size: 1 })
     }
 
-    /// After the kernels in the stream, which may still use the memory.
+    /// Frees the memory after the kernels already in the stream, which may still use it.
     ///
     /// # Safety
-    /// It must come from `allocate`, and no other stream may use it any more.
+    /// The memory must come from `allocate`, and no other stream may use it any more.
     pub unsafe fn free(&self, address: u64, is_pooled: bool) {
         let _ = match is_pooled {
             true => self.call(|| driver!(cuMemFreeAsync(address, self.handle))).and_then(|()| self.note_free()),
@@ -116,10 +116,10 @@ impl Stream {
         Ok(())
     }
 
-    /// Copies between any two of host and device memory, and waits.
+    /// Copies within or between host and device memory, and waits.
     ///
     /// # Safety
-    /// Both must hold that many bytes.
+    /// `to` and `from` must each be valid for `bytes` bytes.
     pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
         self.call(|| driver!(cuMemcpyAsync(to, from, bytes, self.handle)))?;
         self.synchronize()

@@ -11,10 +11,10 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// The codes after which every call in the context fails in the same way, such as a bad address or a trap.
+/// The sticky errors, such as an illegal address or a trap, after which every call in the context fails.
 const FAULTS: [u32; 12] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 911];
 
-/// Calls the driver, and makes an [`Error::Driver`] of a failure.
+/// Calls the driver, and turns a failure into an [`Error::Driver`].
 macro_rules! driver {
     ($call:ident($($argument:expr),*)) => {
         // SAFETY: each use passes live handles, and memory that is as large as the call needs.
@@ -37,7 +37,7 @@ fn check(call: &'static str, code: CUresult) -> Result<()> {
     code.result().map_err(|_| Error::Driver { call, code: code as u32, details: String::new() })
 }
 
-/// A thread that is in another context gets that back, as other libraries count on it.
+/// Runs `calls` with `context` current, and restores the thread's previous context, as other libraries rely on it.
 fn within<R>(context: sys::CUcontext, calls: impl FnOnce() -> Result<R>) -> Result<R> {
     let mut before = null_mut();
     driver!(cuCtxGetCurrent(&mut before))?;
@@ -64,9 +64,9 @@ pub struct Function {
     handle: sys::CUfunction,
     /// In host memory, so that it can be read after a trap. Null if the kernel cannot panic.
     record: *const PanicRecord,
-    /// For a kernel that may overflow its stack.
+    /// The stack limit in bytes, if ptxas could not size the kernel's stack and so it may overflow.
     stack_limit: Option<usize>,
-    /// The address at which it counts its lines, if it prints.
+    /// The address of the kernel's count of printed lines, if it prints.
     printed_lines: Option<u64>,
 }
 
@@ -78,18 +78,18 @@ pub struct Gpu {
     pub shared_limit: usize,
     resident_threads: usize,
     context: sys::CUcontext,
-    /// Null if the driver has no pools for this GPU.
+    /// Null if the driver has no memory pools for this GPU.
     pool: sys::CUmemoryPool,
-    /// By the address of their PTX.
+    /// Keyed by the address of their PTX.
     functions: Mutex<BTreeMap<usize, Function>>,
     last_kernel: Mutex<&'static str>,
-    /// By a function's address, its shared bytes and the size of its clusters.
+    /// Cached occupancy, keyed by the function's address, its shared bytes and its cluster size.
     resident_clusters: Mutex<BTreeMap<[usize; 3], usize>>,
     /// Pinning memory is slow, so records are allocated many at a time.
     spare_records: Mutex<Vec<*mut PanicRecord>>,
-    /// The end of the last launch that prints.
+    /// An event after the last launch of a kernel that prints.
     last_printer: Mutex<Option<RawEvent>>,
-    /// By a stream's handle, the point after which all that it gave back to the pool is free.
+    /// For each stream's handle, an event after its last `cuMemFreeAsync`.
     last_frees: Mutex<BTreeMap<usize, RawEvent>>,
 }
 
@@ -110,7 +110,7 @@ impl Gpu {
         if let Some(stream) = open.get(&ordinal) {
             return Ok(stream.clone());
         }
-        // Another library's first call may come while it captures a graph.
+        // The first call may come from a library that is capturing a graph.
         let gpu: &Self = Box::leak(Box::new(Self::new(ordinal)?));
         let stream = gpu.call(|| capture::relaxed(|| Stream::new(gpu, 0)))?;
         Ok(open.entry(ordinal).or_insert(Arc::new(stream)).clone())
@@ -120,7 +120,7 @@ impl Gpu {
         if !library::is_present() {
             return Err(Error::NoDriver);
         }
-        // SAFETY: the library is there.
+        // SAFETY: `cuInit` takes no pointers, and the library is loaded.
         match unsafe { cuda!(cuInit(0)) } {
             CUresult::CUDA_ERROR_NO_DEVICE => return Ok(0),
             code => check("cuInit", code)?,
@@ -177,7 +177,7 @@ impl Gpu {
         })
     }
 
-    /// Runs `calls` in the GPU's context. A kernel's fault surfaces in any later call, and is named here.
+    /// Runs `calls` in the GPU's context. A kernel's fault can surface in any later call, so it is translated here.
     fn call<R>(&self, calls: impl FnOnce() -> Result<R>) -> Result<R> {
         within(self.context, || calls().map_err(|error| self.fault(&error).map_or(error, Error::Fault)))
     }
@@ -187,7 +187,7 @@ impl Gpu {
         let code = FAULTS.contains(code).then(|| library::name_of_code(*code))?;
         let (functions, kernel) = (lock(&self.functions), *lock(&self.last_kernel));
         functions.values().find_map(Function::panic).or_else(|| {
-            // Safe code has no other way to a bad address.
+            // In safe code, only a stack overflow can cause an illegal address.
             let limit = functions.values().filter(|one| one.kernel == kernel).find_map(|one| one.stack_limit);
             let advice =
                 limit.filter(|_| !code.ends_with("TIMEOUT")).map_or("DX_DEVICE=cpu may say more".into(), |limit| {
@@ -230,7 +230,7 @@ impl Stream {
         if ptx.to_str().is_ok_and(|ptx| ptx.contains("dx_panic_record")) {
             driver!(cuModuleGetGlobal_v2(&mut slot, &mut 0, module, c"dx_panic_record".as_ptr()))?;
             record = self.new_record()?;
-            // SAFETY: the slot holds one address, and under unified addressing the GPU reaches the record by this one.
+            // SAFETY: the slot holds one address, and unified addressing makes the record's valid on the GPU.
             self.aside(|stream| unsafe { stream.copy(slot, (&raw const record) as u64, 8) })?;
         }
         let prints = ptx.to_str().is_ok_and(|ptx| ptx.contains("dx_printed_lines"));
@@ -246,7 +246,7 @@ impl Stream {
         }
         driver!(cuMemHostAlloc(&mut memory, AT_ONCE * size_of::<PanicRecord>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
         let first = memory.cast::<PanicRecord>();
-        // SAFETY: they were just allocated.
+        // SAFETY: the memory was just allocated for `AT_ONCE` records.
         unsafe { first.write_bytes(0, AT_ONCE) };
         spare.extend((1..AT_ONCE).map(|index| first.wrapping_add(index)));
         Ok(first)
@@ -254,7 +254,7 @@ impl Stream {
 }
 
 impl Function {
-    /// No other function has it, on any GPU, as none is ever unloaded.
+    /// An id that is unique across all GPUs. Modules are never unloaded, so no handle is reused.
     pub fn id(&self) -> usize {
         self.handle.addr()
     }

@@ -1,17 +1,17 @@
-//! Keeps the lines of `dx::println!` within the driver's buffer, which writes over its oldest and says nothing.
+//! Keeps the output of `dx::println!` within the driver's printf buffer, which silently overwrites its oldest lines.
 
 use super::stream::Stream;
 use super::{Function, capture, check, lock};
 use crate::Result;
 use cudarc::driver::sys::{self, CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE};
 
-/// For one launch.
+/// The most lines that one launch may print.
 const MAX_LINES: usize = 1 << 17;
-/// More than the driver takes for the longest line.
+/// More than the longest line takes in the driver's buffer.
 const LINE_BYTES: usize = 1024;
 
 impl Stream {
-    /// Tells a module how many lines it may print, and gives the address at which it counts them.
+    /// Tells a module how many lines it may print, and returns the address of its line counter.
     pub(super) fn make_room_for_lines(&self, module: sys::CUmodule) -> Result<u64> {
         let size = || {
             let mut bytes = 0;
@@ -31,7 +31,7 @@ impl Stream {
         Ok(count)
     }
 
-    /// Runs `launch`. If the kernel prints, that is only once the host has taken the lines of the last one that did.
+    /// Runs `launch`. A kernel that prints first waits for the last one that did, so that the driver's buffer is empty.
     pub fn with_room_for_lines(&self, function: Function, launch: impl FnOnce() -> Result<()>) -> Result<()> {
         let Some(count) = function.printed_lines else { return launch() };
         let mut last = lock(&self.last_printer);

@@ -1,5 +1,5 @@
-//! Gives the threads of a kernel the stack that it needs. The driver sets that much aside for every thread that the GPU
-//! can hold, so a large one may not fit.
+//! Gives the threads of a kernel the stack that they need. The driver reserves that much for every thread that can be
+//! resident on the GPU, so a large stack may not fit in memory.
 
 use super::check;
 use crate::Result;
@@ -8,8 +8,8 @@ use cudarc::driver::sys::{
     self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, CUlimit::CU_LIMIT_STACK_SIZE,
 };
 
-/// Raises the context's limit if need be. `threads` is how many the GPU holds. If the kernel may still overflow its
-/// stack, this returns the limit.
+/// Raises the context's stack limit if necessary. `threads` is how many can be resident on the GPU. Returns the limit
+/// if the stack size is only a guess, so that the kernel may still overflow it.
 pub fn reserve(kernel: &'static str, function: sys::CUfunction, ptx: &str, threads: usize) -> Result<Option<usize>> {
     // The builder writes this line if calls are recursive or go through pointers, as ptxas then cannot size the stack.
     let mut header = ptx.lines().take_while(|line| line.starts_with("//"));

@@ -1,5 +1,5 @@
-//! Copies between a GPU and pageable memory. The driver makes them on one core, at a fraction of the link's speed. Here
-//! several threads each pass pieces through a page-locked buffer.
+//! Copies between a GPU and pageable memory. The driver does this on one core, at a fraction of the link's speed. Here,
+//! several threads each copy pieces through their own page-locked staging buffer.
 
 use super::stream::Stream;
 use super::{check, lock};
@@ -19,10 +19,10 @@ const MAX_THREADS: usize = 12;
 static THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
 
-/// The addresses of the buffers that no thread uses. Locking pages is slow, so they are never freed.
+/// The addresses of the idle staging buffers. Locking pages is slow, so they are never freed.
 static SPARE_BUFFERS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
-/// Lines of equal length on the host and on a GPU. Each end is an address, and the bytes from one line to the next.
+/// A 2D copy between the host and a GPU. `host` and `device` are each an address and a pitch in bytes.
 #[derive(Clone, Copy)]
 pub struct StagedCopy {
     pub host: (u64, usize),
@@ -31,7 +31,7 @@ pub struct StagedCopy {
     pub lines: usize,
 }
 
-/// Some bytes of some lines, which lie packed in a buffer.
+/// A rectangle of the copy, which is stored without gaps in a staging buffer.
 struct Piece {
     lines: Range<usize>,
     bytes: Range<usize>,
@@ -70,16 +70,16 @@ impl Stream {
         self.for_each_piece(copy, |piece, buffer| {
             let Piece { lines, bytes } = piece;
             for (index, line) in lines.clone().enumerate() {
-                // SAFETY: the caller's, and the buffer holds a piece.
+                // SAFETY: the caller guarantees the host's lines, and a piece fits in the staging buffer.
                 unsafe { pointer(buffer, index, 0).copy_from(pointer(copy.host, line, bytes.start), bytes.len()) };
             }
-            // SAFETY: as above, and the buffer stays ours until the copy is done.
+            // SAFETY: the caller guarantees the device's lines, and the buffer stays ours until the copy is done.
             unsafe { self.copy_directly(piece.start_in(copy.device), buffer, bytes.len(), lines.len()) }?;
             self.record(false)?.synchronize()
         })
     }
 
-    /// The same towards the host, where it writes only the bytes that `wanted` names for each line.
+    /// Like `upload_staged`, but to the host. In each line, it writes only the bytes in `wanted(line)`.
     ///
     /// # Safety
     /// As for `Device::enqueue_copy`.
@@ -91,18 +91,18 @@ impl Stream {
         self.for_each_piece(copy, |piece, buffer| {
             let run = |line| wanted(line).start.max(piece.bytes.start)..wanted(line).end.min(piece.bytes.end);
             let runs = || piece.lines.clone().map(|line| (line, run(line))).filter(|(_, run)| !run.is_empty());
-            // Of a triangle, little more than half has to travel.
+            // Copy only the range that spans the wanted bytes. For a triangular matrix, that is little more than half.
             let hull = runs().map(|(_, run)| run).reduce(|all, run| all.start.min(run.start)..all.end.max(run.end));
             let Some(bytes) = hull else { return Ok(()) };
             let needed = Piece { lines: piece.lines.clone(), bytes };
-            // SAFETY: the caller's, and the buffer holds a piece and stays ours until the copy is done.
+            // SAFETY: the caller guarantees the device's lines, and the piece fits in the buffer, which stays ours.
             unsafe {
                 self.copy_directly(buffer, needed.start_in(copy.device), needed.bytes.len(), needed.lines.len())
             }?;
             self.record(false)?.synchronize()?;
             for (line, run) in runs() {
                 let from = pointer(buffer, line - needed.lines.start, run.start - needed.bytes.start);
-                // SAFETY: as above.
+                // SAFETY: the caller guarantees the host's wanted bytes, and `run` lies within the downloaded piece.
                 unsafe { pointer(copy.host, line, run.start).copy_from(from, run.len()) };
             }
             Ok(())
@@ -116,14 +116,14 @@ impl Stream {
         let work = || {
             let buffer = self.take_buffer()?;
             while let Some(piece) = pieces.get(next.fetch_add(1, Relaxed)) {
-                // After a failure the GPU may still use the buffer, so that is not given back.
+                // After a failure the GPU may still use the buffer, so it is leaked.
                 pass(piece, (buffer, piece.bytes.len()))?;
             }
             lock(&SPARE_BUFFERS).push(buffer);
             Ok(())
         };
         thread::scope(|scope| {
-            // If the system gives no more threads, the others do their share.
+            // If a thread cannot be spawned, the others take its pieces.
             let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
             let helpers = Vec::from_iter((1..THREADS.min(pieces.len())).filter_map(spawn));
             let outcome = work();

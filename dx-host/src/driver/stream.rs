@@ -11,10 +11,10 @@ use std::time::Duration;
 pub struct Stream {
     gpu: &'static Gpu,
     pub handle: sys::CUstream,
-    /// For the partial sums of pipelines, which take turns on the stream. The larger does not replace the smaller, as a
-    /// graph may hold its address.
+    /// Room for one and for two partial sums per block, which the stream's pipelines use in turn. The larger does not
+    /// replace the smaller, as a CUDA graph may hold the smaller's address.
     pub(super) scratch: Mutex<[Option<u64>; 2]>,
-    /// Set once it is dropped and its work is done.
+    /// Set once the stream is dropped and its work is done.
     pub ended: Arc<OnceLock<()>>,
     owner: StreamOwner,
 }
@@ -25,13 +25,13 @@ pub enum StreamOwner {
     Other { _kept: Option<Arc<dyn Send + Sync>> },
 }
 
-/// The handle that stands for another stream in each thread.
+/// `CU_STREAM_PER_THREAD`, which means a different stream in each thread.
 const PER_THREAD: usize = 2;
 
 pub struct RawEvent {
     gpu: &'static Gpu,
     handle: sys::CUevent,
-    /// Whether it is a point in a graph.
+    /// Whether it was recorded during a graph capture.
     is_captured: bool,
 }
 
@@ -53,14 +53,14 @@ impl std::ops::Deref for Stream {
 }
 
 impl Stream {
-    /// A lower `priority` comes first. The driver takes the nearest that it has.
+    /// A lower `priority` runs first. The driver clamps it to the range that it supports.
     pub(super) fn new(gpu: &'static Gpu, priority: i32) -> Result<Self> {
         let (mut handle, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
         gpu.call(|| driver!(cuStreamCreateWithPriority(&mut handle, flags, priority)))?;
         Ok(Self { gpu, handle, scratch: Mutex::default(), ended: Arc::default(), owner: StreamOwner::Dx })
     }
 
-    /// Whether another library's stream is this GPU's, and the same in every thread.
+    /// Whether another library's stream belongs to this GPU's context, and is not the per-thread default stream.
     pub fn can_use(&self, handle: sys::CUstream, context: Option<sys::CUcontext>) -> Result<bool> {
         let mut found = context.unwrap_or_default();
         if context.is_none() {
@@ -85,12 +85,12 @@ impl Stream {
         self.gpu.record_in(self.handle, is_timed)
     }
 
-    /// Gives `work` a new stream, and waits for that alone.
+    /// Runs `work` on a temporary stream, outside any capture, and waits for that stream only.
     pub(super) fn aside<R>(&self, work: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
         self.call(|| capture::relaxed(|| work(&self.fork()?)))
     }
 
-    /// An event that the host can wait for, unless the stream is being captured.
+    /// Records an event that the host can wait for. Returns `None` if the stream is being captured.
     pub(super) fn record_outside_graph(&self) -> Result<Option<RawEvent>> {
         self.record(false).map(|event| (!event.is_captured).then_some(event))
     }
@@ -99,7 +99,7 @@ impl Stream {
         self.gpu.wait_in(self.handle, event)
     }
 
-    /// Makes the later work of one of this GPU's streams wait for what another was given so far.
+    /// Makes future work in `later` wait for the work enqueued in `earlier` so far. Both are this GPU's streams.
     pub fn order(&self, earlier: sys::CUstream, later: sys::CUstream) -> Result<()> {
         self.gpu.wait_in(later, &self.gpu.record_in(earlier, false)?)
     }
@@ -117,7 +117,7 @@ impl Gpu {
     }
 
     fn wait_in(&self, stream: sys::CUstream, event: &RawEvent) -> Result<()> {
-        // A graph cannot wait for work outside it, so the host does.
+        // A captured stream cannot wait for an event outside its graph, so the host waits instead.
         self.call(|| match !event.is_captured && capture::is_on(stream)? {
             true => capture::relaxed(|| event.synchronize()),
             false => driver!(cuStreamWaitEvent(stream, event.handle, 0)),

@@ -1,4 +1,4 @@
-//! Pinned memory, peers, and copies that do not wait.
+//! Pinned memory, peer access and asynchronous copies.
 
 use super::check;
 use super::staging::StagedCopy;
@@ -8,7 +8,7 @@ use cudarc::driver::sys::{self, CUresult};
 use std::ffi::c_void;
 use std::ops::Range;
 
-/// The driver's limit for the bytes between the lines of one copy.
+/// The driver's limit on the pitch of a 2D copy, in bytes.
 const MAX_PITCH: usize = i32::MAX as usize;
 /// From this size on, a copy of pageable memory is faster through our own buffers than through the driver's.
 const STAGING_PAYS: usize = 4 << 20;
@@ -30,14 +30,14 @@ impl Stream {
         // SAFETY: contexts are never freed.
         let is_enabled = self.call(|| match unsafe { cuda!(cuCtxEnablePeerAccess(other.context, 0)) } {
             CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
-            // Without a switch, a GPU has at most eight peers, and reaches the others through the host.
+            // Without NVSwitch, a GPU has at most eight peers, and reaches the others through the host.
             CUresult::CUDA_ERROR_TOO_MANY_PEERS => Ok(false),
             code => check("cuCtxEnablePeerAccess", code).map(|()| true),
         })?;
         if !is_enabled || !other.has_pool() {
             return Ok(());
         }
-        // A pool has rights of its own.
+        // Peer access does not cover a memory pool, which has its own access rights.
         let access = sys::CUmemAccessDesc {
             location: sys::CUmemLocation { type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: devices[0] },
             flags: sys::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
@@ -45,10 +45,10 @@ impl Stream {
         self.call(|| driver!(cuMemPoolSetAccess(other.pool, &access, 1)))
     }
 
-    /// Whether the driver knows the first and the last byte: as a GPU's memory, or as page-locked.
+    /// Whether the first byte and the last byte are each device memory or page-locked.
     fn knows_ends(&self, address: u64, bytes: usize) -> Result<[bool; 2]> {
         let knows = |address: u64| {
-            // This form gives zero for unknown memory, where the other fails and compute-sanitizer reports that.
+            // This returns zero for unknown memory. `cuPointerGetAttribute` fails, which compute-sanitizer reports.
             let mut attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
             let mut kind = 0u32;
             driver!(cuPointerGetAttributes(1, &mut attribute, &mut (&raw mut kind).cast(), address)).map(|()| kind != 0)
@@ -56,12 +56,12 @@ impl Stream {
         self.call(|| Ok([knows(address)?, knows(address + bytes as u64 - 1)?]))
     }
 
-    /// Whether some of that memory is the host's and not page-locked.
+    /// Whether the first or the last byte is host memory that is not page-locked.
     pub fn is_pageable(&self, address: u64, bytes: usize) -> Result<bool> {
         Ok(self.knows_ends(address, bytes)?.contains(&false))
     }
 
-    /// False if it was pinned before.
+    /// Returns false if the memory was already pinned.
     pub fn pin(&self, address: u64, bytes: usize) -> Result<bool> {
         if !self.is_pageable(address, bytes)? {
             return Ok(false);
@@ -72,13 +72,13 @@ impl Stream {
                 unsafe { cuda!(cuMemHostRegister_v2(address as _, bytes, sys::CU_MEMHOSTREGISTER_PORTABLE | flags)) };
             check("cuMemHostRegister", code)
         };
-        // Pages that cannot be written need the flag. With it the GPU cannot write any, so it comes second.
+        // Read-only pages need `READ_ONLY`. That flag stops the GPU from writing, so it is only the fallback.
         self.call(|| lock(0).or_else(|error| lock(sys::CU_MEMHOSTREGISTER_READ_ONLY).or(Err(error))))?;
         Ok(true)
     }
 
     pub fn unpin(&self, address: u64) {
-        // Others may be copying from the same memory.
+        // Other streams may still be copying from this memory, so wait for the whole context.
         let _ = self.call(|| driver!(cuCtxSynchronize()).and(driver!(cuMemHostUnregister(address as *mut c_void))));
     }
 
@@ -106,7 +106,7 @@ impl Stream {
             // The driver refuses memory of which only a part is locked.
             Result::Ok(first != last || (!first && lines * line_bytes >= STAGING_PAYS))
         };
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the lines at both ends stay valid and do not overlap.
         unsafe {
             if is_staged(from)? {
                 self.upload_staged(StagedCopy { host: from, device: to, line_bytes, lines })
@@ -128,7 +128,7 @@ impl Stream {
         lines: usize,
         wanted: &(dyn Fn(usize) -> Range<usize> + Sync),
     ) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees the device's lines, and the wanted bytes on the host.
         unsafe { self.download_staged(StagedCopy { host: to, device: from, line_bytes, lines }, wanted) }
     }
 

@@ -21,24 +21,24 @@ use std::sync::Arc;
 
 /// Another library's stream: `CudaStream` with the feature `cudarc`, and `Stream` with `cust`.
 pub trait ForeignStream: Send + Sync + 'static {
-    /// No other crate can name the result, which seals the trait.
+    /// Other crates cannot name the return type, which seals the trait.
     #[doc(hidden)]
     fn handles(&self) -> Handles;
 }
 
 pub struct Handles {
     stream: sys::CUstream,
-    /// A default stream does not tell it.
+    /// Given where the library knows it, as a default stream's handle does not identify its context.
     context: Option<sys::CUcontext>,
 }
 
 /// Another library's device memory: `CudaSlice` and its views with the feature `cudarc`, and `DeviceBuffer` with the
 /// feature `cust`.
 pub trait ForeignMemory {
-    /// What it holds.
+    /// The type of the memory's elements.
     type Element: Element;
 
-    /// Tells the library of a read in the memory's own stream.
+    /// Tells the owning library that the memory is read in the memory's own stream.
     #[doc(hidden)]
     fn announce_read(&self) -> ForeignRange;
 }
@@ -52,7 +52,7 @@ pub trait ForeignMemoryMut: ForeignMemory {
 pub struct ForeignRange {
     address: u64,
     len: usize,
-    /// Where the library orders the memory's uses and its end.
+    /// The stream in which the owning library orders the memory's uses and frees it.
     stream: Option<Handles>,
 }
 
@@ -65,7 +65,7 @@ pub struct Lender<'memory> {
 type HandBack<'memory> = Box<dyn FnOnce() -> Result<()> + 'memory>;
 
 impl Device {
-    /// The same GPU, with all its work in another library's stream. Dropping its last handle waits for that stream.
+    /// Returns the same GPU, with its work in another library's stream. Dropping its last handle waits for that stream.
     ///
     /// # Errors
     /// If the stream does not belong to this GPU's primary context, or is the per-thread default stream.
@@ -73,7 +73,7 @@ impl Device {
         self.adopt(stream.handles(), StreamOwner::Other { _kept: Some(stream) })
     }
 
-    /// [`Self::with_stream`] for a `CUstream`.
+    /// Does what [`Self::with_stream`] does, for a raw `CUstream`.
     ///
     /// # Errors
     /// Those of [`Self::with_stream`].
@@ -117,7 +117,7 @@ impl Device {
 }
 
 impl<'memory> Lender<'memory> {
-    /// The memory, for kernels to read.
+    /// Wraps `memory` as a buffer that kernels may read.
     ///
     /// # Errors
     /// If the memory or its stream does not belong to this GPU's primary context, or the memory is not aligned to the
@@ -126,7 +126,7 @@ impl<'memory> Lender<'memory> {
         self.lend(move || memory.announce_read())
     }
 
-    /// The memory, for kernels to read and write.
+    /// Wraps `memory` as a buffer that kernels may read and write.
     ///
     /// # Errors
     /// Those of [`Self::view`].

@@ -1,4 +1,4 @@
-//! cudarc orders the uses of its memory by events, which it records as the guard of a pointer is dropped.
+//! cudarc orders the uses of its memory by events, which it records when the guard from `device_ptr` is dropped.
 
 use super::{ForeignMemory, ForeignMemoryMut, ForeignRange, ForeignStream, Handles};
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice};

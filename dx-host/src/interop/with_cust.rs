@@ -1,4 +1,4 @@
-//! cust leaves the order of its memory's uses to the user. Its slices have no lifetime, so only buffers are taken.
+//! cust leaves it to the user to order the uses of its memory. Its slices have no lifetime, so dx takes only buffers.
 
 use super::{ForeignMemory, ForeignMemoryMut, ForeignRange, ForeignStream, Handles};
 use cust::memory::{DeviceBuffer, DeviceCopy};

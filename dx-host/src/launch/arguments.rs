@@ -29,7 +29,7 @@ use std::ffi::c_void;
     note = "with `true` as their last argument, they are `GlobalMut`, `GlobalVectorMut` and `GlobalBatchMut`"
 )]
 pub trait Argument<P> {
-    /// No other crate can name the binder, which seals the trait.
+    /// Other crates cannot name `Binder`, which seals the trait.
     #[doc(hidden)]
     fn bind(self, binder: &mut Binder) -> Result<P>;
 }
@@ -72,7 +72,7 @@ fn source<T: Element, F: Form>(
     binder: &mut Binder,
 ) -> Result<Mapped<'static, T, F, false>> {
     binder.batch::<T, F, false>(matrices)?;
-    // The binder makes a missing first matrix an empty one, but a fixed shape cannot be that.
+    // The binder gives an empty batch a 0 x 0 first matrix, which a `Fixed` shape cannot represent.
     if F::LAYOUT.is_some() && matrices.placement.len == 0 {
         let name = "the length of the batch for a `Fixed` source";
         return Err(Error::invalid(name, "0", "at least one matrix, or another form"));
@@ -83,7 +83,7 @@ fn source<T: Element, F: Form>(
 impl<T: Element, M: Matrices<Element = T>, L: TileLayout, F: Form> Argument<Source<'static, T, L, F>> for &M {
     fn bind(self, binder: &mut Binder) -> Result<Source<'static, T, L, F>> {
         let mapped = source(&self.locate(), const { TensorBox::of(&L::LAYOUT, size_of::<T>()) }, binder)?;
-        // SAFETY: it has those boxes, and the binder has made sure that the first matrix exists or is empty.
+        // SAFETY: the tensor map has the boxes of `L`, and the binder ensures that the first matrix exists or is empty.
         Ok(unsafe { Source::new(mapped) })
     }
 }
@@ -97,7 +97,7 @@ impl<T: Element, M: Matrices<Element = T>, F: Form> Argument<RawSource<T, F>> fo
 
 impl<T: Element, M: MatricesMut<Element = T>, O: Ordered> Argument<Output<'static, T, O>> for &mut M {
     fn bind(self, binder: &mut Binder) -> Result<Output<'static, T, O>> {
-        // A pointer's `deref_mut` may give other matrices than its `deref`, and others each time.
+        // Dereference only once: a user's `deref_mut` may return different matrices from `deref`, and on each call.
         let batch = self.as_batch_mut();
         let located = batch.locate();
         binder.batch::<T, O, true>(&located)?;
@@ -107,7 +107,7 @@ impl<T: Element, M: MatricesMut<Element = T>, O: Ordered> Argument<Output<'stati
         }
         let boxes = const { TensorBox::of(&Staging::<T, O>::LAYOUT, size_of::<T>()) };
         let mapped = binder.mapped(&located.placement, boxes);
-        // SAFETY: it has those boxes, and the binder has made sure that the first matrix exists or is empty.
+        // SAFETY: the tensor map has the staging tile's boxes, and the first matrix exists or is empty.
         Ok(unsafe { Output::new(mapped) })
     }
 }

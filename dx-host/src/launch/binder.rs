@@ -24,16 +24,16 @@ pub struct Binder<'a> {
     pub(crate) cluster: usize,
     pub(crate) shared_bytes: usize,
     pub(crate) regions: Vec<Region>,
-    /// Those that another of the CPU executor's streams might use too.
+    /// The regions that another of the CPU executor's streams might use too.
     pub(crate) watched: Vec<(Region, Arc<History>)>,
     pub(crate) tensor_maps: Vec<TensorMap>,
-    /// The matrices that might have had one.
+    /// The number of matrices that could need a tensor map, whether or not TMA can fetch them in this launch.
     pub(crate) mappable: usize,
     /// Buffers that only this launch uses.
     pub(crate) temporaries: Vec<Box<dyn Any>>,
     /// The matrices, rows and columns of the pipeline's product, if there is one.
     pub(crate) product: Option<[usize; 3]>,
-    /// The names of the outputs that must have that shape, and what they have.
+    /// The name and the actual shape of each output that must have the product's shape.
     pub(crate) outputs: Vec<(&'static str, [usize; 3])>,
 }
 
@@ -58,16 +58,16 @@ impl Binder<'_> {
             self.watched.push((region.clone(), history.clone()));
         }
         if !device.is_gpu() {
-            // The first that holds an address counts, and only a writable one is watched for races.
+            // Only writable regions get race checks, so they go first: an access uses the first that holds it.
             let place = self.regions.partition_point(|other| other.writable >= region.writable);
             self.regions.insert(place, region);
         }
         Ok(())
     }
 
-    /// Lets the kernel use the matrices.
+    /// Checks the matrices' bounds, overlap and device, and lets the kernel use them.
     fn admit(&mut self, Located { device, loans, placement, layout, room }: &Located, writable: bool) -> Result<()> {
-        // Through a mutable borrow, another buffer may have taken the place of the one that was checked.
+        // Since the matrix was made, `memory_mut` may have replaced its buffer with a shorter one.
         require_len(*room, placement.reach() as u128)?;
         let Placement { address, element_bytes, shape, strides, len, between, .. } = *placement;
         if writable && layout.overlaps_in_batch(len, between) {
@@ -85,7 +85,7 @@ impl Binder<'_> {
         )
     }
 
-    /// Once all arguments are bound, as the outputs may come before the pipeline.
+    /// Call this once all arguments are bound, as an output may come before the pipeline.
     pub(crate) fn require_output_shapes(&self) -> Result<()> {
         let Some(product) = self.product else { return Ok(()) };
         match self.outputs.iter().find(|(_, shape)| *shape != product) {
@@ -143,7 +143,7 @@ impl Binder<'_> {
         Ok(unsafe { view(&placement) })
     }
 
-    /// For matrices that have passed [`Self::batch`] with the form `F`.
+    /// Makes the view and, if TMA applies, the tensor map. The matrices must have passed [`Self::batch`] with `F`.
     pub(crate) fn mapped<T: Element, F: Form, const MUT: bool>(
         &mut self,
         placement: &Placement,
@@ -155,7 +155,7 @@ impl Binder<'_> {
         self.mappable += 1;
         // A kernel may use the first matrix without asking whether there is one.
         let shape = if placement.len == 0 { [0, 0] } else { placement.shape };
-        // SAFETY: as in `batch`, and the map was made from the same placement.
+        // SAFETY: `batch` has checked the bounds and the form, and the map was made from the same placement.
         unsafe { Mapped::new(view(&Placement { shape, ..*placement }), map.map(|_| number)) }
     }
 
@@ -178,13 +178,13 @@ impl Binder<'_> {
         )
     }
 
-    /// The address of flags that are zero, and of room after them for one or two `sums` of `bytes` for each block.
+    /// Returns the address of split-K scratch: zeroed flags, and then one or two `sums` of `bytes` for each block.
     pub(crate) fn scratch(&mut self, sums: usize, bytes: usize) -> Result<u64> {
         let device = &self.kernel.device;
         if let Some(gpu) = device.gpu.as_ref().filter(|_| device.allocator.is_none()) {
             return gpu.scratch(sums);
         }
-        // On the CPU, and with another library's allocator, each launch has its own.
+        // On the CPU, and with another library's allocator, each launch allocates its own scratch.
         let buffer = device.temporary((SCRATCH_FLAG_BYTES + sums * self.grid.x * bytes) / 4)?;
         self.keep::<u32>(buffer.with_zeros(SCRATCH_FLAG_BYTES / 4)?, true)
     }
@@ -203,7 +203,7 @@ unsafe fn view<T: Element, F: Form, const MUT: bool>(placement: &Placement) -> B
     let Placement { address, shape, strides, fractals, len, between, .. } = *placement;
     let addressing =
         Addressing::new([0, 1].map(|axis| Steps { stride: strides[axis], fractal: fractals[axis] }), size_of::<T>());
-    // SAFETY: the caller's.
+    // SAFETY: the caller guarantees that the matrices lie in borrowed memory and have the form `F`.
     unsafe {
         BatchView::from_raw_parts(
             GlobalView::from_raw_parts(address, shape, strides).with_addressing(addressing),

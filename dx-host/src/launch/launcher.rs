@@ -18,17 +18,17 @@ use std::fmt;
 pub struct Instance<P> {
     pub bounds: Bounds,
     pub built: Option<Built>,
-    /// Only for the threads of a launch with these bounds.
+    /// The kernel's CPU build. Only the threads of a launch with these `bounds` may call it.
     pub run: unsafe fn(P),
 }
 
-/// The type that `#[kernel]` makes, with generic arguments that its `instances` name.
+/// A type that `#[kernel]` generates. A generic kernel implements this only for the arguments in its `instances`.
 ///
 /// # Safety
 /// Only `#[kernel]` implements this.
 #[diagnostic::on_unimplemented(message = "`{Self}` was not built: add its arguments to the kernel's `instances`")]
 pub unsafe trait Kernel: 'static {
-    /// The kernel's parameters, for bounds of [`Arguments`]. Its parts may change.
+    /// The kernel's parameters, for use in bounds on [`Arguments`]. The types within it may change between releases.
     type Parameters: Copy + 'static;
     /// The function's name.
     const NAME: &'static str;
@@ -139,10 +139,10 @@ impl<K: Kernel> Launcher<K> {
         self.loaded.bounds.block
     }
 
-    /// How many blocks one multiprocessor runs at once. The CPU executor says 1.
+    /// Returns how many blocks can be resident on one multiprocessor. On the CPU executor, that is 1.
     ///
     /// # Errors
-    /// If the shared memory is too much.
+    /// If the kernel needs more shared memory than a block can have.
     pub fn blocks_per_sm(&self) -> Result<usize> {
         let shared = self.loaded.shared_bytes()?;
         let on_gpu = self.loaded.device.gpu.as_ref().zip(self.loaded.function);
@@ -209,13 +209,13 @@ impl<K: Kernel> Launcher<K> {
         let mut parameters = arguments.bind(&mut binder)?;
         binder.require_output_shapes()?;
         let (run, for_all) = (self.run, &ForAllThreads(parameters));
-        // SAFETY: both are made of the kernel's parameters, whose arguments stay borrowed until this returns.
+        // SAFETY: the pointers and the closure both hold the bound parameters, whose arguments stay borrowed meanwhile.
         unsafe { start(binder, A::pointers(&mut parameters), &move || run({ for_all }.0), counts) }
     }
 }
 
 /// # Safety
-/// `pointers`, for a GPU, and `body`, for the CPU, must have the parameters that the binder gave.
+/// `pointers` (for a GPU) and `body` (for the CPU) must hold the parameters that `binder` produced.
 unsafe fn start(binder: Binder, pointers: Vec<*mut c_void>, body: &(dyn Fn() + Sync), counts: bool) -> Result<Profile> {
     let Binder { kernel, grid: grid @ Dim3 { x, y, z }, cluster, shared_bytes, mappable, .. } = binder;
     let Bounds { sm, block, fork, blocks_per_sm, .. } = *kernel.bounds;
@@ -233,7 +233,7 @@ unsafe fn start(binder: Binder, pointers: Vec<*mut c_void>, body: &(dyn Fn() + S
         let (starts_early, is_cooperative) =
             (features.has(Feature::DependentLaunch) && fork != Fork::Never, kernel.is_cooperative);
         let shape = Shape { grid, block, cluster, shared_bytes, starts_early, is_cooperative };
-        // SAFETY: the caller's. Whatever next uses a buffer comes later in the stream.
+        // SAFETY: the caller guarantees `pointers`, and any later use of a buffer is ordered after this launch.
         gpu.with_room_for_lines(function, || unsafe { gpu.launch(function, &shape, pointers, &binder.tensor_maps) })?;
         return Ok(Profile::default());
     }
@@ -252,7 +252,7 @@ unsafe fn start(binder: Binder, pointers: Vec<*mut c_void>, body: &(dyn Fn() + S
         checks: kernel.device.checks,
         counts,
     };
-    // SAFETY: the caller's, and the temporaries live as long as the binder.
+    // SAFETY: the regions lie in the borrowed arguments, or in temporaries that live as long as the binder.
     let profile = unsafe { dx_emulator::run(launch, body) }?;
     kernel.device.cpu.iter().try_for_each(|stream| stream.launched(kernel.name, &binder.watched))?;
     Ok(profile)

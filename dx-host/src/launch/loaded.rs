@@ -6,7 +6,7 @@ use crate::driver::Function;
 use crate::error::Error;
 use dx_core::Bounds;
 
-/// A [`Launcher`](crate::Launcher) without its types.
+/// The part of a [`Launcher`](crate::Launcher) that does not depend on the kernel's type.
 pub(crate) struct Loaded {
     pub device: Device,
     pub name: &'static str,
@@ -17,7 +17,7 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    /// The bytes of shared memory, without those of a pipeline.
+    /// The bytes of shared memory that the kernel itself uses, excluding a pipeline's.
     pub fn own_shared(&self) -> usize {
         self.bounds.shared.saturating_add(self.dynamic_shared)
     }

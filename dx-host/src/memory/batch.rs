@@ -35,7 +35,7 @@ pub struct Batch<M> {
 }
 
 impl<M: Memory> Batch<M> {
-    /// `len` matrices with no gap between them.
+    /// Makes a batch of `len` matrices with no gap between them.
     ///
     /// # Errors
     /// Those of [`Matrix::new`].
@@ -43,8 +43,8 @@ impl<M: Memory> Batch<M> {
         Self::strided(memory, layout, len, layout.cosize())
     }
 
-    /// `len` matrices that start `stride` elements apart. With a stride of zero, all are the same, and kernels may only
-    /// read them.
+    /// Makes a batch of `len` matrices that start `stride` elements apart. With a stride of zero, they are all the same
+    /// matrix, and kernels may only read them.
     ///
     /// # Errors
     /// Those of [`Matrix::new`].
@@ -53,7 +53,7 @@ impl<M: Memory> Batch<M> {
         Self::starting_with(Matrix { memory, start: 0, layout }, len, stride)
     }
 
-    /// `len` matrices like `first`, each of which starts `stride` elements after the one before. They may be
+    /// Makes a batch of `len` matrices with the layout of `first`, which start `stride` elements apart. They may be
     /// interleaved, as the heads of attention are in one wide matrix.
     ///
     /// # Errors
@@ -64,13 +64,13 @@ impl<M: Memory> Batch<M> {
         require_len(first.memory.buffer().len(), needed).map(|()| Self { first, len, stride })
     }
 
-    /// The first matrix, which has the shape and the device of all. In an empty batch, it may not fit the memory, and a
-    /// launch then refuses it.
+    /// Returns the first matrix. All the others have its shape and device. In an empty batch, it may reach beyond the
+    /// memory, and a launch then refuses it.
     pub fn first(&self) -> &Matrix<M> {
         &self.first
     }
 
-    /// Each matrix in turn, of a batch that borrows its memory, such as the result of `as_batch`.
+    /// Iterates over the matrices. The batch must borrow its memory, as the result of `as_batch` does.
     pub fn matrices(self) -> impl Iterator<Item = Matrix<M>>
     where
         M: Copy,
@@ -78,12 +78,12 @@ impl<M: Memory> Batch<M> {
         (0..self.len).map(move |index| Matrix { start: self.first.start + index * self.stride, ..self.first })
     }
 
-    /// The elements from the start of one matrix to that of the next.
+    /// The number of elements from the start of one matrix to the start of the next.
     pub fn stride(&self) -> usize {
         self.stride
     }
 
-    /// The same elements, with the rows and columns of each matrix exchanged.
+    /// Transposes each matrix, without copying.
     #[must_use]
     pub fn transposed(self) -> Self {
         Self { first: self.first.transposed(), ..self }
@@ -94,17 +94,17 @@ impl<M: Memory> Batch<M> {
         self.len
     }
 
-    /// Whether there are none.
+    /// Whether the batch has no matrices.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The layout of each.
+    /// The layout of each matrix.
     pub fn layout(&self) -> Layout {
         self.first.layout
     }
 
-    /// The memory under them.
+    /// The memory that holds the matrices.
     pub fn memory(&self) -> &M {
         &self.first.memory
     }

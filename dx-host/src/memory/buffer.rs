@@ -9,7 +9,7 @@ use dx_core::Element;
 use std::alloc;
 use std::marker::PhantomData;
 
-/// What the driver gives, and so what the CPU executor gives too.
+/// The alignment of the driver's allocations, which the CPU executor matches.
 const ALIGNMENT: usize = 256;
 
 /// A vector of `T`s in the memory of a [`Device`]. Buffers that dx allocates are aligned to 256 bytes.
@@ -45,7 +45,7 @@ enum Origin {
     Other(Option<Owner>),
 }
 
-/// A lower alignment lets the allocator hand out pages that it has not touched.
+/// Asks for an alignment of 1 and room to align by hand, so that `alloc_zeroed` can return untouched zero pages.
 fn host_layout<T>(len: usize) -> Option<alloc::Layout> {
     alloc::Layout::from_size_align(len.checked_mul(size_of::<T>())?.checked_add(ALIGNMENT)?, 1).ok()
 }
@@ -64,8 +64,8 @@ impl Device {
 
     /// Allocates a buffer of `len` elements with unspecified values, for intermediate results between kernels.
     ///
-    /// Neither allocating nor dropping it waits for the GPU, which keeps a pool of up to 1 GiB of such memory for
-    /// reuse. An allocation that finds no room waits until dropped buffers are free, and takes their memory.
+    /// Neither allocating nor dropping it waits for the GPU, because dx keeps a pool of up to 1 GiB of such memory for
+    /// reuse. If memory runs out, the allocation waits until dropped buffers are free, and takes their memory.
     ///
     /// # Errors
     /// If the device has no room.
@@ -79,7 +79,7 @@ impl Device {
     fn take_from<T: Element>(&self, allocator: &dyn Allocator, len: usize) -> Result<Buffer<T>> {
         host_layout::<T>(len).ok_or_else(|| self.has_no_room::<T>(len))?;
         let (address, owner) = allocator.allocate(T::TYPE, len)?.ok_or_else(|| self.has_no_room::<T>(len))?;
-        // SAFETY: the allocator promises it.
+        // SAFETY: the `Allocator` contract gives this stream exclusive use of the memory until `owner` is dropped.
         Ok(unsafe { Buffer::from_raw_parts(self, address, len) }.with_owner(owner))
     }
 
@@ -118,14 +118,14 @@ impl Device {
 }
 
 impl<T: Element> Buffer<T> {
-    /// Memory that something else owns, as a buffer whose work goes to `device`. Dropping it frees nothing.
+    /// Wraps memory that something else owns as a buffer on `device`. Dropping the buffer frees nothing.
     ///
     /// # Panics
     /// Unless `address` is a multiple of an element's size.
     ///
     /// # Safety
-    /// The device's memory must hold `len` elements there, until all work on them is done. Nothing else may write what
-    /// that work uses, or read what it writes.
+    /// `address` must be valid for `len` elements in the device's memory until all work on the buffer is done. Nothing
+    /// else may write what that work uses, or read what it writes.
     pub unsafe fn from_raw_parts(device: &Device, address: u64, len: usize) -> Self {
         let bytes = size_of::<T>() as u64;
         assert!(address.is_multiple_of(bytes), "{address:#x} is not aligned to {bytes} bytes");
@@ -133,8 +133,9 @@ impl<T: Element> Buffer<T> {
         Self { device, allocation: address, len, origin: Origin::Other(None), loans, element: PhantomData }
     }
 
-    /// Makes a buffer from [`Self::from_raw_parts`] keep `owner`, which it drops once the device's stream is ordered
-    /// after all work on the memory. Other streams first wait for what the device's stream was given so far.
+    /// Makes a buffer from [`Self::from_raw_parts`] keep `owner` alive. The buffer drops `owner` once the device's
+    /// stream is ordered after all work on the memory. Before another stream first uses the buffer, it waits for the
+    /// work enqueued in the device's stream so far.
     ///
     /// # Panics
     /// If dx has allocated the memory, or it has an owner already.
@@ -146,7 +147,7 @@ impl<T: Element> Buffer<T> {
         self
     }
 
-    /// What [`Self::with_owner`] or an [`Allocator`] has given it.
+    /// Returns the owner that [`Self::with_owner`] or an [`Allocator`] gave the buffer, if any.
     pub fn owner(&self) -> Option<&Owner> {
         if let Origin::Other(owner) = &self.origin { owner.as_ref() } else { None }
     }
@@ -156,10 +157,10 @@ impl<T: Element> Buffer<T> {
         &self.device
     }
 
-    /// Enqueues zeros for the first `count` elements of a new buffer.
+    /// Enqueues the zeroing of the first `count` elements of a new buffer.
     pub(crate) fn with_zeros(self, count: usize) -> Result<Self> {
         let (address, bytes) = (self.address_of(0, count)?, count * size_of::<T>());
-        // SAFETY: the buffer holds that many, and nothing else uses it yet.
+        // SAFETY: the buffer holds `count` elements, and nothing else uses it yet.
         unsafe {
             match &self.device.gpu {
                 _ if bytes == 0 => {}
@@ -175,7 +176,7 @@ impl<T: Element> Buffer<T> {
         self.len
     }
 
-    /// Whether there are none.
+    /// Whether the buffer has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -195,7 +196,7 @@ impl<T: Element> Buffer<T> {
     /// If the range reaches beyond the buffer, or an earlier kernel faulted.
     pub fn write(&mut self, start: usize, values: &[T]) -> Result<()> {
         let to = self.address_of(start, values.len())?;
-        // SAFETY: both hold that many, and the buffer is borrowed.
+        // SAFETY: both sides hold `values.len()` elements, and the buffer is mutably borrowed.
         unsafe { self.copy(to, values.as_ptr().expose_provenance() as u64, size_of_val(values)) }
     }
 
@@ -206,14 +207,14 @@ impl<T: Element> Buffer<T> {
     /// If the range reaches beyond the buffer, or an earlier kernel faulted.
     pub fn read(&self, start: usize, values: &mut [T]) -> Result<()> {
         let from = self.address_of(start, values.len())?;
-        // SAFETY: both hold that many, and any bits are an element.
+        // SAFETY: both sides hold `values.len()` elements, and every bit pattern is a valid element.
         unsafe { self.copy(values.as_mut_ptr().expose_provenance() as u64, from, size_of_val(values)) }
     }
 
-    /// All elements, once the earlier kernels that use the buffer, in any stream, have finished.
+    /// Returns all elements, once the earlier kernels that use the buffer, in any stream, have finished.
     ///
     /// # Errors
-    /// If one of those faulted.
+    /// If an earlier kernel faulted.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut values = vec![T::ZERO; self.len];
         self.read(0, &mut values).map(|()| values)
@@ -225,10 +226,10 @@ impl<T: Element> Buffer<T> {
     }
 
     /// # Safety
-    /// Both must hold that many bytes, and no reference may point to those of `to`.
+    /// `to` and `from` must each be valid for `bytes` bytes, and no reference may point into `to`.
     unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
         let pointer = |address| std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees both ranges, and the buffer's earlier kernels finish before the copy.
         unsafe {
             match &self.device.gpu {
                 _ if bytes == 0 => {}
@@ -256,7 +257,7 @@ impl<T> Drop for Buffer<T> {
             return std::mem::forget(std::mem::replace(&mut self.origin, Origin::Other(None)));
         }
         let Origin::Dx { is_pooled } = self.origin else { return };
-        // SAFETY: `allocate` made the allocation in the same way.
+        // SAFETY: `allocate` made the allocation, with this layout or from this pool, and no other stream uses it now.
         unsafe {
             match (&self.device.gpu, host_layout::<T>(self.len)) {
                 (Some(gpu), _) => gpu.free(self.allocation, is_pooled),
@@ -274,7 +275,7 @@ pub trait Sealed {}
 
 /// Device memory that kernels may read: a [`Buffer`], or a reference to one.
 pub trait Memory: Sealed {
-    /// What it holds.
+    /// The type of the memory's elements.
     type Element: Element;
 
     #[doc(hidden)]

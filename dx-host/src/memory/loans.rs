@@ -11,18 +11,18 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 struct Borrower {
     stream: Weak<Stream>,
     ended: Arc<OnceLock<()>>,
-    /// It may be what keeps another library's stream alive.
+    /// Kept because the allocator may be what keeps another library's stream alive.
     _allocator: Option<Arc<dyn Allocator>>,
 }
 
 #[derive(Default)]
 pub struct Loans {
-    /// Until then the memory may be another buffer's, or not yet zero.
+    /// Borrowers wait for this event. Before it, the memory may still be another buffer's, or not yet zeroed.
     allocated: Option<RawEvent>,
-    /// The same for all that its own stream was given before a loan. That saves an event for each buffer.
+    /// Whether a new borrower waits instead for all work in the owner's stream, which saves an event per buffer.
     follows_owner: bool,
     borrowers: Mutex<Vec<Borrower>>,
-    /// On the CPU executor, if the buffer owns its memory.
+    /// For races between the CPU executor's streams. It is `None` unless the buffer owns its memory.
     pub history: Option<Arc<History>>,
 }
 
@@ -50,13 +50,13 @@ impl Loans {
         Ok(())
     }
 
-    /// Makes `owner` wait for all that the borrowers were given.
+    /// Makes `owner` wait for all work enqueued so far in the streams that have borrowed the buffer.
     pub fn recall(&self, owner: &Stream) -> Result<()> {
         let borrowers = self.borrowers.lock().unwrap_or_else(PoisonError::into_inner).clone();
         for Borrower { stream, ended, .. } in borrowers {
             match stream.upgrade() {
                 Some(stream) => owner.wait(&stream.record(false)?)?,
-                // Another thread may be dropping it just now.
+                // Another thread may be dropping the stream right now, so wait until its work is done.
                 None => *ended.wait(),
             }
         }

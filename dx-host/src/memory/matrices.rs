@@ -10,39 +10,39 @@ use dx_core::{Element, Fetch};
 use dx_layout::{Layout, Order};
 use std::ops::{Deref, DerefMut};
 
-/// Matrices on a device, with no type.
+/// A matrix or a batch on a device, with its element type erased.
 #[derive(Clone, Copy)]
 pub struct Located<'a> {
     pub(crate) device: &'a Device,
     pub(crate) loans: &'a Loans,
     pub(crate) placement: Placement,
-    /// Of each matrix.
+    /// The layout of each matrix.
     pub(crate) layout: &'a Layout,
-    /// The elements from the first to the end of the buffer.
+    /// The number of elements from the start of the first matrix to the end of the buffer.
     pub(crate) room: usize,
 }
 
 /// A [`Matrix`] or a [`Batch`], or a pointer to one.
 pub trait Matrices {
-    /// What they hold.
+    /// The type of the matrices' elements.
     type Element: Element;
 
-    /// Borrows them as a batch. A matrix is a batch of one.
+    /// Borrows the matrices as a batch. A matrix is a batch of one.
     fn as_batch(&self) -> Batch<&Buffer<Self::Element>>;
 
-    /// How well a pipeline can fetch them into tiles of this order, for a [`Problem`](dx_core::Problem).
+    /// How efficiently a pipeline can fetch the matrices into tiles of this order, for a [`Problem`](dx_core::Problem).
     fn fetch(&self, order: Order) -> Fetch {
         self.locate().placement.fetch(order)
     }
 
-    /// No other crate can name the result, which seals the trait.
+    /// Other crates cannot name the return type, which seals the trait.
     #[doc(hidden)]
     fn locate(&self) -> Located<'_>;
 }
 
 /// [`Matrices`] that kernels may write.
 pub trait MatricesMut: Matrices {
-    /// Borrows them as a batch that may be written, as [`Matrix::view_mut`] does.
+    /// Borrows the matrices as a writable batch, as [`Matrix::view_mut`] does.
     fn as_batch_mut(&mut self) -> Batch<BufferCell<'_, Self::Element>>;
 }
 

@@ -43,7 +43,7 @@ pub(super) fn require_global(layout: Layout) -> Result<()> {
 }
 
 impl<M: Memory> Matrix<M> {
-    /// A matrix that starts at the first element.
+    /// Makes a matrix that starts at the first element of `memory`.
     ///
     /// # Errors
     /// If the memory is too short, or the layout is swizzled, or nested more deeply than a fractal one.
@@ -51,7 +51,7 @@ impl<M: Memory> Matrix<M> {
         Self::starting_at(memory, 0, layout)
     }
 
-    /// A matrix that starts at element `start`.
+    /// Makes a matrix that starts at element `start` of `memory`.
     ///
     /// # Errors
     /// Those of [`Self::new`].
@@ -71,26 +71,26 @@ impl<M: Memory> Matrix<M> {
         self.layout.cols()
     }
 
-    /// Where its elements lie, from its start.
+    /// The layout of the elements, relative to the matrix's start.
     pub fn layout(&self) -> Layout {
         self.layout
     }
 
-    /// The same matrix, on a borrow of the buffer.
+    /// Returns the same matrix, borrowing the buffer.
     pub fn view(&self) -> Matrix<&Buffer<M::Element>> {
         Matrix { memory: self.memory.buffer(), start: self.start, layout: self.layout }
     }
 
-    /// The same elements, with rows and columns exchanged.
+    /// Transposes the matrix, without copying.
     #[must_use]
     pub fn transposed(self) -> Self {
         Self { layout: self.layout.transposed(), ..self }
     }
 
-    /// The part in these rows and columns.
+    /// Returns the part of the matrix in these rows and columns, without copying.
     ///
     /// # Errors
-    /// If it is not inside the matrix, or a side of it cuts through fractals.
+    /// If the part is not inside the matrix, or one of its edges cuts through fractals.
     pub fn submatrix(self, rows: Range<usize>, cols: Range<usize>) -> Result<Self> {
         let (shape, steps) = ([self.rows(), self.cols()], self.layout.steps().unwrap_or_default());
         let fractal = steps.map(|steps| steps.fractal.map_or(1, |[size, _]| size));
@@ -105,7 +105,7 @@ impl<M: Memory> Matrix<M> {
         Ok(Self { start: self.start + skipped, layout: self.layout.resized(rows.len(), cols.len()), ..self })
     }
 
-    /// The same matrix, with the rows and columns that fill the fractals at its edges.
+    /// Returns the matrix extended by the padding rows and columns that complete the fractals at its edges.
     #[must_use]
     pub fn with_padding(self) -> Self {
         if self.layout.cosize() == 0 { self } else { Self { layout: self.layout.padded(), ..self } }
@@ -121,7 +121,7 @@ impl<M: Memory> Matrix<M> {
         self.memory.buffer().raw_address() + (self.start * size_of::<M::Element>()) as u64
     }
 
-    /// The memory under it.
+    /// The memory that holds the matrix.
     pub fn memory(&self) -> &M {
         &self.memory
     }
@@ -139,7 +139,7 @@ impl<M: MemoryMut> Matrix<M> {
         Matrix { memory: BufferCell(self.memory.buffer(), PhantomData), start: self.start, layout: self.layout }
     }
 
-    /// The memory under it.
+    /// The memory that holds the matrix, borrowed mutably.
     pub fn memory_mut(&mut self) -> &mut M {
         &mut self.memory
     }

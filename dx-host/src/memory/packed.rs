@@ -15,7 +15,7 @@ pub type PackedA<G> = Packed<Buffer<<G as Descriptor>::StoredA>>;
 /// A matrix of 4-bit codes with their scales, or a batch of them, as the A of a [`Pipeline`](crate::Pipeline).
 ///
 /// Its elements are [`PackedWord`](dx_core::PackedWord)s, whose type names the format. So it is a compile error to give
-/// it to a kernel for another format. Its rows are padded to a multiple of 16, and its columns to one of 128.
+/// it to a kernel for another format. Its rows are padded to a multiple of 16, and its columns to a multiple of 128.
 ///
 /// # Example
 /// ```
@@ -47,8 +47,8 @@ pub struct Packed<M> {
 }
 
 impl<Q: Quantized> Packed<Buffer<Q>> {
-    /// Packs one matrix on the host, and uploads it. `code(row, col)` gives each code, and `block(row, col)` gives the
-    /// scale, or `(scale, zero_point)`, of each block. Its coordinates count blocks.
+    /// Packs one matrix on the host, and uploads it. `code(row, col)` gives each code. `block(row, col)` gives the
+    /// scale, or `(scale, zero_point)`, of each block, and its coordinates count blocks, not codes.
     ///
     /// # Errors
     /// If the device has no room for it.
@@ -62,7 +62,7 @@ impl<Q: Quantized> Packed<Buffer<Q>> {
         Self::batch_from_fn(device, [1, rows, cols], |_, row, col| code(row, col), |_, row, col| block(row, col))
     }
 
-    /// Does the same for a batch. The closures get the index of the matrix first.
+    /// Packs and uploads a batch, as `from_fn` does one matrix. Each closure's first argument is the matrix's index.
     ///
     /// # Errors
     /// If the device has no room for it.
@@ -83,7 +83,7 @@ impl<Q: Quantized> Packed<Buffer<Q>> {
         Ok(Self { words: Batch::new(memory, layout, len)?, shape })
     }
 
-    /// `len` matrices of zeros, whose [`Self::words_mut`] a kernel can fill with [`Quantized::pack`].
+    /// Allocates `len` matrices of zeros. A kernel can fill their [`Self::words_mut`] with [`Quantized::pack`].
     ///
     /// # Errors
     /// If the device has no room for them.
@@ -95,10 +95,10 @@ impl<Q: Quantized> Packed<Buffer<Q>> {
 }
 
 impl<M: Memory<Element: Quantized>> Packed<M> {
-    /// Takes `words` that hold matrices of `rows` x `cols` codes, in memory of any owner.
+    /// Wraps `words` that already hold packed matrices of `rows` x `cols` codes. The memory may be owned or borrowed.
     ///
     /// # Errors
-    /// If they do not have the shape that [`Quantized::shape_of_words`] gives.
+    /// If `words` does not have the shape that [`Quantized::shape_of_words`] gives.
     pub fn from_words(words: Batch<M>, rows: usize, cols: usize) -> Result<Self> {
         let (found, (lines, len)) = (words.layout(), M::Element::shape_of_words(rows, cols));
         if (found.rows(), found.cols()) != (lines, len) {

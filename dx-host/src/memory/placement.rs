@@ -1,4 +1,4 @@
-//! Decides whether TMA can serve a batch of matrices, and describes the batch to it.
+//! Decides whether TMA can move a batch of matrices, and describes its tensor map.
 
 use dx_core::{Architecture, Dimension, Feature, Fetch, TensorBox, TensorMap};
 use dx_device::MAX_EXTENT;
@@ -17,21 +17,21 @@ pub enum Transport {
     CopiesBeforeSm90,
     /// By ordinary copies, as TMA cannot write the tile's layout.
     CopiesForLayout,
-    /// By ordinary copies, as the matrix is not in this order, which its tiles have.
+    /// By ordinary copies, as the tiles have this order and the matrix does not.
     CopiesForOrder(Order),
     /// By ordinary copies, as the start or a stride is not a multiple of 16 bytes.
     #[non_exhaustive]
     CopiesForAlignment {
-        /// Which of them.
+        /// Which value is misaligned, such as "start" or "leading dimension".
         what: &'static str,
-        /// Its remainder.
+        /// That value in bytes, modulo 16.
         excess: usize,
     },
     /// By ordinary copies, as the matrix is empty, or beyond TMA's limits.
     CopiesForSize,
     /// By ordinary copies, as TMA's boxes would cut through the matrix's fractals.
     CopiesForFractals,
-    /// As the kernel supplies them, since the matrix is [`Implicit`](crate::Implicit).
+    /// By the kernel's own producer, as the matrix is [`Implicit`](crate::Implicit).
     ByKernel,
 }
 
@@ -63,10 +63,10 @@ pub struct Placement {
     pub element_bytes: usize,
     pub shape: [usize; 2],
     pub strides: [usize; 2],
-    /// For an axis that is cut: the indices in a fractal, and the stride between fractals.
+    /// For each axis that is cut into fractals: a fractal's extent, and the stride between fractals.
     pub fractals: [Option<[usize; 2]>; 2],
     pub len: usize,
-    /// Zero if all are the same.
+    /// The stride between matrices, which is zero if they are all the same matrix.
     pub between: usize,
 }
 
@@ -75,7 +75,7 @@ impl Placement {
         self.fractals != [None; 2]
     }
 
-    /// The elements from the first to the last, padding included. It stops at `usize::MAX`, which no buffer has.
+    /// The span from the first element to the last, with padding. It saturates at `usize::MAX`, which no buffer holds.
     pub fn reach(&self) -> usize {
         if self.shape.contains(&0) || self.len == 0 {
             return 0;
@@ -99,7 +99,8 @@ impl Placement {
         Fetch::aligned_as([self.address as usize, strides[0], strides[1]])
     }
 
-    /// The place in a fractal and the fractal, for boxes of `side` that start on multiples of `pitch`.
+    /// The two tensor map dimensions of an axis: the position within a fractal, and the index of the fractal. Boxes
+    /// have the extent `side`, and start on multiples of `pitch`.
     fn dimensions(&self, axis: usize, side: usize, pitch: usize) -> Result<[Dimension; 2], Transport> {
         let [size, between] = self.fractals[axis].unwrap_or([self.shape[axis], 0]);
         let sides = match self.fractals[axis] {
@@ -118,7 +119,7 @@ impl Placement {
         Dimension { extent, stride: if extent > 1 { stride * self.element_bytes } else { 16 }, side }
     }
 
-    /// The map of five dimensions for tiles with these boxes, or why there is none.
+    /// The five-dimensional tensor map for tiles with these boxes, or the reason why TMA cannot be used.
     pub fn tensor_map(&self, architecture: &Architecture, boxes: Option<TensorBox>) -> Result<TensorMap, Transport> {
         if !architecture.has(Feature::Tma) {
             return Err(Transport::CopiesBeforeSm90);

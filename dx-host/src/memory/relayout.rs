@@ -5,10 +5,10 @@ use crate::Result;
 use dx_core::Element;
 use dx_layout::Layout;
 
-/// Where the orders differ, a square of this side stays in the cache.
+/// If the orders differ, the copy works in squares of this side, which stay in the cache.
 const SQUARE: usize = 32;
 
-/// `repeat` times `length` adjacent elements. The arrays are for the source and the destination.
+/// `repeat` runs of `length` adjacent elements. Each array is `[source, destination]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Run {
     starts: [usize; 2],
@@ -71,7 +71,7 @@ pub fn relayout<T: Element>(from: &[T], from_layout: Layout, to: &mut [T], to_la
 
 /// Cuts the matrix into rectangles in which both layouts have plain strides.
 fn for_each_run(layouts: [Layout; 2], mut visit: impl FnMut(Run)) {
-    // From here on, the destination's lines are rows.
+    // Transpose both layouts if needed, so that the destination is row-major.
     let by_rows = layouts[1].order().inner_axis() == 1;
     let [from, to] = layouts.map(|layout| if by_rows { layout } else { layout.transposed() });
     let longest = if from.order() == to.order() { usize::MAX } else { SQUARE };

@@ -15,7 +15,7 @@ pub struct Pinned {
     _lock: Option<Arc<PageLock>>,
 }
 
-/// All callers that pin exactly this range share it. A caller that pins only a part must not keep the whole alive.
+/// Shared by all callers that pin exactly this range. One that pins only a part must not keep the whole range locked.
 struct PageLock {
     gpu: Arc<Stream>,
     addresses: Range<u64>,
@@ -30,12 +30,12 @@ impl Drop for PageLock {
 }
 
 impl Device {
-    /// The driver's number for a GPU.
+    /// Returns the CUDA driver's number for the GPU, or `None` for the CPU executor.
     pub fn ordinal(&self) -> Option<usize> {
         self.gpu.as_ref().map(|gpu| gpu.ordinal)
     }
 
-    /// The bytes of its memory that nothing uses now. The CPU executor says 4 GiB.
+    /// Returns the bytes of device memory that are free now. The CPU executor reports 4 GiB.
     ///
     /// # Errors
     /// If an earlier kernel faulted.
@@ -47,7 +47,7 @@ impl Device {
     /// through the host.
     ///
     /// # Errors
-    /// If the driver has a link and refuses it.
+    /// If the devices are linked, but the driver refuses to enable the access.
     pub fn enable_peer_access(&self, other: &Self) -> Result<()> {
         let pair = self.gpu.as_ref().zip(other.gpu.as_ref()).filter(|_| !self.shares_memory_with(other));
         pair.map_or(Ok(()), |(gpu, other)| gpu.enable_peer_access(other))
@@ -74,7 +74,8 @@ impl Device {
         Ok(Pinned { _lock: lock })
     }
 
-    /// Whether a copy of that host memory holds up the caller, as it is not page-locked. On the CPU executor none does.
+    /// Returns whether this host memory is pageable, so that a copy of it blocks the caller. Only the first and the
+    /// last byte are checked. On the CPU executor, it is always false.
     ///
     /// # Errors
     /// If an earlier kernel faulted.
@@ -82,8 +83,8 @@ impl Device {
         self.gpu.as_ref().filter(|_| bytes > 0).map_or(Ok(false), |gpu| gpu.is_pageable(address, bytes))
     }
 
-    /// Enqueues a copy of `lines` runs of `line_bytes`. `to` and `from` are each an address and the bytes from one
-    /// run's start to the next, one on the host and one on this device. With pageable memory it waits for the copy.
+    /// Enqueues a 2D copy of `lines` runs of `line_bytes` bytes. `to` and `from` are each an address and a pitch in
+    /// bytes, one on the host and one on this device. If the host's memory is pageable, it waits for the copy.
     ///
     /// # Errors
     /// If an earlier kernel faulted.
@@ -98,7 +99,7 @@ impl Device {
         line_bytes: usize,
         lines: usize,
     ) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the runs stay valid, do not overlap, and are not used meanwhile.
         unsafe {
             match &self.gpu {
                 Some(gpu) => gpu.copy_lines(to, from, line_bytes, lines),
@@ -115,7 +116,7 @@ impl Device {
     /// # Safety
     /// As for [`Self::enqueue_copy`]. Both devices must be GPUs, or neither.
     pub unsafe fn enqueue_copy_from(&self, to: u64, source: &Self, from: u64, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees both ranges, and that both devices are GPUs or neither is.
         unsafe {
             match self.gpu.as_ref().zip(source.gpu.as_ref()) {
                 Some((gpu, source)) => gpu.copy_from_peer(to, source, from, bytes),
@@ -124,14 +125,14 @@ impl Device {
         }
     }
 
-    /// [`Self::enqueue_copy`] to the host, where it touches only the bytes that `wanted` names for each run. It waits
-    /// for the copy.
+    /// Copies to the host as [`Self::enqueue_copy`] does, but writes only the bytes in `wanted(line)` of each run. It
+    /// waits for the copy.
     ///
     /// # Errors
     /// If an earlier kernel faulted.
     ///
     /// # Safety
-    /// As for [`Self::enqueue_copy`], for those bytes. They must lie within `line_bytes`.
+    /// As for [`Self::enqueue_copy`], for the wanted bytes. Each range from `wanted` must lie within `0..line_bytes`.
     pub unsafe fn download_parts(
         &self,
         to: (u64, usize),
@@ -141,7 +142,7 @@ impl Device {
         wanted: &(dyn Fn(usize) -> Range<usize> + Sync),
     ) -> Result<()> {
         if let Some(gpu) = &self.gpu {
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees the device's runs, and the wanted bytes on the host.
             return unsafe { gpu.download_parts(to, from, line_bytes, lines, wanted) };
         }
         for line in 0..lines {
@@ -149,7 +150,7 @@ impl Device {
             let start = |(address, pitch): (u64, usize)| {
                 std::ptr::with_exposed_provenance_mut::<u8>(address as usize + line * pitch + run.start)
             };
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees that the wanted bytes are valid at both ends, and do not overlap.
             unsafe { start(to).copy_from_nonoverlapping(start(from), run.len()) };
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Chooses a pipeline's depth, its cluster, and how the last round of tiles is shared.
+//! Chooses a pipeline's number of stages, its cluster shape and its stream-K split.
 
 use super::operand::Operand;
 use crate::Result;
@@ -13,13 +13,13 @@ use lru::LruCache;
 use std::cell::RefCell;
 use std::num::NonZero;
 
-/// To work out a schedule takes half as long as a launch, so each thread remembers so many.
+/// How many schedules each thread caches. Computing one takes half as long as a launch.
 const REMEMBERED: NonZero<usize> = NonZero::new(512).unwrap();
 
-/// All of a [`Request`] that its schedule depends on.
+/// Everything in a [`Request`] that its schedule depends on. The function's id stands for the plan and the GPU.
 type Key = ([usize; 6], [usize; 2], Problem, [bool; CLUSTERS.len()], Option<[usize; 2]>, Option<usize>);
 
-/// A product for one kernel, and what the user has asked for. None of it depends on the element types.
+/// A product for one kernel, and the user's options. None of it depends on the element types.
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
     pub kernel: &'a Loaded,
@@ -27,7 +27,7 @@ pub(super) struct Request<'a> {
     pub tiles: [usize; 2],
     pub problem: Problem,
     pub steps: usize,
-    /// For each of `CLUSTERS`, whether TMA serves every operand in such shares.
+    /// For each of `CLUSTERS`, whether TMA can fetch every operand when the cluster's blocks split each tile.
     pub is_mapped: [bool; CLUSTERS.len()],
     pub depth: usize,
     pub max_blocks: usize,
@@ -35,7 +35,7 @@ pub(super) struct Request<'a> {
     pub k_parts: Option<usize>,
 }
 
-/// What follows from a request.
+/// The tile order and the division of work that are chosen for a request.
 #[derive(Clone, Copy)]
 pub(super) struct Schedule {
     pub order: TileOrder,
@@ -44,7 +44,7 @@ pub(super) struct Schedule {
 }
 
 impl<'a> Request<'a> {
-    /// A single matrix among the `operands` becomes a batch that repeats it.
+    /// If any of the `operands` is a batch, each single matrix among them becomes a batch that repeats it.
     pub fn new(kernel: &'a Loaded, operands: &mut [[Operand; 2]]) -> Result<Self> {
         let plan = kernel.bounds.pipeline.ok_or(Error::NoPipeline { kernel: kernel.name })?;
         let architecture = kernel.bounds.architecture();
@@ -65,7 +65,7 @@ impl<'a> Request<'a> {
             problem.size[2] = problem.size[2].saturating_add(a[2]);
             for (role, operand) in pair.iter_mut().enumerate() {
                 operand.placement.len = matrices;
-                // The last product's operands stand for all.
+                // The cost model takes one pair of operands, so it gets those of the last product.
                 if let Some(boxes) = plan.boxes[role].filter(|_| operand.memory.is_some()) {
                     problem.fetches[role] = operand.placement.fetch(boxes.order);
                 }
@@ -73,7 +73,7 @@ impl<'a> Request<'a> {
                 for (is_mapped, cluster) in is_mapped.iter_mut().zip(CLUSTERS) {
                     let share = plan.boxes_in(cluster)[role];
                     *is_mapped &= match whole {
-                        // Each block makes its own tiles of it, so only the other operand is worth a cluster.
+                        // Each block makes its own tiles of this operand, so only the other one can be multicast.
                         Transport::ByKernel => cluster[1 - role] == 1,
                         _ if operand.placement.is_fractal() => {
                             operand.transport(&architecture, share) == Transport::Tma
@@ -91,7 +91,7 @@ impl<'a> Request<'a> {
         let mut request = Self {
             kernel,
             plan,
-            // With no tile to compute, the other counts may be any size.
+            // An empty product passes the check above even if one of its tile counts is huge.
             tiles: if count == 0 { [0, 0] } else { tiles },
             problem,
             steps,
@@ -118,7 +118,7 @@ impl<'a> Request<'a> {
                 && CLUSTERS.iter().zip(self.is_mapped).any(|(&known, is_mapped)| known == cluster && is_mapped)
     }
 
-    /// Whether the kernel may list other tiles than the host has dealt out, and deal them anew.
+    /// Whether the kernel may replace the host's list of tiles with its own, and schedule those on the device.
     pub fn is_open(&self) -> bool {
         self.kernel.bounds.fork == Fork::AtRun
     }
@@ -126,11 +126,11 @@ impl<'a> Request<'a> {
     pub fn schedule(&self) -> Result<Schedule> {
         thread_local!(static KNOWN: RefCell<LruCache<Key, Schedule>> = RefCell::new(LruCache::new(REMEMBERED)));
         let &Self { kernel, tiles, problem, steps, is_mapped, depth, max_blocks, cluster, k_parts, .. } = self;
-        // On the CPU executor, a launch takes far longer.
+        // The CPU executor needs no cache, as a launch there takes far longer than scheduling.
         let Some(function) = kernel.function else { return self.work_out() };
         let limits = [function.id(), kernel.own_shared(), kernel.device.shared_limit(), steps, depth, max_blocks];
         let key = (limits, tiles, problem, is_mapped, cluster, k_parts);
-        // A program may launch while its threads end, when the cache is gone.
+        // A launch from a thread-local destructor may find the cache already destroyed.
         let known = KNOWN.try_with(|known| known.borrow_mut().try_get_or_insert(key, || self.work_out()).copied());
         known.unwrap_or_else(|_| self.work_out())
     }
@@ -157,7 +157,7 @@ impl<'a> Request<'a> {
         let Choice { load, sharers, sharing, .. } = best;
         let order = TileOrder::new(&load, [plan.size[0], plan.size[1]]);
         let mut rounds = Rounds { groups: order.groups(), steps: steps as u32, workers: load.workers as u32 };
-        // A list of the kernel's own may have gaps, and its last round other tiles, so it gets every worker.
+        // An open pipeline keeps every worker, as the host does not know which tiles its own scheduler will list.
         if !self.is_open() || rounds.groups == 0 {
             rounds.workers = rounds.workers.min(rounds.groups.max(sharers));
         }

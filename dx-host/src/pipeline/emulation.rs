@@ -9,15 +9,15 @@ use dx_core::Element;
 use dx_layout::Layout;
 use std::fmt;
 
-/// A way to compute products of `T`s to a number of mantissa bits, for [`Pipeline::emulated`](super::Pipeline::emulated).
-/// `dx_blas::Emulation` is one, and has an example.
+/// Computes products of `T`s to a given number of mantissa bits, for [`Pipeline::emulated`](super::Pipeline::emulated).
+/// `dx_blas::Emulation` implements it, and has an example.
 ///
-/// The `operands` are A and B. Each has as many matrices as the product, or one that all products share.
+/// The `operands` are A and B. Each is a batch as long as the result, or one matrix that all products share.
 pub trait Emulate<T>: Sync {
-    /// Returns whether to emulate this product, and a phrase that says how it is computed, or why natively.
+    /// Returns whether to emulate this product, and a phrase that says how it is emulated or why it is not.
     ///
     /// # Errors
-    /// If it is set up in a way that does not suit `T`.
+    /// If the implementation's settings do not suit `T`.
     fn decide(&self, bits: u32, operands: [Batch<&Buffer<T>>; 2]) -> Result<(bool, String)>;
 
     /// Enqueues `c = a b` on the stream of `c`.
@@ -40,7 +40,7 @@ impl<'a, T: Element> Emulated<'a, T> {
         Ok(Self { by, bits, operands, decision: by.decide(bits, operands)? })
     }
 
-    /// Enqueues the product of this shape on `device`, unless it is to be native or there is no room.
+    /// Enqueues the emulated product on `device`. Returns `None` if it is to be native, or if memory runs out.
     pub fn enqueue(&self, device: &Device, [len, rows, cols]: [usize; 3]) -> Result<Option<Buffer<T>>> {
         let attempt = || {
             let memory = device.temporary(len.saturating_mul(rows).saturating_mul(cols))?;

@@ -9,8 +9,8 @@ use dx_core::{Grouping, MAX_COUNT};
 /// The groups of [`Pipeline::grouped`](super::Pipeline::grouped), as a table in device memory.
 ///
 /// The host never reads the table, so an earlier kernel can write it, and a CUDA graph can replay with new values. A
-/// table of offsets has one more entry than there are groups: group `g` reaches from `offsets[g]` to `offsets[g + 1]`.
-/// An operand that is listed as a batch may also be one matrix that all groups share.
+/// table of offsets has one more entry than there are groups: group `g` covers `offsets[g]..offsets[g + 1]`. Where a
+/// variant calls an operand a batch, it may also be one matrix that all groups share.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Groups<'a> {
@@ -21,7 +21,7 @@ pub enum Groups<'a> {
     /// `AlongM`, for groups of few tokens and for packed weights, which must be A.
     AlongN(&'a Buffer<u32>),
     /// The offsets divide the columns of one matrix A and the rows of one matrix B, as for the gradients of weights. C
-    /// is a batch with a matrix for each group, which is zero for an empty one.
+    /// is a batch with a matrix for each group. The product of an empty group is zero.
     AlongK(&'a Buffer<u32>),
     /// The table has M, N and K for each group in turn. A, B and C are batches, and each group uses only the first rows
     /// and columns of its matrices.
@@ -32,7 +32,7 @@ impl<'a> Groups<'a> {
     /// The number of groups.
     ///
     /// # Errors
-    /// If a table of offsets is empty, or a table of sizes does not have three for each group.
+    /// If a table of offsets is empty, or the length of a table of sizes is not a multiple of three.
     pub fn count(self) -> Result<usize> {
         match self.parts() {
             (Grouping::OwnSizes, sizes) if sizes.len().is_multiple_of(3) => Ok(sizes.len() / 3),
@@ -54,7 +54,7 @@ impl<'a> Groups<'a> {
         }
     }
 
-    /// Makes A and B batches with a matrix for each group, in which a single one repeats.
+    /// Makes A and B batches with a matrix for each group. A single matrix is repeated with a stride of zero.
     pub(super) fn spread(self, operands: &mut [Operand; 2], is_packed: bool) -> Result<()> {
         if is_packed && !matches!(self, Self::AlongN(_)) {
             return Err(Error::invalid(

@@ -1,4 +1,4 @@
-//! The host's side of a pipeline: its options, what it says of itself, and its launch.
+//! The host's side of a pipeline: its options, its printed summary, and its launch.
 
 mod choices;
 pub mod emulation;
@@ -68,8 +68,8 @@ pub struct Pipeline<'a, A, B, const PRODUCTS: usize = 1> {
 impl<'a, A: Element, B: Element> Pipeline<'a, A, B> {
     /// Plans the product `a b` for a kernel that takes a `TilePipeline` or an `OpenPipeline`.
     ///
-    /// Each operand is a matrix or a batch, of any size and strides. If only one is a batch, the other is used for
-    /// every matrix of it. The stages get the shared memory that the kernel's own leaves free.
+    /// Each operand is a matrix or a batch, of any size and strides. If only one is a batch, the other is used in every
+    /// product of the batch. The stages use the shared memory that the kernel itself leaves free.
     ///
     /// # Errors
     /// If the kernel has no pipeline, the shapes do not match, there are 2^31 or more tiles or steps along K, two
@@ -83,13 +83,13 @@ impl<'a, A: Element, B: Element> Pipeline<'a, A, B> {
         Self::sum_of(launcher, [(a, b)])
     }
 
-    /// Plans one product for each of the `groups`, for a kernel that takes a `GroupedPipeline`. That has an example.
+    /// Plans one product for each of the `groups`, for a kernel that takes a `GroupedPipeline`, which has an example.
     ///
     /// Its blocks form no clusters. Groups along K are split among blocks only after [`Self::with_k_parts`].
     ///
     /// # Errors
-    /// Those of [`Self::new`] and [`Groups::count`], or if an operand has a side of 2^31 or more, or a number of matrices
-    /// that does not suit the groups.
+    /// Those of [`Self::new`] and [`Groups::count`]. Also if an operand has 2^31 or more rows or columns, or its number
+    /// of matrices does not suit the groups, or A is packed and the groups are not along N.
     pub fn grouped<K: Kernel>(
         launcher: &'a Launcher<K>,
         a: &'a impl PipelineOperand<Element = A>,
@@ -99,7 +99,7 @@ impl<'a, A: Element, B: Element> Pipeline<'a, A, B> {
         let mut operands = [[a.operand(), b.operand()]];
         groups.spread(&mut operands[0], A::PACKING.is_some())?;
         let mut request = Request { cluster: Some([1, 1]), ..Request::new(&launcher.loaded, &mut operands)? };
-        // The cost model sees no table, so it takes the rows to be divided evenly, and cannot know the steps.
+        // The host cannot read the table. So it assumes equal groups, and by default does not split groups along K.
         match groups {
             Groups::AlongM(_) => request.problem.size[0] = request.problem.size[0].div_ceil(groups.count()?.max(1)),
             Groups::AlongN(_) => request.problem.size[1] = request.problem.size[1].div_ceil(groups.count()?.max(1)),
@@ -113,12 +113,13 @@ impl<'a, A: Element, B: Element> Pipeline<'a, A, B> {
 impl<'a, T: Element> Pipeline<'a, T, T> {
     /// Plans the product `a b` for a `TilePipeline` whose description has `RequiredMantissaBits`.
     ///
-    /// Where that is faster, each launch first has `emulation` compute the product into a temporary matrix, from which
-    /// the kernel's epilogue gets its sums. Otherwise, or if there is no room, the kernel multiplies natively. The
-    /// pipeline prints which it is, and why. `dx_blas::Emulation` has an example.
+    /// If emulation is faster, each launch first has `emulation` compute the product into a temporary matrix, and the
+    /// kernel's epilogue reads its sums from there. Otherwise, or if memory runs out at the launch, the kernel
+    /// multiplies natively. The pipeline prints which was planned, and why. `dx_blas::Emulation` has an example.
     ///
     /// # Errors
-    /// Those of [`Self::new`] and [`Emulate::decide`], or if the kernel has another kind of pipeline or lacks the operator.
+    /// Those of [`Self::new`] and [`Emulate::decide`], or if the kernel has no `TilePipeline` with
+    /// `RequiredMantissaBits`.
     pub fn emulated<K: Kernel>(
         launcher: &'a Launcher<K>,
         a: &'a impl Matrices<Element = T>,
@@ -136,7 +137,7 @@ impl<'a, T: Element> Pipeline<'a, T, T> {
 }
 
 impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODUCTS> {
-    /// Plans the sum of one to three products, each with a K of its own, in one accumulator.
+    /// Plans the sum of one to three products in one accumulator. Each product may have a different K.
     ///
     /// # Errors
     /// Those of [`Pipeline::new`].
@@ -179,7 +180,7 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
     /// Sets the number of stages, from 2 to 32. By default there are as many as fit, but at most 8.
     ///
     /// # Errors
-    /// If that is out of range, or does not fit.
+    /// If `depth` is out of range, or that many stages do not fit in shared memory.
     pub fn with_depth(self, depth: usize) -> Result<Self> {
         if !(MIN_DEPTH..=MAX_DEPTH).contains(&depth) {
             return Err(Error::invalid("a pipeline's depth", depth, "2 to 32"));
@@ -231,8 +232,8 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
         self.with(|request| request.max_blocks = blocks)
     }
 
-    /// Lets the device call the launch off: if the first element of `flag` is not zero when the kernel starts, it ends
-    /// before it runs any of your code. So an earlier kernel can decide, with no wait on the host.
+    /// Lets the device cancel the launch: if the first element of `flag` is not zero when the kernel starts, the kernel
+    /// exits before it runs any of your code. So an earlier kernel can decide, and the host need not wait.
     ///
     /// # Errors
     /// If `flag` is empty.
@@ -248,27 +249,27 @@ impl<'a, A: Element, B: Element, const PRODUCTS: usize> Pipeline<'a, A, B, PRODU
         self.request.depth
     }
 
-    /// The bytes of shared memory for a block, the kernel's own included.
+    /// The bytes of shared memory for each block, including those that the kernel itself uses.
     pub fn shared_size(&self) -> usize {
         self.request.shared_size()
     }
 
-    /// The threads of a block: the description's, and 128 that fetch.
+    /// The threads of a block: the description's consumers, and the producer warpgroup of 128.
     pub fn block_dim(&self) -> Dim3 {
         self.request.plan.roles.block
     }
 
-    /// The grid to launch: for each multiprocessor, at most the kernel's `blocks_per_sm`.
+    /// The grid to launch. It has at most the kernel's `blocks_per_sm` blocks for each multiprocessor.
     pub fn grid(&self) -> Dim3 {
         ((self.schedule.deal.workers() * self.schedule.order.cluster_size()) as usize).into()
     }
 
-    /// Whether blocks share the K of some tiles. A kernel that chooses its own tiles decides that anew, on the device.
+    /// Whether the plan uses stream-K. A kernel that chooses its own tiles decides this again on the device.
     pub fn splits_k(&self) -> bool {
         self.schedule.deal.sharers() > 0
     }
 
-    /// How the tiles of A and of B arrive, for each product.
+    /// How the tiles of A and of B are fetched, for each product.
     pub fn transports(&self) -> [[Transport; 2]; PRODUCTS] {
         let (architecture, boxes) = (self.request.kernel.bounds.architecture(), self.request.plan.boxes);
         self.operands.each_ref().map(|pair| [0, 1].map(|role| pair[role].transport(&architecture, boxes[role])))
@@ -341,7 +342,7 @@ impl<A: Element, B: Element, const PRODUCTS: usize> Pipeline<'_, A, B, PRODUCTS>
         let shape = *binder.product.insert([self.request.problem.matrices, a.shape[0], b.shape[1]]);
         (binder.cluster, binder.shared_bytes) = (order.cluster_size() as usize, self.shared_size());
         let boxes = plan.boxes_in(order.cluster().map(|blocks| blocks as usize));
-        // It is enqueued with the launch, so that a CUDA graph records both.
+        // The emulated product is enqueued at each launch, so that a CUDA graph captures it with the kernel.
         let emulated = self.emulated.as_ref().map_or(Ok(None), |emulated| emulated.enqueue(&kernel.device, shape))?;
         let emulated = emulated.map_or(Ok(0), |product| binder.keep(product, false))?;
         let without_steps = Rounds { groups: order.groups(), steps: 0, workers: deal.workers() };

@@ -9,8 +9,8 @@ use std::marker::PhantomData;
 
 /// An operand that has a shape but no memory, such as the im2col matrix of a convolution.
 ///
-/// It gives a [`Pipeline`](super::Pipeline) the shape. The kernel supplies the tiles with `OpenPipeline::with_a`, which
-/// has an example, or with `with_b`.
+/// It only tells a [`Pipeline`](super::Pipeline) the shape. The kernel supplies the tiles with `OpenPipeline::with_a`,
+/// which has an example, or with `with_b`.
 #[derive(Clone, Copy, Debug)]
 pub struct Implicit<T> {
     shape: [usize; 2],
@@ -26,17 +26,17 @@ impl<T: Element> Implicit<T> {
 
 /// A [`Matrix`](crate::Matrix), a [`Batch`](crate::Batch), a [`Packed`] A, or an [`Implicit`] matrix.
 pub trait PipelineOperand {
-    /// What it holds.
+    /// The type of the operand's elements.
     type Element: Element;
 
-    /// No other crate can name the result, which seals the trait.
+    /// Other crates cannot name the return type, which seals the trait.
     #[doc(hidden)]
     fn operand(&self) -> Operand<'_>;
 }
 
 #[derive(Clone, Copy)]
 pub struct Operand<'a> {
-    /// Its rows and columns in the product. Where it is packed, its placement has those of its words.
+    /// Its rows and columns in the product. For a packed operand, `placement` has the shape of the packed words.
     pub(super) shape: [usize; 2],
     pub(super) placement: Placement,
     pub(super) memory: Option<Located<'a>>,
