@@ -1,7 +1,7 @@
-//! Division by a number that is known long before.
+//! Fast division by a divisor that is prepared in advance.
 
-/// Divides numbers below 2^31 by multiplying. A GPU has no instruction for division, so `/` by a variable takes about
-/// twenty.
+/// A precomputed divisor, which divides numbers below 2^31 by a multiplication and a shift. A GPU has no instruction
+/// for integer division, so `/` by a variable takes about twenty instructions.
 ///
 /// Make it on the host, and pass it to a kernel as a [`Parameter`](crate::Parameter).
 ///
@@ -17,24 +17,25 @@ pub struct Divisor {
 }
 
 impl Divisor {
-    /// `value` is from 1 to 2^31. Any other gives wrong quotients.
+    /// Prepares division by `value`, which must be from 1 to 2^31. Any other value gives wrong quotients.
     #[inline]
     pub const fn new(value: u32) -> Self {
         let shift = 31 + (32 - value.saturating_sub(1).leading_zeros()) % 32;
         Self { value, factor: (1u64 << shift).div_ceil(if value == 0 { 1 } else { value as u64 }) as u32, shift }
     }
 
-    /// The number that it divides by.
+    /// Returns the value of the divisor.
     #[inline]
     pub const fn get(self) -> u32 {
         self.value
     }
 
-    /// The quotient and the remainder. They may be wrong for a `number` of 2^31 or more.
+    /// Returns the quotient and the remainder of `number`. They may be wrong if `number` is 2^31 or more.
     #[inline]
     #[allow(unsafe_code)]
     pub fn div_rem(self, number: u32) -> (u32, u32) {
-        // SAFETY: the shift is at most 62. `>>` would mask it, and LLVM would keep each masked shift in a register.
+        // SAFETY: `new` makes the shift at most 62.
+        // `>>` would mask the shift, and LLVM would keep each masked shift in a register.
         let quotient = unsafe { (u64::from(number) * u64::from(self.factor)).unchecked_shr(self.shift) } as u32;
         (quotient, number.wrapping_sub(quotient.wrapping_mul(self.value)))
     }

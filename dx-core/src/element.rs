@@ -15,22 +15,22 @@ pub use num_complex::Complex;
 pub struct tf32(f32);
 
 impl tf32 {
-    /// Rounds to nearest, ties away from zero, as the GPU's `cvt.rna` does.
+    /// Converts an `f32`. It rounds to nearest, with ties away from zero, as the GPU's `cvt.rna` does.
     #[inline]
     pub const fn from_f32(value: f32) -> Self {
-        // A NaN keeps a fraction bit that tensor cores read.
+        // A NaN must keep one of the upper 10 bits of its fraction, or it would become an infinity.
         let bits = if value.is_nan() { f32::NAN.to_bits() } else { value.to_bits() + 0x1000 };
         Self(f32::from_bits(bits & !0x1fff))
     }
 
-    /// Exact.
+    /// Converts to `f32`, exactly.
     #[inline]
     pub const fn to_f32(self) -> f32 {
         self.0
     }
 }
 
-/// A type that matrices can hold. Every bit pattern of each is a valid value.
+/// A type that matrices can hold. Every bit pattern of such a type is a valid value.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an element type: use a float, an integer of 8 to 64 bits, or a `Complex` of f16, f32 or f64"
 )]
@@ -39,10 +39,10 @@ pub trait Element: Sealed + Copy + PartialEq + fmt::Debug + Send + Sync + 'stati
     const TYPE: ElementType;
     /// Zero.
     const ZERO: Self;
-    /// Of the word of a packed matrix.
+    /// The format, if this type is a `PackedWord`.
     #[doc(hidden)]
     const PACKING: Option<Packing> = None;
-    /// The type itself, or that of a complex number's parts.
+    /// The type of the real and imaginary parts of a complex type. For a real type, it is the type itself.
     type Real: Element;
 }
 
@@ -56,7 +56,7 @@ macro_rules! scalars {
         }
 
         impl Scalar {
-            /// Every scalar.
+            /// Every scalar type.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The name of the Rust type.
@@ -64,7 +64,7 @@ macro_rules! scalars {
                 match self { $(Self::$variant => stringify!($type),)* }
             }
 
-            /// In bytes.
+            /// The size in bytes.
             #[inline]
             pub const fn size(self) -> usize {
                 match self { $(Self::$variant => size_of::<$type>(),)* }
@@ -116,7 +116,7 @@ macro_rules! complex {
 complex!(f16 f32 f64);
 
 impl Scalar {
-    /// Whether it is one of the integers.
+    /// Whether this is an integer type.
     #[inline]
     pub const fn is_integer(self) -> bool {
         self as u8 >= Self::I8 as u8
@@ -133,24 +133,24 @@ impl Scalar {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ElementType {
-    /// The type itself, or that of its parts.
+    /// The real type, or the type of each part of a complex number.
     pub scalar: Scalar,
     /// Whether it has a real and an imaginary part.
     pub complex: bool,
 }
 
 impl ElementType {
-    /// One `scalar`.
+    /// Returns the real element type `scalar`.
     pub const fn real(scalar: Scalar) -> Self {
         Self { scalar, complex: false }
     }
 
-    /// A pair of `scalar`s.
+    /// Returns the complex element type whose parts are of the type `scalar`.
     pub const fn complex(scalar: Scalar) -> Self {
         Self { scalar, complex: true }
     }
 
-    /// In bytes, which is also its alignment in device memory.
+    /// The size in bytes, which is also the alignment in device memory.
     #[inline]
     pub const fn size(self) -> usize {
         self.scalar.size() * self.parts()
@@ -168,7 +168,7 @@ impl ElementType {
         self.scalar.is(other.scalar) && self.complex == other.complex
     }
 
-    /// The type with arithmetic of its own in which to work on values of both types.
+    /// The type in which to compute with values of both types. The GPU has native arithmetic for it.
     #[doc(hidden)]
     pub const fn working_with(self, other: Self) -> Self {
         const fn needs_f64(scalar: Scalar) -> bool {

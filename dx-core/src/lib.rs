@@ -1,8 +1,8 @@
 //! Element types, descriptions, and the planner that turns a description into a plan.
 //!
-//! The choices are `const fn`s over plain structs. Types only carry constants to them.
+//! The planner consists of `const fn`s over plain structs. Types only carry constants to them.
 //!
-//! This crate is a part of `dx-gemm`. Only what that re-exports is kept stable.
+//! This crate is a part of `dx-gemm`. Only the items that `dx-gemm` re-exports are stable.
 #![no_std]
 #![deny(unsafe_code)]
 

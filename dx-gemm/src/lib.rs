@@ -38,15 +38,15 @@
 //!   [derive](derive@Parameter).
 //! - [`thread`], [`block`] and [`grid`] have the indices and sizes, and [`warp`] has shuffles among [`WARP_SIZE`]
 //!   lanes.
-//! - [`sync_threads`] is the block's barrier. [`Atomic`] works on an [`AtomicElement`], and [`fence_block`] and
-//!   [`fence_device`] order other accesses around it.
+//! - [`sync_threads`] is the block's barrier. [`Atomic`] has the atomic operations on an [`AtomicElement`], and
+//!   [`fence_block`] and [`fence_device`] are the memory fences.
 //! - [`math`] has the functions that `core` lacks, and [`println!`] prints from a kernel. [`inline_ptx!`] adds an
-//!   instruction of your own. A [`Divisor`] divides by a number that the host knows, with no division.
+//!   instruction of your own. A [`Divisor`] replaces division by a number that the host knows with a multiplication.
 //!
 //! # Elements
 //! An [`Element`] is one of Rust's floats or integers, [`struct@f16`], [`bf16`], [`tf32`], [`e4m3`], [`e5m2`] or a
-//! [`Complex`]. [`convert()`] converts between them. [`ElementType`] and [`Scalar`] name them as values. A
-//! [`Pair`] computes on two of a [`PairElement`] at once.
+//! [`Complex`]. [`convert()`] converts between them. [`ElementType`] and [`Scalar`] name them as values. A [`Pair`]
+//! packs two values of a [`PairElement`] type, and computes on both at once.
 //!
 //! # Describing a product
 //! - [`Blas`] is a tuple of [`Operator`]s. It needs a [`Size`] (or a [`TypedSize`] of [`typenum`] numbers) and an
@@ -56,7 +56,7 @@
 //!   [`BlockDim`], [`Warp`] and [`WholeRows`] choose the threads.
 //! - [`Descriptor`] has the resulting constants, such as the block's [`Dim3`] and the [`Instruction`] with its
 //!   [`Unit`].
-//! - [`Description`] and [`Plan`] are the same as run-time values, where a [`Role`] names A, B or C. An
+//! - [`Description`] and [`Plan`] hold the same information as run-time values, where a [`Role`] names A, B or C. An
 //!   [`Architecture`] lists the [`Feature`]s of a GPU. A [`Refusal`] and its [`RefusalKind`] say why a description or
 //!   layout is invalid.
 //!
@@ -66,18 +66,20 @@
 //!   part of a matrix.
 //! - A [`Form`] says what a kernel may assume about a matrix: [`Strided`], an [`Ordered`] form, [`Aligned`], [`Fixed`],
 //!   [`Fractal`] or [`OwnShape`].
-//! - A matrix of a [`PlainForm`] has submatrices, and [`GatheredRows`] by a vector of [`RowIndex`] or by a closure. A
-//!   [`GatheredTile`] is a part of those.
-//! - [`assert_shapes`] checks that three [`Shaped`] matrices make a product.
+//! - A matrix of a [`PlainForm`] has submatrices. [`GatheredRows`] selects its rows by a vector of [`RowIndex`] or by a
+//!   closure, and a [`GatheredTile`] is a tile of the selected rows.
+//! - [`assert_shapes`] checks that three [`Shaped`] matrices are M x K, K x N and M x N.
 //!
 //! # Shared memory and layouts
-//! - [`SharedMemory`] hands out [`Shared`] tiles and [`SharedVector`]s, singly or for [`Slices`] made of [`Slice`]s.
-//! - [`copy()`] and [`copy_with`] move a [`Tile`] to a [`TileMut`]. [`copy_wait`] waits for them, and [`copy_commit`]
-//!   with [`copy_wait_prior`] keeps some in flight. [`Multistage`] is the loop that does so for several stages.
-//! - A [`Layout`] maps rows and columns to offsets, by an [`Order`] or an [`Axis`] for each, [`Fractals`], and a
-//!   [`Swizzle`].
+//! - [`SharedMemory`] hands out [`Shared`] tiles and [`SharedVector`]s, one at a time or several at once. A [`Slice`]
+//!   describes one piece of it, and [`Slices`] several.
+//! - [`copy()`] and [`copy_with`] copy a [`Tile`] to a [`TileMut`]. [`copy_wait`] waits for all copies, and
+//!   [`copy_commit`] with [`copy_wait_prior`] leaves the latest in flight. [`Multistage`] is a ready-made loop that
+//!   prefetches several stages in this way.
+//! - A [`Layout`] maps rows and columns to offsets. It is made from an [`Order`], two [`Axis`] values or [`Fractals`],
+//!   and may have a [`Swizzle`].
 //! - A [`TileLayout`] is a layout as a type: [`RowMajorTile`], [`ColMajorTile`], [`Transposed`], [`SubTile`],
-//!   [`RuntimeLd`], or one of a description's in the table below.
+//!   [`RuntimeLd`], or one of a description's layouts in the table below.
 //! - [`get_shared_storage_size`], [`get_shared_storage_size_with_ld`] and [`get_shared_storage_size_with_layouts`] give
 //!   the bytes of A, B and C. [`get_shared_storage_size_ab`], [`get_shared_storage_size_ab_with_ld`] and
 //!   [`get_shared_storage_size_ab_with_layouts`] give those of A and B. For anything else, [`make_shared_storage_calc`]
@@ -93,36 +95,40 @@
 //! - [`Gemm`] has the products. Start with [`Gemm::execute`].
 //! - Its arguments are an [`Operand`], a [`LeftOperand`] or an [`OutputOperand`]: mostly a shared tile, which may be
 //!   [`Transformed`] by closures.
-//! - An [`Accumulator`] holds the result in registers, for element-wise work and reductions. Those give a [`PerRow`] or
-//!   a [`PerCol`] ([`PerLine`]). [`Accumulator::add_to`] adds it to a matrix of any [`AtomicSum`].
+//! - An [`Accumulator`] holds the result in registers, for element-wise work and reductions. A reduction gives a
+//!   [`PerRow`] or a [`PerCol`] ([`PerLine`]). [`Accumulator::add_to`] adds the result atomically to a matrix of any
+//!   [`AtomicSum`] type.
 //!
 //! # Pipelines
 //! A producer warpgroup fetches tiles into a ring of stages, while consumer warps multiply them.
 //!
 //! - [`TilePipeline`] computes a whole product and calls your epilogue with each [`PipelineTile`]. The epilogue stores
 //!   to an [`Output`], and may return the [`PendingStore`] as its [`Leftover`].
-//! - [`OpenPipeline`] also lets you replace the other parts. A [`TileScheduler`], such as a [`WorkList`], [`Bands`] or
-//!   [`PairedRows`], lists the [`Work`]. A producer supplies a [`Fill`], such as the [`FillWith`] from [`fill_with`]. A
-//!   main loop takes each [`Step`] of its [`Steps`], and returns [`Sums`] if K may be split.
-//! - [`GroupedPipeline`] computes a product for each of the host's [`Groups`]. Its producer gets a [`GroupWork`], and
-//!   its epilogue a [`GroupTile`].
-//! - A [`Submatrix`] is a part of a source or an output, whose tiles are [`Cropped`]. [`fill_with_tiles`] puts one slot
-//!   together from several tiles, such as [`SubmatrixTile`]s, in a [`FillWithTiles`]. [`fill_transposed`] makes a
-//!   [`FillTransposed`], which gathers columns.
-//! - [`Roles`] leaves both loops to you. Its [`Rings`] are each a [`Ring`] of [`Stage`]s, made of [`Slot`]s or a
-//!   [`StageOf`] a description ([`OperandsOf`]). The producer pushes [`SourceTile`]s of a [`Source`] to a [`Writer`].
-//!   The [`Consumers`] pop [`Filled`] stages from a [`Reader`], and store to an [`OutputTile`].
+//! - [`OpenPipeline`] also lets you replace the scheduler, the producer and the main loop. A [`TileScheduler`], such as
+//!   a [`WorkList`], [`Bands`] or [`PairedRows`], lists the [`Work`]. A producer supplies a [`Fill`], such as the
+//!   [`FillWith`] from [`fill_with`]. A main loop takes each [`Step`] of its [`Steps`], and returns [`Sums`] if K may
+//!   be split.
+//! - [`GroupedPipeline`] is a grouped GEMM: it computes a product for each of the host's [`Groups`]. Its producer gets
+//!   a [`GroupWork`], and its epilogue a [`GroupTile`].
+//! - A [`Submatrix`] is a part of a source or an output, and an output's tiles then have the form [`Cropped`].
+//!   [`fill_with_tiles`] returns a [`FillWithTiles`], which fills one slot from several tiles, such as
+//!   [`SubmatrixTile`]s. [`fill_transposed`] returns a [`FillTransposed`], which transposes a tile and so can gather
+//!   columns.
+//! - With [`Roles`], you write both the producer's loop and the consumers'. It has one or more [`Rings`], and each
+//!   [`Ring`] has [`Stage`]s. A stage is made of [`Slot`]s, or is the [`StageOf`] a description ([`OperandsOf`]). The
+//!   producer pushes [`SourceTile`]s of a [`Source`] to a [`Writer`]. The [`Consumers`] pop [`Filled`] stages from a
+//!   [`Reader`], and store to an [`OutputTile`].
 //! - On the host, a [`Pipeline`] plans the launch. Each [`PipelineOperand`] is in memory or [`Implicit`], and its
 //!   [`Transport`] says whether TMA fetches it.
 //! - With [`RequiredMantissaBits`], a pipeline of f32 or f64 lets a library [`Emulate`] its product on faster tensor
 //!   cores.
-//! - A [`CostModel`] gives an [`Estimate`] of a pipeline's time, for a [`Problem`] on some [`Hardware`]. [`Fetch`] says
-//!   how an operand lies in memory.
+//! - A [`CostModel`] gives an [`Estimate`] of a pipeline's time, for a [`Problem`] on some [`Hardware`]. [`Fetch`]
+//!   gives the order and alignment of an operand in memory.
 //!
 //! # Quantised operands
-//! - A [`Storage`] may have a [`Code`] of four bits for A: [`u4`], [`i4`] or [`e2m1`]. [`ScalesA`] gives its blocks a
-//!   [`Scale`], such as [`e8m0`], and [`ZeroPointsA`] a zero point. For fp8, [`ScalesB`] does the same for B.
-//! - Codes lie in memory as [`PackedWord`]s, which are [`Quantized`]. On the host, a matrix of them is [`Packed`]
+//! - A [`Storage`] may have a [`Code`] of four bits for A: [`u4`], [`i4`] or [`e2m1`]. [`ScalesA`] gives each block of
+//!   A a [`Scale`], such as [`e8m0`], and [`ZeroPointsA`] a zero point. For fp8, [`ScalesB`] gives B scales too.
+//! - Codes are stored in [`PackedWord`]s, whose trait is [`Quantized`]. On the host, a matrix of them is a [`Packed`]
 //!   ([`PackedA`]).
 //! - A packed tile may be [`Decoded`] by a closure of your own, which gets two [`Codes`] at a time.
 //!
@@ -136,9 +142,9 @@
 //!
 //! # The host
 //! - A [`Device`] is a GPU or the CPU executor. An [`Event`] orders its streams.
-//! - A [`Buffer`] is device memory: [`Memory`] to read, [`MemoryMut`] to write, or a [`BufferCell`] to do both in one
-//!   launch. A [`Matrix`] or a [`Batch`] ([`Matrices`], [`MatricesMut`]) lays a layout over it. On the host,
-//!   [`relayout()`] converts between layouts, and [`Pinned`] keeps memory page-locked.
+//! - A [`Buffer`] is device memory. It is used as [`Memory`] to read, as [`MemoryMut`] to write, or as a [`BufferCell`]
+//!   to do both in one launch. A [`Matrix`] or a [`Batch`] ([`Matrices`], [`MatricesMut`]) gives it a layout. On the
+//!   host, [`relayout()`] converts between layouts, and [`Pinned`] keeps memory page-locked.
 //! - A [`Launcher`] starts a [`Kernel`] with its [`Arguments`], a tuple with one [`Argument`] for each parameter.
 //! - Calls fail with an [`Error`]. A kernel's own failure is a [`Fault`] of some [`FaultKind`]. A [`Profile`] has the
 //!   [`Counts`] of what each line would cost on a GPU.
@@ -222,9 +228,9 @@ pub use dx_macros::Parameter;
 /// An instance may have a condition, as in `#[cfg(feature = "f32")] <f32, 32>`.
 ///
 /// Options and parameters may use the function's generics, but the only parameters that may name `SM` are a pipeline
-/// and a [`Source`]. A parameter is a global view, a [`Source`], an [`Output`], a [`trait@Parameter`], the one
-/// [`SharedMemory`], or the one [`TilePipeline`], [`OpenPipeline`] or [`GroupedPipeline`]. There may be 16 besides the
-/// shared memory. [`Argument`] says what the host passes for each.
+/// and a [`Source`]. A parameter is a global view, a [`Source`], an [`Output`] or a [`trait@Parameter`]. A kernel may
+/// also have one [`SharedMemory`], and one [`TilePipeline`], [`OpenPipeline`] or [`GroupedPipeline`]. It may have 16
+/// parameters besides the shared memory. [`Argument`] says what the host passes for each.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -271,13 +277,13 @@ pub mod prelude {
         Cholesky, CholeskySolver, ConjugateTranspose, Left, Lower, Lu, LuSolver, Qr, QrSolver, Right, RightHandSides,
         RuntimeSize, Solver, Systems, Thread, Transpose, TriangularSolver, Trsm, UnitDiagonal, Upper, math::Field,
     };
-    // The methods stay in scope where a description of the user's own is called `Gemm`.
+    // This keeps the trait's methods in scope even if the user names a description `Gemm`.
     pub use crate::Gemm as _;
     #[cfg(not(target_os = "cuda"))]
     pub use crate::{Batch, Buffer, Device, Groups, Implicit, Matrix, PackedA, Pipeline};
 }
 
-/// What the macros, the builder and the conformance tests use. It is no part of the interface.
+/// What the macros, the builder and the conformance tests use. It is not part of the public interface.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::__on_host as on_host;

@@ -9,23 +9,23 @@ const MAX_DEPTH: usize = 3;
 pub struct Axis {
     pub(crate) extent: usize,
     pub(crate) depth: usize,
-    /// The outermost level takes whatever is left of an index, so its size is not kept.
+    /// The size of the outermost level is not stored, as that level takes whatever is left of an index.
     pub(crate) sizes: [usize; MAX_DEPTH - 1],
     pub(crate) strides: [usize; MAX_DEPTH],
 }
 
 impl Axis {
-    /// `extent` indices, `stride` elements apart.
+    /// Makes an axis of `extent` indices that are `stride` elements apart.
     #[inline]
     pub const fn new(extent: usize, stride: usize) -> Self {
         Self { extent, depth: 1, sizes: [1; MAX_DEPTH - 1], strides: [stride, 0, 0] }
     }
 
-    /// Levels of `(size, stride)`, the innermost first. The extent is the product of the sizes.
+    /// Makes an axis from levels of `(size, stride)`, the innermost first. The extent is the product of the sizes.
     ///
     /// # Panics
-    /// If there is no level or more than three, if a size is zero, if the extent overflows, or if the levels inside the
-    /// outermost cover 2^32 indices.
+    /// If there is no level or more than three, if a size is zero, if the extent overflows, or if the sizes of the
+    /// inner levels multiply to 2^32 or more.
     #[track_caller]
     pub const fn nested(levels: &[(usize, usize)]) -> Self {
         if levels.is_empty() || levels.len() > MAX_DEPTH {
@@ -41,7 +41,7 @@ impl Axis {
             axis = axis.repeated(size, stride);
             level += 1;
         }
-        // Shared memory divides by these in 32 bits.
+        // Offsets in shared memory are computed in 32 bits, and divide by the inner sizes.
         if axis.period() > u32::MAX as usize {
             refusal!(Invalid, "the inner levels of an axis cover {} indices: keep them below 2^32", axis.period())
                 .panic();
@@ -57,7 +57,7 @@ impl Axis {
         Self { extent, depth: 2, sizes: [size, 1], strides: [inside, between, 0] }
     }
 
-    /// Adds an outer level. Levels that continue one another are merged, so equal maps compare equal.
+    /// Adds an outer level. It is merged with the last level if it continues its stride, so equal maps compare equal.
     const fn repeated(mut self, size: usize, stride: usize) -> Self {
         if size == 1 {
             return self;
@@ -146,7 +146,7 @@ impl Axis {
         if self.depth == 1 { max(self.extent, 1) } else { self.sizes[0] }
     }
 
-    /// Whether pieces of `size` indices tile the axis so that each has the same strides.
+    /// Whether the axis can be cut into pieces of `size` indices that all have the same strides.
     pub(crate) const fn splits_into(&self, size: usize) -> bool {
         const fn nests(size: usize, level: usize) -> bool {
             size.is_multiple_of(level) || level.is_multiple_of(size)
@@ -154,7 +154,7 @@ impl Axis {
         size != 0 && size <= self.extent && nests(size, self.sizes[0]) && nests(size, self.period())
     }
 
-    /// The stride between blocks, if the axis is blocks of `block` indices that are `step` apart inside.
+    /// The stride between blocks, if the axis consists of blocks of `block` indices with the stride `step` inside each.
     #[doc(hidden)]
     pub const fn block_stride(&self, block: usize, step: usize) -> Option<usize> {
         match self.depth {

@@ -1,13 +1,13 @@
-//! Matrices that are stored in small blocks, as matrix units like their operands.
+//! Fractal (blocked) layouts: matrices that are stored in small blocks, which suits matrix units.
 
 use crate::{Axis, Layout, Order, refusal};
 
 const MAX_SIDE: usize = 1 << 20;
 
-/// How a matrix is cut into fractals, for [`Layout::fractal`].
+/// How a matrix is cut into fractals, which are small contiguous blocks. It is the argument of [`Layout::fractal`].
 ///
-/// The small letter is the order inside a fractal and the capital the order among them: z is row-major, and n is
-/// column-major. A fractal is 16 x 16, unless [`Self::of_shape`] says otherwise.
+/// In a name such as `zN`, the small letter is the order inside a fractal, and the capital is the order of the
+/// fractals: z is row-major, and n is column-major. A fractal is 16 x 16, unless [`Self::of_shape`] changes that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fractals {
     shape: [usize; 2],
@@ -26,15 +26,15 @@ impl Fractals {
     /// Column-major fractals, column after column.
     pub const nN: Self = Self::new(Order::ColMajor, Order::ColMajor);
 
-    /// From the order inside a fractal and the order among them.
+    /// Makes 16 x 16 fractals from the order inside each one and the order among them.
     pub const fn new(inside: Order, among: Order) -> Self {
         Self { shape: [16, 16], inside, among }
     }
 
-    /// The same orders, with fractals of `rows` x `cols`.
+    /// Returns the same orders, with fractals of `rows` x `cols` elements.
     ///
     /// # Panics
-    /// Unless each is from 1 to 2^20.
+    /// Unless `rows` and `cols` are each from 1 to 2^20.
     #[track_caller]
     #[must_use]
     pub const fn of_shape(self, rows: usize, cols: usize) -> Self {
@@ -44,12 +44,12 @@ impl Fractals {
         Self { shape: [rows, cols], ..self }
     }
 
-    /// The rows and columns of one.
+    /// Returns the rows and columns of one fractal.
     pub const fn shape(self) -> [usize; 2] {
         self.shape
     }
 
-    /// The two letters.
+    /// The name of the two orders, such as `zN`.
     #[doc(hidden)]
     pub const fn name(self) -> &'static str {
         [["nN", "nZ"], ["zN", "zZ"]][self.inside.inner_axis()][self.among.inner_axis()]
@@ -57,7 +57,8 @@ impl Fractals {
 }
 
 impl Layout {
-    /// A matrix in whole fractals. Those at its edges are padded, and the padding counts in the cosize.
+    /// Makes the layout of a matrix that is stored in fractals. The fractals at its edges are padded to full size, and
+    /// `cosize` includes that padding.
     ///
     /// ```
     /// # use dx_layout as dx;
@@ -89,18 +90,18 @@ impl Layout {
     }
 }
 
-/// One axis of a layout that global memory can have.
+/// The strides of one axis of a layout in global memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Steps {
-    /// Between neighbours.
+    /// The stride between neighbouring indices, in elements.
     pub stride: usize,
-    /// If the axis lies in fractals: the indices in a fractal, and the stride between fractals.
+    /// If the axis is cut into fractals: the number of indices in a fractal, and the stride between fractals.
     pub fractal: Option<[usize; 2]>,
 }
 
 #[doc(hidden)]
 impl Layout {
-    /// `None` for a swizzle or a third level.
+    /// The strides of both axes, or `None` if the layout is swizzled or has three levels.
     pub const fn steps(&self) -> Option<[Steps; 2]> {
         const fn of(axis: &Axis) -> Steps {
             let fractal = if axis.depth == 2 { Some([axis.sizes[0], axis.strides[1]]) } else { None };
@@ -110,19 +111,19 @@ impl Layout {
         if rows.depth > 2 || cols.depth > 2 || self.swizzle.bits > 0 { None } else { Some([of(rows), of(cols)]) }
     }
 
-    /// Fewer or more rows and columns, at the same offsets.
+    /// The same strides, with another number of rows and columns.
     pub const fn resized(mut self, rows: usize, cols: usize) -> Self {
         (self.axes[0].extent, self.axes[1].extent) = (rows, cols);
         self
     }
 
-    /// With the rows and columns that fill its fractals.
+    /// The same strides, with the rows and columns rounded up to whole fractals.
     pub const fn padded(self) -> Self {
         let [rows, cols] = self.axes;
         self.resized(rows.extent.next_multiple_of(rows.period()), cols.extent.next_multiple_of(cols.period()))
     }
 
-    /// How many indices along `axis` are evenly spaced from `index` on, if the matrix goes on that far.
+    /// How many indices along `axis` are evenly spaced from `index` on, ignoring the edge of the matrix.
     pub const fn even_span(&self, axis: usize, index: usize) -> usize {
         let Axis { depth, sizes: [size, _], .. } = self.axes[axis];
         match depth {

@@ -2,13 +2,13 @@
 
 use crate::{Axis, Refusal, Swizzle, max, min, power_dividing, refusal, require};
 
-/// The widest load or store of one thread.
+/// The bytes of the widest load or store of one thread.
 pub const MAX_VECTOR_BYTES: usize = 16;
 
 /// The largest alignment of a slice: shared memory itself starts on a multiple of this.
 pub const MAX_ALIGNMENT: usize = 1024;
 
-/// Which way a matrix is contiguous.
+/// Whether a matrix is row-major or column-major.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
     /// The elements of a row are adjacent.
@@ -18,14 +18,14 @@ pub enum Order {
 }
 
 impl Order {
-    /// The coordinate that moves between adjacent elements: 0 for the row, 1 for the column.
+    /// The contiguous axis: 0 if adjacent elements differ in their row, 1 if in their column.
     #[doc(hidden)]
     #[inline]
     pub const fn inner_axis(self) -> usize {
         matches!(self, Self::RowMajor) as usize
     }
 
-    /// The order of the transpose.
+    /// Returns the order of the transposed matrix.
     #[inline]
     pub const fn transposed(self) -> Self {
         match self {
@@ -41,9 +41,9 @@ impl Order {
 /// [`Self::row_major`] or [`Self::col_major`], perhaps with a leading dimension from [`Self::with_ld`].
 /// [`Self::cosize`] is the number of elements of memory that a layout spans.
 ///
-/// A layout is a plain value that `const fn`s make, so in a constant a panic of theirs is a compile error. A tile in
-/// shared memory names its layout with a [`TileLayout`](crate::TileLayout) type. Only such tiles may be swizzled or
-/// have three nested levels.
+/// A layout is a plain value and its functions are `const fn`s, so in a constant their panics are compile errors. A
+/// tile in shared memory names its layout with a [`TileLayout`](crate::TileLayout) type. Only such tiles may be
+/// swizzled or have three nested levels.
 ///
 /// # Example
 ///
@@ -66,7 +66,7 @@ pub struct Layout {
     pub(crate) swizzle: Swizzle,
     /// In bytes.
     alignment: usize,
-    /// A sub-tile starts on a multiple of this many elements of the whole.
+    /// The offset of a sub-tile within the whole tile is a multiple of this power of two, in elements.
     pub(crate) origin_power: usize,
 }
 
@@ -139,12 +139,12 @@ impl Layout {
         Self { axes: require!(Self::strided(self.rows(), self.cols(), self.order, ld)).axes, ..self }
     }
 
-    /// This layout, followed by `swizzle` in place of any that it had.
+    /// Returns this layout with `swizzle` applied to its offsets. It replaces any earlier swizzle.
     pub const fn swizzled(self, swizzle: Swizzle) -> Self {
         Self { swizzle, ..self }
     }
 
-    /// Asks for a slice that starts on a multiple of `bytes`. Vector loads need 16.
+    /// Returns this layout with an alignment of at least `bytes` in shared memory. The widest vector loads need 16.
     ///
     /// # Panics
     /// Unless `bytes` is a power of two, at most 1024.
@@ -158,7 +158,7 @@ impl Layout {
         Self { alignment: max(self.alignment, bytes), ..self }
     }
 
-    /// The same offsets with rows and columns exchanged.
+    /// Returns the layout of the transpose: the same offsets, with rows and columns exchanged.
     #[inline]
     pub const fn transposed(self) -> Self {
         Self { axes: [self.axes[1], self.axes[0]], order: self.order.transposed(), ..self }
@@ -176,13 +176,13 @@ impl Layout {
         self.axes[1].extent
     }
 
-    /// The direction of the shortest stride.
+    /// Whether the layout is row-major or column-major, which follows the axis with the shorter stride.
     #[inline]
     pub const fn order(&self) -> Order {
         self.order
     }
 
-    /// The distances between rows and between columns, unless the layout is nested or swizzled.
+    /// Returns the strides between rows and between columns, in elements, or `None` for a nested or swizzled layout.
     #[inline]
     pub const fn strides(&self) -> Option<[usize; 2]> {
         let [rows, cols] = &self.axes;
@@ -190,10 +190,10 @@ impl Layout {
         if plain { Some([rows.strides[0], cols.strides[0]]) } else { None }
     }
 
-    /// The offset of an element.
+    /// Returns the offset of the element at `row` and `col`, in elements.
     ///
     /// # Panics
-    /// If it is outside the matrix.
+    /// If that element is outside the matrix.
     #[track_caller]
     #[inline]
     pub const fn offset(&self, row: usize, col: usize) -> usize {
@@ -203,8 +203,8 @@ impl Layout {
         self.swizzle.apply(self.axes[0].offset(row) + self.axes[1].offset(col))
     }
 
-    /// How many elements of storage the layout needs: one more than its largest offset, rounded up to the
-    /// block that a swizzle permutes. `usize::MAX` if that overflows, which every consumer refuses.
+    /// Returns how many elements of storage the layout needs: one more than its largest offset, rounded up to the block
+    /// that a swizzle permutes. On overflow it returns `usize::MAX`, and dx refuses such a layout.
     #[inline]
     pub const fn cosize(&self) -> usize {
         if self.rows() == 0 || self.cols() == 0 {
@@ -216,8 +216,8 @@ impl Layout {
         }
     }
 
-    /// The bytes that a slice with this layout must be aligned to: the element's size, what
-    /// [`Self::aligned`] asked for, or the period of the swizzle up to 1024, whichever is largest.
+    /// Returns the alignment in bytes that a tile with this layout needs: the element's size, what [`Self::aligned`]
+    /// asked for, or the period of the swizzle up to 1024, whichever is largest.
     #[inline]
     pub const fn alignment(&self, element_size: usize) -> usize {
         let period = power_dividing(element_size, MAX_ALIGNMENT) * self.swizzle.period();
@@ -243,7 +243,7 @@ impl Layout {
         self.axes[axis].inner_size()
     }
 
-    /// The first `rows` x `cols` elements, where the layout was built with padding.
+    /// The first `rows` x `cols` elements of a layout that was built with padding.
     pub const fn truncated(self, rows: usize, cols: usize) -> Self {
         Self { axes: [self.axes[0].truncated(rows), self.axes[1].truncated(cols)], ..self }
     }
@@ -277,7 +277,7 @@ impl Layout {
         tile
     }
 
-    /// How many elements along `axis` one load can take, from any index that is a multiple of that number.
+    /// How many elements along `axis` one vector load can take, from any index that is a multiple of that number.
     pub const fn vector_length(&self, axis: usize, element_size: usize) -> usize {
         let along = &self.axes[axis];
         if along.strides[0] != 1 {
@@ -297,8 +297,8 @@ impl Layout {
         self.axes[0].offset32(row) + self.axes[1].offset32(col)
     }
 
-    /// The offset of `thread + fixed` in a sub-tile at `origin`, as two terms. The second depends on `fixed`
-    /// alone, so it becomes an instruction's immediate; the first takes few values, so few registers hold them.
+    /// The offset of the element `thread + fixed` of a sub-tile at `origin`, as two terms to add. The second depends
+    /// only on `fixed`, so it becomes an immediate operand. The first has few values, so few registers hold it.
     #[inline(always)]
     pub const fn split_offset(&self, origin: u32, thread: [u32; 2], fixed: [u32; 2]) -> (u32, u32) {
         let near = [fixed[0] % self.axes[0].period() as u32, fixed[1] % self.axes[1].period() as u32];

@@ -2,7 +2,7 @@
 //!
 //! Everything is a `const fn` over plain structs, so it runs at compile time, on the host and in kernels.
 //!
-//! This crate is a part of `dx-gemm`. Only what that re-exports is kept stable.
+//! This crate is a part of `dx-gemm`. Only the items that `dx-gemm` re-exports are stable.
 #![no_std]
 #![forbid(unsafe_code)]
 

@@ -1,11 +1,11 @@
-//! Whether two elements of a layout, or of a batch of it, have one offset.
+//! Whether two elements of a layout, or of a batch of matrices, have the same offset.
 
 use crate::{Axis, Layout, min};
 
 /// Three for each axis, and the batch.
 const MAX_LEVELS: usize = 7;
 
-/// Indices that add evenly spaced offsets.
+/// One level of an axis, or the batch: it adds `index * stride` to an offset.
 #[derive(Clone, Copy)]
 struct Level {
     last_index: i128,
@@ -19,8 +19,8 @@ struct Levels {
 }
 
 impl Layout {
-    /// Whether two elements have the same offset, as with a stride of zero. Kernels may only read such a matrix.
-    /// The padding of fractals counts too.
+    /// Whether two elements have the same offset, as with a stride of zero. Kernels may only read such a matrix. An
+    /// axis that spans several fractals is rounded up to whole fractals, so their padding counts too.
     ///
     /// ```
     /// # use dx_layout as dx;
@@ -33,7 +33,8 @@ impl Layout {
         self.overlaps_in_batch(1, 0)
     }
 
-    /// The same for `len` such matrices, `stride` elements apart. Several must have no swizzle.
+    /// Whether two elements have the same offset in a batch of `len` matrices that start `stride` elements apart. If
+    /// `len` is above 1, the layout must have no swizzle.
     pub const fn overlaps_in_batch(&self, len: usize, stride: usize) -> bool {
         if len == 0 || self.rows() == 0 || self.cols() == 0 {
             return false;
@@ -42,7 +43,7 @@ impl Layout {
         levels.add_axis(&self.axes[0]);
         levels.add_axis(&self.axes[1]);
         levels.add(len, stride);
-        // With more elements than places, the search could take longer than a walk over the places.
+        // More elements than offsets must overlap. That is tested first, as the search could take very long there.
         let elements = (self.rows() as i128).saturating_mul(self.cols() as i128).saturating_mul(len as i128);
         elements - 1 > levels.reach(0) || levels.can_move(0, 0, false)
     }
@@ -81,9 +82,9 @@ impl Levels {
         last_index.saturating_mul(stride).saturating_add(self.reach(first + 1))
     }
 
-    /// Whether some change of the indices from level `first` on moves an offset by `distance`. Unless an earlier index
-    /// `has_changed`, one of these must. Where each stride exceeds the reach of the shorter ones, no level has a
-    /// choice.
+    /// Whether some change of the indices from level `first` on moves an offset by `distance`. At least one index must
+    /// change, unless an earlier one `has_changed`. If each stride exceeds the reach of the shorter ones, no level has
+    /// more than one change to try.
     const fn can_move(&self, first: usize, distance: i128, has_changed: bool) -> bool {
         if first == self.len {
             return has_changed && distance == 0;
@@ -92,7 +93,7 @@ impl Levels {
         if self.sorted[self.len - 1].stride == 0 {
             return true;
         }
-        // A change and its opposite are the same pair of elements, so the first change is upwards.
+        // A change and its negation give the same pair of elements, so the first change can be taken as positive.
         let (lowest, needed) = (if has_changed { -last_index } else { 0 }, -(slack.saturating_sub(distance) / stride));
         let mut change = if needed > lowest { needed } else { lowest };
         while change <= last_index && change * stride <= distance.saturating_add(slack) {

@@ -1,9 +1,9 @@
-//! One sentence with values in it, usable both as a compile error and as a run-time error.
+//! An error message with values in it, which serves both as a compile error and as a run-time error.
 
 use crate::Text;
 use core::fmt;
 
-/// With more, clippy would call a `Result` of it too large in users' code.
+/// With more values, clippy's `result_large_err` would fire in users' code.
 const MAX_VALUES: usize = 7;
 const MAX_BYTES: usize = 384;
 
@@ -11,7 +11,7 @@ const MAX_BYTES: usize = 384;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RefusalKind {
-    /// An operator that is needed is missing.
+    /// The description lacks a required operator.
     Incomplete,
     /// A value is wrong on any GPU.
     Invalid,
@@ -23,7 +23,7 @@ pub enum RefusalKind {
     Registers,
 }
 
-/// What stands for one `{}` of a [`Refusal`].
+/// The value that replaces one `{}` in the message of a [`Refusal`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
     /// Printed in decimal.
@@ -32,7 +32,8 @@ pub enum Value {
     Text(&'static str),
 }
 
-/// An error that names its cause and the values. In a constant it becomes the compiler's message.
+/// The error for an invalid layout, size or description. Its message gives the cause and the values. When it is raised
+/// in a constant, the compiler prints that message.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Refusal {
     kind_and_template: &'static (RefusalKind, &'static str),
@@ -67,7 +68,7 @@ macro_rules! attempt {
     };
 }
 
-/// `unwrap` for a `const fn`, with the refusal's sentence as the message.
+/// `unwrap` for a `const fn`, which panics with the refusal's message.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! require {
@@ -88,12 +89,12 @@ impl Refusal {
         Self { kind_and_template, values }
     }
 
-    /// The class of the cause.
+    /// Returns the category of the error.
     pub const fn kind(&self) -> RefusalKind {
         self.kind_and_template.0
     }
 
-    /// Panics with this sentence, which in a constant is a compile error.
+    /// Panics with this error's message. In a constant, that is a compile error.
     #[track_caller]
     pub const fn panic(&self) -> ! {
         panic!("{}", self.render().as_str())

@@ -1,8 +1,8 @@
-//! The shared-memory calculator. The slicer in a kernel places its slices with the same function.
+//! The shared-memory calculator. Kernels slice their shared memory with the same `place`, so the two always agree.
 
 use crate::{Layout, MAX_ALIGNMENT, Refusal, max, refusal, require};
 
-/// Where a slice of `bytes` starts and ends, if those before it end at `end`.
+/// The start and end offsets of a slice of `bytes`, if the previous slice ends at `end`.
 /// `None` if the alignment is not a power of two up to 1024, or the end overflows.
 #[inline]
 pub const fn place(end: usize, alignment: usize, bytes: usize) -> Option<(usize, usize)> {
@@ -10,11 +10,12 @@ pub const fn place(end: usize, alignment: usize, bytes: usize) -> Option<(usize,
         return None;
     }
     let offset = (end + alignment - 1) & !(alignment - 1);
-    // `usize::MAX` itself is what sizes saturate to.
+    // An end of `usize::MAX` is refused too, as sizes that overflow saturate to it.
     if bytes < usize::MAX - offset { Some((offset, offset + bytes)) } else { None }
 }
 
-/// Adds up slices of shared memory. Each starts at the next multiple of its alignment, and the tail is not padded.
+/// Computes the bytes of shared memory that a sequence of slices needs. Each slice starts at the next multiple of its
+/// alignment, and nothing is added after the last.
 ///
 /// ```
 /// # use dx_layout as dx;
@@ -31,14 +32,14 @@ pub const fn place(end: usize, alignment: usize, bytes: usize) -> Option<(usize,
 #[must_use]
 pub struct SharedStorageCalc(Result<(usize, usize), Refusal>);
 
-/// A calculator with no slices yet.
+/// Returns a calculator with no slices yet.
 #[inline]
 pub const fn make_shared_storage_calc() -> SharedStorageCalc {
     SharedStorageCalc(Ok((0, 0)))
 }
 
 impl SharedStorageCalc {
-    /// Adds `bytes` bytes. An alignment is a power of two, at most 1024.
+    /// Adds a slice of `bytes` bytes. `alignment` must be a power of two up to 1024, or `get` panics.
     #[inline]
     pub const fn add_bytes(self, alignment: usize, bytes: usize) -> Self {
         let Ok((_, end)) = self.0 else { return self };
@@ -54,20 +55,20 @@ impl SharedStorageCalc {
         })
     }
 
-    /// Adds `count` elements, which are aligned to their own size at least.
+    /// Adds an array of `count` elements. If `element_size` is 1, 2, 4, 8 or 16, the alignment is at least that size.
     #[inline]
     pub const fn add_array(self, alignment: usize, element_size: usize, count: usize) -> Self {
         let own = if element_size.is_power_of_two() && element_size <= 16 { element_size } else { 1 };
         self.add_aligned(alignment, own, element_size.saturating_mul(count))
     }
 
-    /// Adds a matrix. If the layout needs more than `alignment`, it gets that.
+    /// Adds a matrix, aligned to `alignment` or to what the layout needs, whichever is larger.
     #[inline]
     pub const fn add_layout(self, alignment: usize, element_size: usize, layout: Layout) -> Self {
         self.add_aligned(alignment, layout.alignment(element_size), element_size.saturating_mul(layout.cosize()))
     }
 
-    /// Adds `count` matrices, as so many calls of [`Self::add_layout`] would.
+    /// Adds `count` matrices, as that many calls of [`Self::add_layout`] would.
     #[inline]
     pub const fn add_layouts(mut self, alignment: usize, element_size: usize, layout: Layout, count: usize) -> Self {
         let mut added = 0;
@@ -80,21 +81,21 @@ impl SharedStorageCalc {
 
     #[inline]
     const fn add_aligned(self, asked: usize, needed: usize, bytes: usize) -> Self {
-        // A wrong alignment stays as it is, to be refused.
+        // An invalid alignment is passed on unchanged, so that `add_bytes` refuses it.
         self.add_bytes(if asked.is_power_of_two() { max(asked, needed) } else { asked }, bytes)
     }
 
-    /// The bytes that all slices need.
+    /// Returns the bytes that all slices need.
     ///
     /// # Panics
-    /// Where [`Self::try_get`] fails.
+    /// If [`Self::try_get`] would return an error.
     #[track_caller]
     #[inline]
     pub const fn get(self) -> usize {
         require!(self.try_get())
     }
 
-    /// The bytes that all slices need.
+    /// Returns the bytes that all slices need.
     ///
     /// # Errors
     /// If an alignment was not valid, or the size overflows.
@@ -103,10 +104,10 @@ impl SharedStorageCalc {
         Ok(crate::attempt!(self.0).1)
     }
 
-    /// Where the last slice starts.
+    /// Returns the byte offset at which the last slice starts.
     ///
     /// # Panics
-    /// Where [`Self::try_get`] fails.
+    /// If [`Self::try_get`] would return an error.
     #[track_caller]
     #[inline]
     pub const fn last_offset(self) -> usize {

@@ -1,10 +1,11 @@
-//! The XOR that spreads the lines of a tile over the banks of shared memory.
+//! The XOR swizzle that spreads the rows or columns of a tile over the banks of shared memory.
 
 use crate::refusal;
 
-/// A permutation of offsets: the `bits` bits from bit `base + shift` are XORed into those from bit `base`.
+/// A permutation of offsets that avoids bank conflicts. The `bits` bits that start at bit `base + shift` are XORed into
+/// the `bits` bits that start at bit `base`.
 ///
-/// It counts in elements, so the 128-byte swizzle of 2-byte elements is `Swizzle::new(3, 3, 3)`.
+/// Offsets count elements, not bytes, so the 128-byte swizzle of 2-byte elements is `Swizzle::new(3, 3, 3)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Swizzle {
     pub(crate) bits: u32,
@@ -16,6 +17,8 @@ impl Swizzle {
     /// Leaves every offset where it is.
     pub const NONE: Self = Self { bits: 0, base: 0, shift: 0 };
 
+    /// Makes a swizzle. If `bits` is zero, it changes no offset.
+    ///
     /// # Panics
     /// If `shift < bits`, or if the three arguments add up to more than 20.
     #[track_caller]
@@ -33,7 +36,7 @@ impl Swizzle {
         if bits == 0 { Self::NONE } else { Self { bits, base, shift } }
     }
 
-    /// Where `offset` goes.
+    /// The swizzled `offset`.
     #[inline]
     #[doc(hidden)]
     pub const fn apply(self, offset: usize) -> usize {
@@ -51,7 +54,7 @@ impl Swizzle {
         1 << (self.base + self.shift + self.bits)
     }
 
-    /// No element leaves its aligned block of this many.
+    /// The swizzle moves an element only within an aligned block of this many elements.
     #[inline]
     pub(crate) const fn reach(self) -> usize {
         1 << (self.base + self.bits)

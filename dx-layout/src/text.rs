@@ -1,4 +1,4 @@
-//! Text that constants can write.
+//! A string buffer that works in a `const fn`.
 
 /// Up to `BYTES` of text. What does not fit is cut off.
 #[derive(Clone, Copy)]

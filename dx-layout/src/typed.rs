@@ -19,7 +19,7 @@ use core::marker::PhantomData;
 pub trait TileLayout: 'static {
     /// The layout.
     const LAYOUT: Layout;
-    /// Whether the view's own leading dimension stands in for the layout's.
+    /// Whether the tile carries a run-time leading dimension, which replaces the layout's.
     #[doc(hidden)]
     const RUNTIME_LD: bool = false;
 }
@@ -46,7 +46,7 @@ impl<L: TileLayout> TileLayout for Transposed<L> {
     const RUNTIME_LD: bool = L::RUNTIME_LD;
 }
 
-/// One `ROWS` x `COLS` piece of `L`.
+/// The layout of a `ROWS` x `COLS` sub-tile of `L`.
 pub struct SubTile<L, const ROWS: usize, const COLS: usize>(PhantomData<L>);
 
 impl<L: TileLayout, const ROWS: usize, const COLS: usize> TileLayout for SubTile<L, ROWS, COLS> {
@@ -54,7 +54,8 @@ impl<L: TileLayout, const ROWS: usize, const COLS: usize> TileLayout for SubTile
     const RUNTIME_LD: bool = L::RUNTIME_LD;
 }
 
-/// The shape, order and alignment of `L`, with a leading dimension that is given at run time.
+/// The shape, order and alignment of `L`, with a leading dimension that is given at run time. A nested or swizzled `L`
+/// is a compile error.
 pub struct RuntimeLd<L>(PhantomData<L>);
 
 impl<L: TileLayout> TileLayout for RuntimeLd<L> {

@@ -1,4 +1,4 @@
-//! Reads what the builder has left for the host's build.
+//! Reads the files that the builder has written for the host build.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -6,18 +6,18 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-/// A file in the folder of the PTX, if the crate has one.
+/// The path of a file in the PTX folder, or `None` if the builder has not run for this crate.
 pub fn file(name: &str) -> Option<PathBuf> {
     Some(Path::new(&std::env::var_os("DX_PTX_DIR")?).join(name))
 }
 
-/// A `Built` for the instance, if there is PTX of it.
+/// A `Built` expression for the instance `symbol`, if it has PTX.
 pub fn ptx(symbol: &str) -> Option<TokenStream> {
     let lines = BufReader::new(File::open(file(&format!("{symbol}.ptx"))?).ok()?).lines();
     let header = Vec::from_iter(lines.map_while(Result::ok).take_while(|line| line.starts_with("//")));
     let after = |start| header.iter().find_map(|line| line.strip_prefix(start));
     let fingerprint: u32 = after("// fingerprint ")?.parse().ok()?;
-    // It is escaped as in a string.
+    // The module path is already escaped for a string literal.
     let module: TokenStream = format!("\"::{}\"", after("// module ")?).parse().ok()?;
     let name = format!("/{symbol}.ptx");
     Some(quote! {
@@ -30,7 +30,7 @@ pub fn ptx(symbol: &str) -> Option<TokenStream> {
     })
 }
 
-/// The builder's checks that `cfg` and `env!` are the same as in the GPU build.
+/// The builder's checks that `cfg` and `env!` have the same values in the host build as in the GPU build.
 pub fn agreement() -> Option<TokenStream> {
     let checks: TokenStream = std::fs::read_to_string(file("../dx_agreement.rs")?).ok()?.parse().ok()?;
     Some(quote! {

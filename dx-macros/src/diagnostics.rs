@@ -7,7 +7,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use std::path::Path;
 use syn::visit::Visit;
 
-/// The descriptions whose plan some expressions read.
+/// Collects each description `G` whose `G::BLOCK_DIM` or `G::SUGGESTED_TILES_SIZE` an expression reads.
 struct Descriptions(Vec<(TokenStream, Span)>);
 
 impl Visit<'_> for Descriptions {
@@ -48,7 +48,7 @@ impl Kernel {
         descriptions.0.into_iter().map(check).collect()
     }
 
-    /// `cargo check` does not evaluate the constants in generic functions, but the GPU build has.
+    /// Repeats the GPU build's errors, since `cargo check` does not evaluate the constants in generic functions.
     pub fn errors_of_gpu_build(&self) -> TokenStream {
         let read = |name| std::fs::read_to_string(built::file(name)?).ok();
         let Some(all) = read("errors.txt") else { return TokenStream::new() };

@@ -21,7 +21,7 @@ impl Kernel {
             .collect()
     }
 
-    /// Its `unsafe` calls stand at the start of a kernel, and get the bounds that the launch has used.
+    /// The call of the user's function. Its `unsafe` calls must run first, and with the launch's bounds.
     fn call(&self, function: &TokenStream, bounds: &TokenStream) -> TokenStream {
         let (variables, pipeline) = (self.variables(), self.pipeline().map(|(index, _)| index));
         let limit = pipeline.map(|index| &variables[index]).map(|raw| quote!(.up_to(#raw.shared_offset())));
@@ -44,7 +44,7 @@ impl Kernel {
         quote!({ #function(#(#arguments),*); #leave })
     }
 
-    /// The builder's first build gets a record of each instance. Each later one gets the entries that it lists.
+    /// The builder's first pass gets a record of each instance. Later passes get the entries listed in `DX_ENTRIES`.
     pub fn gpu_entries(&self) -> TokenStream {
         let listed = std::env::var_os("DX_ENTRIES").and_then(|file| std::fs::read_to_string(file).ok());
         let mut expanded = EXPANDED.lock().expect("no expansion panics");
@@ -65,7 +65,7 @@ impl Kernel {
         items
     }
 
-    /// Variables that the builder reads back from the PTX.
+    /// Statics that describe an instance, which the builder reads back from the PTX.
     fn record(&self, symbol: &str, Instance { bounds, .. }: &Instance, types: &[TokenStream]) -> TokenStream {
         let [bounds_symbol, module_symbol] = ["bounds", "module"].map(|part| format!("dx_{part}_{symbol}"));
         let fingerprints = fingerprints(types);
@@ -99,7 +99,7 @@ impl Kernel {
 
             #[unsafe(export_name = #symbol)]
             unsafe extern "ptx-kernel" fn __dx_entry(#(#variables: #types),*) {
-                // SAFETY: the builder states the same bounds, and makes this the only block size that launches.
+                // SAFETY: the builder writes the same bounds into the PTX, so no other block size can launch.
                 unsafe { ::dx::__private::arch::assume_bounds(__DX_BOUNDS.block, __DX_BOUNDS.fork, __DX_BOUNDS.blocks_per_sm) };
                 ::dx::__private::enter_kernel(__DX_BOUNDS.fork);
                 #call
@@ -115,7 +115,7 @@ impl Kernel {
         quote! {
             ::dx::__private::on_host! {
                 impl #generics #name #arguments #bounds {
-                    /// Runs the best instance that `device` can run, and waits for it.
+                    /// Launches the best instance of this kernel that `device` can run, and waits for it to finish.
                     ///
                     /// # Errors
                     /// If the device or an argument does not suit the kernel, or the kernel faults.
@@ -130,10 +130,10 @@ impl Kernel {
                         Self::on(device)?.launch(grid, arguments)
                     }
 
-                    /// The best instance that `device` can run, to look at or to launch with options.
+                    /// Returns the best instance that `device` can run, to inspect or to launch with options.
                     ///
                     /// # Errors
-                    /// If there is none.
+                    /// If `device` can run no instance of this kernel.
                     #visibility fn on(device: &::dx::Device) -> ::core::result::Result<::dx::Launcher<Self>, ::dx::Error>
                     where
                         Self: ::dx::Kernel,
@@ -155,7 +155,7 @@ impl Kernel {
         let fingerprints = fingerprints(&types);
         let constant = |instance: &Instance| format_ident!("__DX_BUILT_{}", instance.suffix);
         let checks = instances.iter().map(|instance @ Instance { bounds, .. }| {
-            // A kernel that the builder did not see has none, and still runs on the CPU.
+            // A kernel that the builder did not see has no PTX, but still runs on the CPU.
             let candidates = (0..).map_while(|expansion| built::ptx(&self.symbol(expansion, instance)));
             let constant = constant(instance);
             quote! {
@@ -184,7 +184,7 @@ impl Kernel {
     }
 }
 
-/// PTX is ASCII, in its comments too.
+/// Escapes text for a JSON string. It goes into a PTX comment, which must be ASCII.
 fn in_json(text: &str) -> String {
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ b' '..=b'~') if !b"\"\\".contains(&byte) => char::from(byte).to_string(),

@@ -13,11 +13,11 @@ const MAX_PARAMETERS: usize = 16;
 pub struct Kernel {
     pub options: Options,
     pub function: ItemFn,
-    /// The function's generics, but for `SM`.
+    /// The function's generics, except `SM`.
     pub generics: Generics,
-    /// The names and types of what the host passes: all but the shared memory.
+    /// The names and types of what the host passes: every parameter except the shared memory.
     pub parameters: Vec<(String, Type)>,
-    /// Of its source and its place, so the same in both builds.
+    /// A hash of the kernel's source, file and line, so it is the same in the host build and the GPU build.
     pub hash: u32,
 }
 
@@ -30,9 +30,9 @@ pub struct Launchable {
 
 /// One build of a kernel.
 pub struct Instance {
-    /// The end of its symbol: the numbers of its generic arguments and of its architecture.
+    /// The end of its symbol: its indices in the options `instances` and `sm`.
     pub suffix: String,
-    /// A constant expression.
+    /// A constant expression for its `Bounds`.
     pub bounds: TokenStream,
     /// The function with its generic arguments.
     pub function: TokenStream,
@@ -140,7 +140,7 @@ impl Kernel {
         Ok(Self { options, function, generics, parameters, hash: hasher.finish() as u32 })
     }
 
-    /// A macro may write one kernel into several modules, and `expansion` counts those.
+    /// A macro may expand to the same kernel in several modules, and `expansion` tells those copies apart.
     pub fn symbol(&self, expansion: u32, instance: &Instance) -> String {
         let name: String = self.name().to_string().chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
         format!("{name}_{:08x}_{}", self.hash.wrapping_add(expansion), instance.suffix)
@@ -150,18 +150,18 @@ impl Kernel {
         &self.function.sig.ident
     }
 
-    /// The parameter's number and the description of the pipeline, if there is one.
+    /// The index of the pipeline parameter and its description, if the kernel has one.
     pub fn pipeline(&self) -> Option<(usize, &Type)> {
         self.parameters.iter().enumerate().find_map(|(index, (_, ty))| Some((index, pipeline::description(ty)?)))
     }
 
-    /// Whether the parameter is a `Source` with another layout on each architecture.
+    /// Whether the parameter is a `Source` whose layout depends on `SM`.
     pub fn has_own_boxes(&self, ty: &Type) -> bool {
         pipeline::is_source_for_each_sm(ty) && self.function.sig.generics.params.iter().any(is_sm)
     }
 
-    /// An expression for when the block forks. A kernel may call `Roles::run` if it has the block or the parameters for
-    /// it.
+    /// An expression for when the block splits into producer and consumers. A kernel may call `Roles::run` if it has a
+    /// `Source` or an `Output`, or if its `block` comes from a type that has a producer.
     fn fork(&self, block: &TokenStream) -> TokenStream {
         match self.pipeline() {
             Some((index, _)) if pipeline::is_open(&self.parameters[index].1) => quote!(::dx::__private::Fork::AtRun),
@@ -174,7 +174,7 @@ impl Kernel {
         }
     }
 
-    /// The body of a function that gives the `Bounds`. Each check is a constant that stands on its own option.
+    /// The body of a function that returns the `Bounds`. Each check has its option's span, so errors point there.
     fn bounds(&self) -> TokenStream {
         let Options { sm, block, shared, blocks_per_sm, .. } = &self.options;
         let at = |option: &dyn Spanned| Span::call_site().located_at(option.span());

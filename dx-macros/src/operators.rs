@@ -97,7 +97,7 @@ impl Parameter {
         quote!(::dx_python::__private::Parameter { name: #name, kind: ::dx_python::__private::Kind::#kind })
     }
 
-    /// How the exported function takes it, and the object that it then hands to the call.
+    /// The parameter's declaration in the exported function, and the Python object that is passed on to `Call::new`.
     fn received(&self) -> (TokenStream, TokenStream) {
         let (Self { name, kind, .. }, object) = (self, quote!(&::pyo3::Bound<'py, ::pyo3::PyAny>));
         match &self.tensor {

@@ -1,4 +1,4 @@
-//! What stands in the parentheses of `#[kernel(..)]`.
+//! Parses the options in `#[kernel(..)]`.
 
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
@@ -20,7 +20,7 @@ pub struct Options {
 pub struct Arguments {
     /// Its `#[cfg(..)]`s.
     pub conditions: Vec<Attribute>,
-    /// The kernel's generic arguments, but for `SM`.
+    /// The kernel's generic arguments, except `SM`.
     pub list: Vec<GenericArgument>,
 }
 

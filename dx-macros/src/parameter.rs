@@ -24,13 +24,13 @@ pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
         quote!(.text(::core::stringify!(#member)).numbers(&[::core::mem::offset_of!(Self, #member), <#ty as ::dx::Parameter>::PARTS]))
     });
     let (generics, arguments, bounds) = input.generics.split_for_impl();
-    // rustc crashes on a kernel's parameter that is aligned to more.
+    // rustc crashes on a kernel parameter that is aligned to more than 16 bytes.
     let message = format!(
         "`{name}` is aligned to more than 16 bytes, which is the limit for a kernel's parameter: lower its `align`"
     );
     let aligned = quote_spanned!(name.span()=> ::core::assert!(::core::mem::align_of::<Self>() <= 16, #message););
     Ok(quote! {
-        // SAFETY: its fields are parameters, in C's order.
+        // SAFETY: every field is a `Parameter`, and the `repr` gives the host and the GPU the same layout.
         unsafe impl #generics ::dx::Parameter for #name #arguments #bounds {
             const PARTS: usize = {
                 #aligned

@@ -1,4 +1,4 @@
-//! The parameters that the macro knows by their spelling: a pipeline, which gives the block, and the ends of `Roles`.
+//! The parameters that the macro recognises by their type's name: the pipelines, `Source` and `Output`.
 
 use proc_macro2::{Group, Ident, Literal, Span, TokenStream, TokenTree};
 use quote::ToTokens;
@@ -10,13 +10,13 @@ const PIPELINES: [&str; 3] = ["TilePipeline", "OpenPipeline", "GroupedPipeline"]
 fn named<'t>(ty: &'t Type, names: &[&str]) -> Option<&'t PathSegment> {
     match ty {
         Type::Path(path) => path.path.segments.last().filter(|last| names.iter().any(|name| last.ident == name)),
-        // A `macro_rules!` wraps the types that it passes on.
+        // `macro_rules!` wraps each type that it passes on in an invisible group.
         Type::Group(group) => named(&group.elem, names),
         _ => None,
     }
 }
 
-/// Which of the pipelines it is.
+/// The name of the pipeline's type, if `ty` is a pipeline.
 pub fn kind(ty: &Type) -> Option<Ident> {
     named(ty, &PIPELINES).map(|last| Ident::new(&last.ident.to_string(), Span::call_site()))
 }
@@ -42,7 +42,7 @@ pub fn is_source_for_each_sm(ty: &Type) -> bool {
     named(ty, &["Source"]).is_some() && find_sm(ty.to_token_stream()).is_some()
 }
 
-/// Each token, and whether it is the generic `SM`. `G::SM` is a description's constant.
+/// Each token, and whether it is the generic parameter `SM`. `G::SM` is a description's constant, and does not count.
 fn marked(tokens: TokenStream) -> impl Iterator<Item = (TokenTree, bool)> {
     let mut is_in_path = false;
     tokens.into_iter().map(move |token| {
@@ -60,7 +60,7 @@ pub fn find_sm(tokens: TokenStream) -> Option<TokenTree> {
     })
 }
 
-/// What the host passes is the same for every `SM`, so any value names its type.
+/// Replaces `SM` with an arbitrary architecture. The type that the host passes is the same for all of them.
 pub fn with_any_sm(tokens: TokenStream) -> TokenStream {
     let replace = |(token, is_sm)| match token {
         _ if is_sm => Literal::u32_unsuffixed(90).into(),

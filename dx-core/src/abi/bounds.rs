@@ -1,4 +1,4 @@
-//! What `#[kernel]` says of a kernel, in the form that the host and the GPU build share.
+//! The launch bounds that `#[kernel]` gives a kernel, in the form that the host and the GPU build share.
 #![allow(missing_docs)]
 
 use super::fingerprint::Fingerprint;
@@ -10,7 +10,8 @@ use crate::target::dim3::Dim3;
 use crate::target::tensor_box::TensorBox;
 use dx_layout::{min, refusal, require};
 
-/// When a block forks into consumers and a producer. From then on, the consumers are the block.
+/// When a block splits into consumer warps and a producer warpgroup. From then on, the block's barriers and thread
+/// count cover only the consumers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Fork {
@@ -22,7 +23,7 @@ pub enum Fork {
 }
 
 impl Fork {
-    /// For a kernel with no pipeline. Only some blocks can be those of `Roles`.
+    /// The fork of a kernel with no pipeline parameter. `Roles` needs 128, 256 or 384 consumers and the producer.
     pub const fn of_roles(may_have_roles: bool, block: Dim3) -> Self {
         if may_have_roles && matches!(block, Dim3 { x: 256 | 384 | 512, y: 1, z: 1 }) {
             Self::AtRun
@@ -31,7 +32,7 @@ impl Fork {
         }
     }
 
-    /// The threads at the end of the block that are, or will be, its producer.
+    /// The number of producer threads, which are the last of the block.
     #[inline(always)]
     pub const fn producer_threads(self) -> usize {
         if matches!(self, Self::Never) { 0 } else { PRODUCER_THREADS }
@@ -49,11 +50,11 @@ pub struct Bounds {
     pub blocks_per_sm: usize,
     pub pipeline: Option<&'static PipelinePlan>,
     pub fork: Fork,
-    /// For each parameter that is a `Source` whose layout depends on the architecture, the boxes of that layout.
+    /// For each parameter, its TMA boxes if it is a `Source` whose layout depends on the architecture.
     pub boxes: &'static [Option<TensorBox>],
 }
 
-/// Each option has a check of its own, so that an error points at it.
+/// Each option has its own check, so that a compile error points at that option.
 impl Bounds {
     #[track_caller]
     pub const fn checked_sm(sm: u32) -> u32 {
@@ -103,7 +104,7 @@ impl Bounds {
         require!(Architecture::of(self.sm))
     }
 
-    /// Of all that a launch relies on, with the parameters' own fingerprints.
+    /// A hash of everything that a launch relies on, including the fingerprints of the `parameters`.
     pub const fn fingerprint(&self, parameters: &[usize]) -> u32 {
         let Dim3 { x, y, z } = self.block;
         let mut all =
@@ -116,7 +117,8 @@ impl Bounds {
         (all.0 ^ all.0 >> 32) as u32
     }
 
-    /// What the builder reads back from the PTX. It has no table of architectures, and no limits, of its own.
+    /// The record that the builder reads back from the PTX. It includes the architecture's limits, as the builder has
+    /// no table of them.
     pub const fn words(&self, parameters: &[usize]) -> [u32; RECORD_WORDS] {
         let (Dim3 { x, y, z }, architecture) = (self.block, self.architecture());
         let resident_threads = self.blocks_per_sm * self.block.count().next_multiple_of(WARP_SIZE);
@@ -155,7 +157,7 @@ pub const fn plan_pipeline<G: Descriptor>(sm: u32) -> PipelinePlan {
     require!(plan.pipeline())
 }
 
-/// `Into<Dim3>` for constants.
+/// Stands in for `Into<Dim3>`, which a constant cannot call.
 pub struct BlockArgument<T>(pub T);
 
 impl BlockArgument<Dim3> {

@@ -1,10 +1,10 @@
-//! A hash that constants can take, by which the host's build and the GPU's are compared.
+//! A hash that works in a `const fn`. It detects differences between the host build and the GPU build.
 
 use crate::pipeline::plan::PipelinePlan;
 use crate::target::tensor_box::TensorBox;
 use dx_layout::Layout;
 
-/// FNV-1a, over whole numbers.
+/// A variant of FNV-1a that takes a word at a time.
 #[derive(Clone, Copy)]
 pub struct Fingerprint(pub u64);
 

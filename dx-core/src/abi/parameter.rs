@@ -1,4 +1,4 @@
-//! Values that a kernel takes as they are.
+//! Values that are passed to a kernel by copying their bytes.
 #![allow(unsafe_code)]
 
 use super::fingerprint::Fingerprint;
@@ -9,22 +9,23 @@ use crate::element::{Element, ElementType, Scalar};
 /// parameters, or a `#[repr(C)]` struct with `#[derive(Parameter)]`.
 ///
 /// # Safety
-/// Only the derive implements this. It checks that the type holds no address, and lies alike on the host and the GPU.
+/// Implement it only with the derive, which checks that the type holds no pointer and has the same layout on the host
+/// and the GPU.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel: use numbers, arrays, views, or a struct with `#[derive(Parameter)]`"
 )]
 pub unsafe trait Parameter: Copy + Send + Sync + 'static {
-    /// The element type with the same bytes, for a single number.
+    /// If the type is a single number, the element type with the same representation.
     #[doc(hidden)]
     const ELEMENT: Option<ElementType> = None;
-    /// Of the types and places of its parts.
+    /// A hash of the types and offsets of its fields.
     #[doc(hidden)]
     const PARTS: usize;
 }
 
 macro_rules! parameters {
     ($([$($generics:tt)*] $type:ty: $element:expr, $parts:expr;)*) => {$(
-        // SAFETY: it is made of numbers.
+        // SAFETY: each of these types holds only numbers, and has the same layout on the host and the GPU.
         unsafe impl<$($generics)*> Parameter for $type {
             const ELEMENT: Option<ElementType> = $element;
             const PARTS: usize = $parts.0 as usize;

@@ -1,4 +1,4 @@
-//! What TMA (TMA) is told of a matrix.
+//! Tensor maps, which describe matrices in global memory to TMA.
 
 /// The most tensor maps that one launch has.
 pub const MAX_TENSOR_MAPS: usize = 8;
@@ -6,28 +6,28 @@ pub const MAX_TENSOR_MAPS: usize = 8;
 /// The size of an encoded map among a kernel's parameters.
 pub const TENSOR_MAP_BYTES: usize = 128;
 
-/// What TMA knows of a batch of matrices.
+/// The contents of a tensor map for a batch of matrices, before it is encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TensorMap {
-    /// Of the first element.
+    /// The device address of the first element.
     pub address: u64,
-    /// 1, 2, 4 or 8.
+    /// The size of an element: 1, 2, 4 or 8.
     pub element_bytes: usize,
-    /// How many of the dimensions count.
+    /// How many of `dimensions` are used.
     pub rank: usize,
-    /// The contiguous one comes first.
+    /// The dimensions, the contiguous one first.
     pub dimensions: [Dimension; 5],
-    /// The bytes in a line of the swizzle: 32, 64 or 128, or 16 for none.
+    /// The swizzle mode in bytes: 32, 64 or 128, or 16 for none.
     pub swizzle: usize,
 }
 
 /// One dimension of a [`TensorMap`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dimension {
-    /// Of the memory.
+    /// The length of the tensor along this dimension.
     pub extent: usize,
-    /// In bytes.
+    /// The stride in bytes.
     pub stride: usize,
-    /// Of the box that one instruction moves.
+    /// The length along this dimension of the box that one instruction moves.
     pub side: usize,
 }

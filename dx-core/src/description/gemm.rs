@@ -14,17 +14,17 @@ use dx_layout::{
 /// The largest M, N or K, which keeps all arithmetic on sizes far from overflow.
 const MAX_EXTENT: usize = 1 << 20;
 
-/// The warps in a block of a `Warp` description that names no block.
+/// The warps in a block for a `Warp` description with no `BlockDim`.
 pub(crate) const SUGGESTED_WARPS: usize = 4;
 
 /// One of the three matrices of `C = A B`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// M x K.
+    /// The left operand, which is M x K.
     A,
-    /// K x N.
+    /// The right operand, which is K x N.
     B,
-    /// M x N.
+    /// The result, which is M x N.
     C,
 }
 
@@ -32,7 +32,7 @@ impl Role {
     /// A, B and C.
     pub const ALL: [Self; 3] = [Self::A, Self::B, Self::C];
 
-    /// Its letter.
+    /// The letter of the matrix.
     #[doc(hidden)]
     pub const fn name(self) -> &'static str {
         ["A", "B", "C"][self as usize]
@@ -40,8 +40,8 @@ impl Role {
 }
 
 description! {
-    /// A description as a value, for programs that choose at run time. Kernels use [`Blas`](crate::Blas), whose
-    /// constants all come from one of these.
+    /// The description of a product as a value, for programs that choose one at run time. Kernels use the type
+    /// [`Blas`](crate::Blas), which computes all its constants from a `Description`.
     ///
     /// ```
     /// # use dx_core as dx;
@@ -86,29 +86,29 @@ macro_rules! setters {
 }
 
 setters! {
-    /// M, N and K.
+    /// Sets M, N and K.
     with_size sets size: [usize; 3];
-    /// The types in which A, B and C are multiplied and summed.
+    /// Sets the types in which A and B are multiplied and C is summed.
     with_precision sets precision: [ElementType; 3];
-    /// The types in which A, B and C lie in shared memory.
+    /// Sets the types in which A, B and C are stored in shared memory.
     with_storage sets storage: [ElementType; 3];
-    /// The orders of A, B and C.
+    /// Sets the orders of A, B and C.
     with_arrangement sets arrangement: [Order; 3];
-    /// The alignments of A, B and C in bytes.
+    /// Sets the alignments of A, B and C in bytes.
     with_alignment sets alignment: [usize; 3];
-    /// The leading dimensions of A, B and C in elements.
+    /// Sets the leading dimensions of A, B and C in elements.
     with_leading_dimension sets leading_dimension: [usize; 3];
-    /// The threads that take part.
+    /// Sets the block of threads that computes the product.
     with_block_dim sets block_dim: Dim3;
-    /// The architecture.
+    /// Sets the architecture, as ten times its compute capability.
     with_sm sets sm: u32;
-    /// Whether each warp computes a product of its own.
+    /// Sets whether each warp computes a product of its own.
     with_warp_scope sets warp_scope: bool;
-    /// Whether each row of C lies within one warp.
+    /// Sets whether each row of C stays within one warp.
     with_whole_rows sets whole_rows: bool;
-    /// Whether fp8 sums may stay as narrow as the hardware keeps them.
+    /// Sets whether fp8 sums may stay in the tensor cores' reduced precision.
     with_fast_accumulation sets fast_accumulation: bool;
-    /// The bits to which a pipeline may emulate the product.
+    /// Sets the bits of mantissa that a pipeline must keep if it emulates the product.
     with_mantissa_bits sets mantissa_bits: u32;
 }
 
@@ -118,10 +118,10 @@ impl Description {
         self.size.is_some() && self.sm.is_some()
     }
 
-    /// M, N and K.
+    /// Returns M, N and K.
     ///
     /// # Errors
-    /// If there is no size, if one is 0 or above 2^20, or if an operator was given twice.
+    /// If there is no size, if M, N or K is 0 or above 2^20, or if an operator was given twice.
     pub const fn size(&self) -> Result<[usize; 3], Refusal> {
         attempt!(self.each_once());
         let Some([m, n, k]) = self.size else {
@@ -140,8 +140,10 @@ impl Description {
         Ok([m, n, k])
     }
 
+    /// Returns the architecture.
+    ///
     /// # Errors
-    /// If there is no architecture, or an unknown one.
+    /// If the architecture is missing or unknown, or if an operator was given twice.
     pub const fn architecture(&self) -> Result<Architecture, Refusal> {
         match attempt!(self.each_once()).sm {
             Some(sm) => Architecture::of(sm),
@@ -153,17 +155,17 @@ impl Description {
         }
     }
 
-    /// By default `f32`.
+    /// Returns the types in which A and B are multiplied and C is summed. The default is `f32`.
     pub const fn precision(&self) -> [ElementType; 3] {
         if let Some(types) = self.precision { types } else { [ElementType::real(Scalar::F32); 3] }
     }
 
-    /// By default the precision.
+    /// Returns the types of A, B and C in shared memory. The default is the precision.
     pub const fn storage(&self) -> [ElementType; 3] {
         if let Some(types) = self.storage { types } else { self.precision() }
     }
 
-    /// The format of A, if it is stored as codes with scales that can be packed.
+    /// The format of A, if it is stored as 4-bit codes and its scales, if any, can be packed with them.
     #[doc(hidden)]
     pub const fn packing(&self) -> Option<Packing> {
         match (self.code, &self.scales_a) {
@@ -183,15 +185,16 @@ impl Description {
         if matches!(role, Role::A) { self.packing() } else { None }
     }
 
-    /// By default row-major A, and column-major B and C.
+    /// Returns the orders of A, B and C. By default A is row-major, and B and C are column-major.
     pub const fn arrangement(&self) -> [Order; 3] {
         if let Some(orders) = self.arrangement { orders } else { [Order::RowMajor, Order::ColMajor, Order::ColMajor] }
     }
 
-    /// By default the size of the compute type or of the stored type, whichever is larger. A packed A always has 16.
+    /// Returns the alignment of a matrix in shared memory, in bytes. The default is the size of the stored type or of
+    /// the precision, whichever is larger. An A of 4-bit codes always has 16.
     ///
     /// # Errors
-    /// Unless it is a power of two from the stored type's size to 1024.
+    /// Unless the alignment is a power of two from the stored type's size to 1024.
     pub const fn alignment(&self, role: Role) -> Result<usize, Refusal> {
         let stored = self.storage()[role as usize];
         if self.packing_of(role).is_some() {
@@ -213,10 +216,10 @@ impl Description {
         Ok(bytes)
     }
 
-    /// The rows and columns of a matrix. Those of a packed A count its words.
+    /// Returns the rows and columns of a matrix. For an A of 4-bit codes, they count packed words.
     ///
     /// # Errors
-    /// Those of [`Self::size`].
+    /// If [`Self::size`] fails.
     pub const fn shape(&self, role: Role) -> Result<[usize; 2], Refusal> {
         let [m, n, k] = attempt!(self.size());
         Ok(match self.packing_of(role) {
@@ -225,23 +228,23 @@ impl Description {
         })
     }
 
-    /// By default packed.
+    /// Returns the leading dimension of a matrix, in elements. By default there is no padding.
     ///
     /// # Errors
-    /// Those of [`Self::size`].
+    /// If [`Self::size`] fails.
     pub const fn leading_dimension(&self, role: Role) -> Result<usize, Refusal> {
         let packed = attempt!(self.shape(role))[self.arrangement()[role as usize].inner_axis()];
         Ok(if let Some(given) = self.leading_dimension { given[role as usize] } else { packed })
     }
 
-    /// The plain layout of a matrix: its arrangement, leading dimension and alignment.
+    /// Returns the plain layout of a matrix, which follows from its arrangement, leading dimension and alignment.
     ///
     /// # Errors
     /// If the size or the alignment is not valid, or the leading dimension is too short.
     pub const fn layout(&self, role: Role) -> Result<Layout, Refusal> {
         let [rows, cols] = attempt!(self.shape(role));
         if let Some(packing) = self.packing_of(role) {
-            // A box of TMA has room for the width of one unit, and starts on a multiple of 128 bytes.
+            // Each column of units is one TMA box, and a box must start on a multiple of 128 bytes.
             let (width, panel) = (packing.words(), (rows * packing.words()).next_multiple_of(16));
             let along = Axis::nested(&[(width, 1), (cols / width, panel)]);
             return Ok(Layout::new(Axis::new(rows, width), along).aligned(MAX_VECTOR_BYTES));
@@ -251,7 +254,7 @@ impl Description {
         Ok(layout.aligned(attempt!(self.alignment(role))))
     }
 
-    /// The byte ranges in shared memory of A and B, or of A, B and C, that have these layouts.
+    /// Returns the start and end offsets in bytes of A and B, or of A, B and C, in shared memory with these layouts.
     ///
     /// # Errors
     /// If a layout has the wrong shape, or the size overflows.
@@ -273,10 +276,10 @@ impl Description {
     }
 
     /// The bytes that A and B, or A, B and C, need with these layouts. With [`Warp`](crate::Warp), each warp of the
-    /// block has its own, which start on a multiple of the largest alignment.
+    /// block has its own tiles, which start on a multiple of the largest alignment.
     ///
     /// # Errors
-    /// Those of [`Self::shared_map`].
+    /// If [`Self::shared_map`] fails.
     #[doc(hidden)]
     pub const fn shared_size<const COUNT: usize>(&self, layouts: [Layout; COUNT]) -> Result<usize, Refusal> {
         let bytes = attempt!(self.shared_map(layouts))[COUNT - 1].1;
@@ -288,7 +291,7 @@ impl Description {
         calc.try_get()
     }
 
-    /// One, or with [`Warp`](crate::Warp) the number of warps.
+    /// Returns how many products a block computes: one, or with [`Warp`](crate::Warp) one for each warp.
     pub const fn products_per_block(&self) -> usize {
         match (self.warp_scope, self.block_dim) {
             (Some(true), Some(block)) => min(block.count(), 1024).div_ceil(WARP_SIZE),
@@ -316,7 +319,7 @@ impl Description {
     /// The plain layouts of A and B, or of A, B and C.
     ///
     /// # Errors
-    /// Those of [`Self::layout`].
+    /// If [`Self::layout`] fails for one of them.
     #[doc(hidden)]
     pub const fn layouts<const COUNT: usize>(&self) -> Result<[Layout; COUNT], Refusal> {
         let (mut layouts, mut index) = ([Layout::row_major(0, 0); COUNT], 0);

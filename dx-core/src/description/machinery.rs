@@ -1,13 +1,13 @@
 //! How a tuple of operators becomes a description, for products and solvers alike.
 //!
-//! Values fold through a constant, and types through generic associated types. A `const fn` cannot call a trait's
-//! method, so each kind of description gets its folding from a macro.
+//! The operators' values are merged in an associated constant, and their types in generic associated types. A
+//! `const fn` cannot call a trait's method, so a macro writes the merging for each kind of description.
 
 use crate::element::Element;
 use crate::quantized::scales::{OptionalScales, OptionalZeroPoints};
 use crate::quantized::word::StorageOfA;
 
-/// The element types of A, B and C. A solver has only the first.
+/// The element types of A, B and C. A solver uses only the first.
 pub trait Types {
     type A: Element;
     type B: Element;
@@ -20,7 +20,7 @@ impl<A: Element, B: Element, C: Element> Types for (A, B, C) {
     type C = C;
 }
 
-/// The types in which A, B and C are stored, and the operators that are a part of a packed A's type.
+/// The types in which A, B and C are stored, and the scales and zero points, which are part of a packed A's type.
 pub trait StoredTypes {
     type A: StorageOfA;
     type B: Element;
@@ -48,7 +48,7 @@ macro_rules! description {
         }
 
         impl $Description {
-            /// No operators.
+            /// The empty description, with no operators.
             pub const NEW: Self = Self { $($field: None,)* repeated: None };
 
             pub(crate) const fn and(mut self, other: Self) -> Self {
@@ -75,8 +75,8 @@ macro_rules! description {
 }
 pub(super) use description;
 
-/// Declares the trait of the operators of `$Description`, and implements it for those listed and for tuples. An
-/// operator that chooses element types gives them after `=>`: those to compute in, and those to store.
+/// Declares the trait for the operators of `$Description`, and implements it for the listed types and for tuples. An
+/// operator that chooses element types gives them after `=>`: first the compute types, then the stored types.
 macro_rules! operators {
     (
         $(#[$attribute:meta])* $Operator:ident of $Description:ident;

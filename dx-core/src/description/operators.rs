@@ -29,46 +29,48 @@ pub struct Size<const M: usize, const N: usize = M, const K: usize = 0>;
 /// ```
 pub struct TypedSize<M, N = M, K = U0>(PhantomData<(M, N, K)>);
 
-/// The types in which A and B are multiplied and C is summed. By default `f32`.
+/// The types in which A and B are multiplied and C is summed. The default is `f32`.
 pub struct Precision<A, B = A, C = A>(PhantomData<(A, B, C)>);
 
-/// The types in which A, B and C lie in shared memory, converted as they are loaded and stored. By default those of
-/// the [`Precision`]. A may also be a [`Code`](crate::Code) of four bits, and is then packed.
+/// The types in which A, B and C are stored in shared memory. The default is the [`Precision`], and other types are
+/// converted as they are loaded and stored. A may also be a [`Code`](crate::Code) of four bits, and is then packed.
 pub struct Storage<A, B = A, C = A>(PhantomData<(A, B, C)>);
 
-/// The orders of A, B and C: each [`RowMajor`] or [`ColMajor`]. By default row, column, column.
+/// The orders of A, B and C: each [`RowMajor`] or [`ColMajor`]. By default A is row-major, and B and C column-major.
 pub struct Arrangement<A, B, C = ColMajor>(PhantomData<(A, B, C)>);
 
-/// The alignments of A, B and C in shared memory, in bytes. By default the element's own.
+/// The alignments of A, B and C in shared memory, in bytes: powers of two from the stored element's size to 1024. The
+/// default is the size of the stored type or of the precision, whichever is larger.
 pub struct Alignment<const A: usize, const B: usize, const C: usize>;
 
 /// The alignment that allows the widest loads.
 pub type MaxAlignment = Alignment<16, 16, 16>;
 
-/// The leading dimensions of the plain layouts of A, B and C in shared memory, in elements. By default packed.
+/// The leading dimensions of the plain layouts of A, B and C in shared memory, in elements. The default is the length
+/// of a row or a column, with no padding.
 pub struct LeadingDimension<const A: usize, const B: usize, const C: usize>;
 
-/// The threads that compute the product: 32 to 1024. By default the suggested number.
+/// The threads that compute the product: 32 to 1024. The default is the description's `SUGGESTED_BLOCK_DIM`.
 pub struct BlockDim<const X: usize, const Y: usize = 1, const Z: usize = 1>;
 
 /// The architecture: ten times the compute capability of a row in [`Architecture::ALL`](crate::Architecture::ALL).
 pub struct Sm<const SM: u32>;
 
 /// Each warp computes a product of its own, and [`BlockDim`] only says how many warps a block has.
-/// The sizes of shared memory then cover all warps, and the slicers give each warp its own tiles.
+/// The shared-memory sizes then cover all warps, and `SharedMemory` gives each warp its own tiles.
 pub struct Warp;
 
 /// Keeps each row of C within one warp. Rows can then be reduced with no shared memory, and the accumulator can be the
 /// A of another product. If there are fewer than 16 rows for each warp, some warps stay idle.
 pub struct WholeRows;
 
-/// Lets tensor cores keep the sum of fp8 products in their own precision of about 14 bits. By default, partial sums are
-/// promoted to a full `f32`.
+/// Lets tensor cores keep the sum of fp8 products in their own precision of about 14 bits. Without it, partial sums are
+/// added to a full `f32` sum at intervals.
 pub struct FastAccumulation;
 
-/// Asks a pipeline for products of f32, f64 or their complex types that are accurate to `BITS` bits, and lets it emulate
-/// them on faster tensor cores. All of the type's bits are 24 or 53. The host plans such a pipeline with
-/// `Pipeline::emulated`. A block GEMM with this description is native, and so has all bits.
+/// Lets a pipeline of f32, f64 or their complex types emulate its product on faster tensor cores, accurate to `BITS`
+/// bits of mantissa. `BITS` is from 1 to 24 for f32, and to 53 for f64. The host plans such a pipeline with
+/// `Pipeline::emulated`. A block GEMM with this description is never emulated, so it has the type's full precision.
 pub struct RequiredMantissaBits<const BITS: u32>;
 
 /// The elements of a row are adjacent.
@@ -82,7 +84,7 @@ pub struct ColMajor;
 pub trait Major: Sealed + 'static {
     /// The order as a value.
     const ORDER: Order;
-    /// The other one.
+    /// The opposite order.
     type Transposed: Major;
 }
 

@@ -1,4 +1,4 @@
-//! A solver's description as a value: which operators were given, and whether they make sense.
+//! A solver's description as a value: which operators were given, and whether they are valid.
 
 use super::machinery::description;
 use crate::element::{ElementType, Scalar};
@@ -6,10 +6,10 @@ use crate::target::architecture::{Architecture, WARP_SIZE};
 use crate::target::dim3::Dim3;
 use dx_layout::{Refusal, attempt, max, refusal};
 
-/// No longer column or row fits any shared memory, and the limit keeps all arithmetic on sizes far from overflow.
+/// The largest M or N. Nothing longer fits in shared memory, and the limit keeps arithmetic on sizes far from overflow.
 const MAX_EXTENT: usize = 1 << 16;
 
-/// The threads of a block whose description names none.
+/// The threads in a block for a description with no `BlockDim`.
 const DEFAULT_THREADS: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +78,7 @@ impl SolverDescription {
         }
     }
 
-    /// The block, and the threads of each of its systems.
+    /// The block, and the size of a team: the threads that work on one system.
     pub(crate) const fn teams(&self) -> Result<(Dim3, usize), Refusal> {
         let block = if let Some(block) = self.block_dim { block } else { Dim3::new(DEFAULT_THREADS, 1, 1) };
         let threads = attempt!(block.as_block(WARP_SIZE)).count();

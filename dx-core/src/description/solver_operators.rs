@@ -155,12 +155,12 @@ pub struct Cholesky<Operators>(PhantomData<Operators>);
 /// ```
 pub struct Qr<Operators>(PhantomData<Operators>);
 
-/// Gives each system of an [`Lu`], a [`Cholesky`] or a [`Qr`] a tile of M x `COUNT` for the right-hand sides of a
-/// solve. `SHARED_SIZE` then includes it, and `right_hand_sides` takes it.
+/// Gives each system of an [`Lu`], a [`Cholesky`] or a [`Qr`] an M x `COUNT` tile for the right-hand sides of a solve.
+/// `SHARED_SIZE` then includes that tile, and `right_hand_sides` returns it.
 pub struct RightHandSides<const COUNT: usize>;
 
-/// Makes the solver's [`Size`] the largest that it takes. Each call finds the real size in the extents of its tiles,
-/// and leaves their padding alone. The systems of one block may differ in size.
+/// Makes the solver's [`Size`] an upper limit. Each call takes the actual size from the extents of its tiles, and
+/// leaves their padding alone. The systems of one block may differ in size.
 ///
 /// # Example
 /// ```
@@ -185,25 +185,25 @@ pub struct RightHandSides<const COUNT: usize>;
 /// ```
 pub struct RuntimeSize;
 
-/// The triangle stands on the left of X, and is M x M. This is the default.
+/// Solves `op(A) X = B`, where A is M x M. This is the default.
 pub struct Left;
 
-/// The triangle stands on the right of X, and is N x N.
+/// Solves `X op(A) = B`, where A is N x N.
 pub struct Right;
 
-/// The triangle lies on and below the diagonal of A. This is the default.
+/// Uses the lower triangle of A, with the diagonal. This is the default.
 pub struct Lower;
 
-/// The triangle lies on and above the diagonal of A.
+/// Uses the upper triangle of A, with the diagonal.
 pub struct Upper;
 
-/// The diagonal of A counts as ones, and is not read.
+/// Takes the diagonal of A to be all ones, and does not read it.
 pub struct UnitDiagonal;
 
 /// `op(A)` is the transpose of A.
 pub struct Transpose;
 
-/// `op(A)` is the conjugate of the transpose of A.
+/// `op(A)` is the conjugate transpose of A.
 pub struct ConjugateTranspose;
 
 /// Each thread solves a system of its own.

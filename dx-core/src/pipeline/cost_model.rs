@@ -14,7 +14,7 @@ use dx_layout::{Refusal, attempt, max, require};
 /// The clusters that a pipeline can have, as blocks down and across.
 pub const CLUSTERS: [[usize; 2]; 6] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1], [1, 4]];
 
-/// The numbers of parts that are tried for the K of a tile. The last has all workers share.
+/// The numbers of parts into which the model tries to split a tile's K. The last spreads it over all workers.
 const PARTS: [u32; 8] = [2, 3, 4, 6, 8, 16, 32, u32::MAX];
 
 /// Estimates how long a pipeline with one description takes for a [`Problem`], without building or running it.
@@ -47,11 +47,11 @@ pub struct CostModel {
 pub struct Estimate {
     /// The time of one launch among others in a stream.
     pub seconds: f64,
-    /// The tiles of C, in all matrices.
+    /// The number of tiles of C, in all matrices of the batch.
     pub tiles: usize,
     /// The blocks of a cluster, down and across.
     pub cluster: [usize; 2],
-    /// Whether blocks share the K of some tiles.
+    /// Whether the K of some tiles is split among blocks (stream-K).
     pub splits_k: bool,
 }
 
@@ -66,32 +66,32 @@ pub struct Choice {
 }
 
 impl CostModel {
-    /// The model of a pipeline with the description `G`. It is a compile error if `G` can have no pipeline.
+    /// Returns the model of a pipeline with the description `G`. It is a compile error if `G` does not suit a pipeline.
     pub const fn of<G: Descriptor>() -> Self {
         const { require!(Self::new(&G::PLAN)) }
     }
 
-    /// The model for a description that is a value.
+    /// Returns the model of a pipeline with this plan, for a description that is chosen at run time.
     ///
     /// # Errors
-    /// If the description can have no pipeline.
+    /// If the description does not suit a pipeline, for example because two stages do not fit in shared memory.
     pub const fn new(plan: &Plan) -> Result<Self, Refusal> {
         Ok(Self { plan: attempt!(plan.pipeline()), blocks_per_sm: 1 })
     }
 
-    /// The model of a kernel that has this `blocks_per_sm` option.
+    /// Returns this model for a kernel whose option `blocks_per_sm` is `blocks`. The default is 1.
     #[must_use]
     pub const fn with_blocks_per_sm(self, blocks: usize) -> Self {
         Self { blocks_per_sm: max(blocks, 1), ..self }
     }
 
-    /// M, N and K of the description.
+    /// Returns M, N and K of the description.
     pub const fn tile(&self) -> [usize; 3] {
         self.plan.size
     }
 
-    /// The time of `problem`, with the best cluster and split of K. It is infinite for 2^31 or more tiles or steps
-    /// along K, which a pipeline refuses.
+    /// Estimates the time of `problem` on `hardware`, with the best cluster and split of K. The time is infinite for
+    /// 2^31 or more tiles or steps along K, which a pipeline refuses.
     pub fn estimate(&self, problem: &Problem, hardware: &Hardware) -> Estimate {
         let (plan, matrices) = (&self.plan, problem.matrices);
         let [down, across, steps] = [0, 1, 2].map(|axis| problem.size[axis].div_ceil(plan.size[axis]));
@@ -103,7 +103,7 @@ impl CostModel {
         let room = plan.roles.architecture.shared_bytes_of_each(self.blocks_per_sm);
         let depth = (MIN_DEPTH..=DEFAULT_MAX_DEPTH).rfind(|&depth| plan.storage(0, depth, false).get() <= room);
         let loads = CLUSTERS.map(|cluster| {
-            // A cluster lies in one group of multiprocessors, and some groups have two left over after clusters of 4.
+            // A cluster must fit in one GPC, and clusters of 4 leave two multiprocessors unused in some GPCs.
             let (size, all) = (cluster[0] * cluster[1], hardware.sm_count * self.blocks_per_sm);
             let workers = if size > 2 { all * 10 / 11 } else { all } / size;
             Workload { tiles: [down, across], matrices, steps, cluster, workers: workers.max(1) }
@@ -124,7 +124,7 @@ impl CostModel {
         }
     }
 
-    /// The seconds of a kernel that reads so many bytes and writes them elsewhere, as repacking an operand does.
+    /// Estimates the seconds of a kernel that copies `bytes` bytes in global memory, as repacking an operand does.
     pub fn seconds_to_copy(bytes: usize, hardware: &Hardware) -> f64 {
         seconds(cycles::copy(bytes as f64, hardware), hardware)
     }
@@ -145,7 +145,7 @@ impl PipelinePlan {
             && (down * across < 4 || load.groups() <= load.workers)
     }
 
-    /// Chooses how many workers share the last round of `load`, unless `parts` fixes that.
+    /// Chooses how many workers share the last round of `load`, unless `parts` fixes the split of K.
     pub fn choose(
         &self,
         (problem, hardware): (&Problem, &Hardware),
@@ -162,7 +162,7 @@ impl PipelinePlan {
         if parts.is_some() {
             return option(sharing.sharers(rounds));
         }
-        // Equal parts for each tile let no worker straddle two tiles.
+        // If every tile is split into the same number of parts, no worker straddles two tiles.
         let evenly = rounds.max_sharers() / rounds.rest().max(1);
         let others = PARTS.into_iter().filter(|&parts| parts < evenly || parts == u32::MAX).chain([evenly]);
         let others = others.map(|parts| rounds.sharers(parts)).filter(|&sharers| sharers > 0).map(option);

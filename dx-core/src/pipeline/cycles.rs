@@ -1,8 +1,8 @@
 //! Counts the cycles of one launch of a pipeline.
 //!
-//! A launch is as slow as the slowest of three things: its busiest block, global memory, and what all multiprocessors
-//! share on the chip. The constants are fitted to the times of products on Hopper GPUs, and `docs/architecture.md` has the
-//! method. Rates are bytes in a cycle of the highest clock.
+//! A launch is as slow as the slowest of three things: its busiest block, global memory, and the limits of the whole
+//! chip (L2 and power). The constants are fitted to the times of products on Hopper GPUs, and `docs/architecture.md`
+//! has the method. Times are in cycles of the highest clock, and rates are in bytes for each such cycle.
 
 use super::plan::PipelinePlan;
 use super::problem::{Fetch, Problem};
@@ -13,26 +13,26 @@ use crate::target::instruction::Unit;
 use crate::target::tensor_box::TensorBox;
 use dx_layout::Order;
 
-/// From the end of one launch to the first product of the next, and what a cluster adds.
+/// The time from the end of one launch to the first product of the next, and the extra time with clusters.
 const START: f64 = 2920.0;
 const CLUSTER_START: f64 = 67.0;
-/// What is saved if the grid leaves room for the next, whose blocks then start before it ends.
+/// What programmatic dependent launch saves, if the grid leaves room for the next grid's blocks to start early.
 const EARLY_START: f64 = 450.0;
-/// Operands that are small and aligned may well be in L2 already. A cluster's start is then not hidden behind the wait
-/// for memory, and L2 is faster.
+/// Operands that are small and aligned may well be in L2 already ("warm"). A cluster's start is then not hidden behind
+/// the wait for memory, and L2 is faster.
 const WARM_CLUSTER_START: f64 = 1400.0;
 const WARM_L2_RATE: f64 = 53.6;
-/// The same for a kernel that copies, with the memory that it needs.
+/// The fixed cost of a copy kernel, including that of the memory that it needs.
 const COPY_START: f64 = 10_700.0;
-/// From asking for a stage to having it.
+/// The time from requesting a stage to its arrival.
 const LATENCY: f64 = 2060.0;
 /// The latencies of an epilogue, of sending a partial sum, and of adding one.
 const EPILOGUE: f64 = 900.0;
 const SEND: f64 = 1400.0;
 const RECEIVE: f64 = 110.0;
 
-/// The rates of one multiprocessor: it fetches operands alone, fetches them while all others do, stores sums through
-/// shared memory by rows or by columns, or straight from registers, and sends and adds partial sums.
+/// The rates of one multiprocessor, in order: fetching operands alone, and while all others fetch too; storing C
+/// through shared memory by rows, by columns, and straight from registers; sending and adding partial sums.
 const FETCH_RATE: f64 = 85.0;
 const L2_RATE: f64 = 49.5;
 const STAGED_STORE_RATE: f64 = 50.0;
@@ -40,15 +40,15 @@ const TRANSPOSED_STORE_RATE: f64 = 33.0;
 const DIRECT_STORE_RATE: f64 = 8.9;
 const SEND_RATE: f64 = 16.7;
 const RECEIVE_RATE: f64 = 61.0;
-/// At the power limit, fetching so many bytes takes as much energy as one cycle of wgmma.
+/// At the power limit, fetching this many bytes takes as much energy as one cycle of wgmma.
 const BYTES_PER_CYCLE_OF_POWER: f64 = 215.0;
 
-/// The parts of the peak bandwidth that a product and a copy reach.
+/// The fractions of the peak bandwidth that a product and a copy reach.
 const MEMORY_EFFICIENCY: f64 = 0.87;
 const COPY_EFFICIENCY: f64 = 0.62;
 
-/// TMA takes longer over the zeros beyond a matrix's edge than over data. These are the cycles for each such byte: in
-/// the block at the edge, and in what all blocks share.
+/// TMA takes longer to fill in zeros beyond a matrix's edge than to fetch data. These are the cycles for each such
+/// byte: in the block at the edge, and in L2, which all blocks share.
 const ZERO_FILL: f64 = 0.011;
 const SHARED_ZERO_FILL: f64 = 0.097;
 
@@ -63,19 +63,19 @@ fn memory_rate(hardware: &Hardware) -> f64 {
     1e3 * hardware.memory_gb_per_s.max(1) as f64 / hardware.clock_mhz.max(1) as f64
 }
 
-/// The cycles of a kernel that copies so many bytes.
+/// The cycles of a kernel that copies `bytes` bytes.
 pub(super) fn copy(bytes: f64, hardware: &Hardware) -> f64 {
     COPY_START + 2.0 * bytes / (COPY_EFFICIENCY * memory_rate(hardware))
 }
 
-/// A problem in the tiles and clusters of one kernel.
+/// A problem, cut into the tiles and clusters of one kernel.
 pub(super) struct Launch<'a> {
     plan: &'a PipelinePlan,
     hardware: &'a Hardware,
     load: Workload,
     depth: usize,
     operands: [Operand; 2],
-    /// The part of all steps that lies inside K.
+    /// K divided by K rounded up to whole steps.
     depth_filled: f64,
     output: Order,
     output_bytes: f64,
@@ -85,11 +85,11 @@ pub(super) struct Launch<'a> {
 /// What A or B costs.
 #[derive(Clone, Copy)]
 struct Operand {
-    /// Of the whole operand.
+    /// The size of the whole operand.
     bytes: f64,
     /// How many clusters read each of its tiles.
     readers: f64,
-    /// The part of its tiles that lies inside M or N.
+    /// The fraction of its tiles' area that is inside M or N.
     filled: f64,
     /// The bytes that a block reads from L2 for a whole tile, which are fewer with multicast.
     l2_bytes: f64,
@@ -105,7 +105,7 @@ impl Operand {
         let (slot, length, tile) = (plan.slot_bytes[role] as f64, problem.size[role] as f64, plan.size[role] as f64);
         let (element_bytes, padded) = (plan.element_bytes(role), load.tiles[role].max(1) as f64 * tile);
         let [groups, readers] = [role, 1 - role].map(|axis| load.tiles[axis].div_ceil(load.cluster[axis]).max(1));
-        // Rows that do not start on a line of the cache, or on a sector, take more requests.
+        // Rows that do not start on a cache line, or on a sector, take more requests.
         let (requests, cycles_per_element) = match problem.fetches[role] {
             Fetch::Aligned(128..) => (1.0, 0.0),
             Fetch::Aligned(32..) => (1.44, 0.0),
@@ -115,7 +115,7 @@ impl Operand {
             Fetch::Scattered => (2.0, 0.74),
         };
         let zero_slot = if cycles_per_element == 0.0 && plan.roles.has_tma() { slot } else { 0.0 };
-        // A cluster that reaches beyond the matrix has a block with nothing but zeros, which are faster than a mix.
+        // A cluster that reaches beyond the matrix has a tile of only zeros, which fills faster than a partial one.
         let beyond = if load.tiles[role].is_multiple_of(load.cluster[role]) { 0.0 } else { 0.55 };
         let (missing, rounds) = ((padded - length) / tile, load.groups().div_ceil(load.workers).max(1));
         Self {
@@ -155,7 +155,7 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// The cycles if so many workers share the last round.
+    /// The cycles of the launch if `sharers` workers share the last round.
     pub fn cycles(&self, sharers: u32) -> f64 {
         let (Workload { steps, workers, .. }, groups, sharers) = (self.load, self.load.groups(), sharers as usize);
         let (rest, blocks) = (groups % workers, workers.min(groups.max(sharers)) * self.cluster_size());
@@ -194,21 +194,22 @@ impl<'a> Launch<'a> {
         of(self.operands[0]) + of(self.operands[1])
     }
 
-    /// The part of the multiprocessors that so many blocks use.
+    /// The fraction of the multiprocessors that a grid of `blocks` blocks uses.
     fn busy(&self, blocks: usize) -> f64 {
         (blocks as f64 / self.sm_count()).min(1.0)
     }
 
-    /// One step of one block, in a grid of so many.
+    /// The cycles of one K step of one block, in a grid of `blocks` blocks.
     fn step(&self, blocks: usize) -> f64 {
         let (plan, resident) = (self.plan, blocks.div_ceil(self.hardware.sm_count.max(1)).max(1));
         let [rows, cols] = plan.warp_tile.map(|length| length as f64);
-        // With one warp for each scheduler, nothing hides the latency of an instruction that is not asynchronous.
+        // With one warp for each warp scheduler, nothing hides the latency of a synchronous instruction.
         let warpgroups = (plan.roles.consumers * resident / 128) as f64;
         let alone = if warpgroups <= 1.0 { 1.53 } else { 1.0 };
         let lies = |role: usize, order| plan.boxes[role].is_some_and(|boxes: TensorBox| boxes.order == order);
         let along_k = f64::from(u8::from(lies(0, Order::RowMajor)) + u8::from(lies(1, Order::ColMajor)));
-        // Small tiles read more of shared memory for each product. A producer that copies takes slots from both.
+        // Small tiles read more shared memory for each product. A producer that copies takes issue slots from either
+        // kind of unit.
         let (slowdown, slots_lost) = match plan.unit {
             // Only other warpgroups hide the latency of decoding.
             Unit::Wgmma if plan.is_packed => (0.6 + 1.45 / warpgroups, 0.46),
@@ -232,7 +233,7 @@ impl<'a> Launch<'a> {
         EPILOGUE + self.plan.partial_bytes() as f64 / rate
     }
 
-    /// `senders` is the number of blocks that send, for each multiprocessor.
+    /// `senders` is the average number of sending blocks on a multiprocessor.
     fn send(&self, senders: f64) -> f64 {
         SEND + self.plan.partial_bytes() as f64 * senders / SEND_RATE
     }
@@ -241,20 +242,21 @@ impl<'a> Launch<'a> {
         RECEIVE + self.plan.partial_bytes() as f64 / RECEIVE_RATE
     }
 
-    /// L2 or the power limit, whichever takes longer over all steps.
+    /// The cycles that L2 or the power limit needs for all steps, whichever is more.
     fn on_chip(&self) -> f64 {
         let (steps, [a, b]) = (self.load.steps as f64 / self.sm_count(), self.operands);
         let (tiles, fetched) =
             ((self.load.groups() * self.cluster_size()) as f64, self.sum(|one| one.l2_bytes * one.filled));
         let rate = if self.may_be_warm { WARM_L2_RATE } else { L2_RATE };
         let l2 = tiles * fetched * self.depth_filled / rate + SHARED_ZERO_FILL * self.sum(|one| one.all_zeros);
-        // Zeros take next to no power, and neither do the other units.
+        // Products of zero padding take next to no power, and neither do units other than wgmma.
         let products =
             if self.plan.roles.uses_wgmma { self.plan.step_cycles as f64 * a.filled * b.filled } else { 0.0 };
         steps * l2.max(tiles * (products + fetched / BYTES_PER_CYCLE_OF_POWER))
     }
 
-    /// `out_of_step` is the part of the tiles whose workers are at different places in K, and so miss in L2.
+    /// The cycles that global memory needs. `out_of_step` is the fraction of the tiles whose workers are at different
+    /// places in K, and so miss in L2.
     fn memory(&self, blocks: usize, out_of_step: f64) -> f64 {
         let (once, idle) = (self.sum(|operand| operand.bytes), 1.0 - self.busy(blocks));
         // A tile with several readers passes between the two halves of L2.

@@ -1,4 +1,4 @@
-//! How a pipeline splits a block and deals out its tiles.
+//! How a pipeline splits a block into producer and consumers, and schedules tiles among blocks.
 
 // Each module uses only those before it.
 pub mod plan;

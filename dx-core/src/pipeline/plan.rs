@@ -1,4 +1,4 @@
-//! How a block is split into consumers and a producer, and what a pipeline needs of it.
+//! How a block is split into consumers and a producer, and the registers and shared memory that a pipeline needs.
 
 use crate::description::gemm::Role;
 use crate::element::Scalar;
@@ -11,30 +11,31 @@ use dx_layout::{MAX_ALIGNMENT, Refusal, SharedStorageCalc, attempt, make_shared_
 
 /// The threads that fill the rings: one warpgroup, after the consumers.
 pub const PRODUCER_THREADS: usize = 128;
-/// A consumer warp stores through two buffers of this size: 16 rows of 128 bytes.
+/// A consumer warp's epilogue stores through two shared buffers of this size: 16 rows of 128 bytes.
 pub const STAGING_BYTES: usize = 2048;
-/// A stage has two mbarriers.
+/// The bytes of a stage's two mbarriers.
 pub const STAGE_BARRIER_BYTES: usize = 16;
-/// A producer that runs a kernel's own scheduler hands the consumers their work through a ring of this depth.
+/// With a custom scheduler, the producer passes the consumers their work through a ring of this many entries.
 pub const WORK_RING_DEPTH: usize = 8;
-/// One stage of that ring.
+/// The bytes of one entry of the work ring.
 pub const WORK_BYTES: usize = 32;
-/// The flags at the start of the memory through which blocks pass partial sums.
+/// The bytes of flags at the start of the workspace through which blocks pass partial sums.
 pub const SCRATCH_FLAG_BYTES: usize = 64 << 10;
-/// A pipeline multiplies one stage while it fills another.
+/// The fewest stages. A pipeline multiplies one stage while it fills another.
 pub const MIN_DEPTH: usize = 2;
-/// More stages only delay the first product.
+/// The most stages that a pipeline gets by default. More would only delay the first product.
 pub const DEFAULT_MAX_DEPTH: usize = 8;
-/// With more blocks on a multiprocessor, a producer has next to no registers to give.
+/// The most blocks on a multiprocessor for which `setmaxnreg` is used. With more, a producer has few registers to give.
 pub const MAX_TRADING_BLOCKS: usize = 4;
-/// The most terms that an `f32` sum takes before it starts again from zero. On Hopper, a sum of terms with one sign
-/// loses up to 1.2e-8 of its value for each term. Older tensor cores keep one bit less, and those that dx has not been
-/// measured on may, so they get half as many terms.
+/// The most terms that an `f32` accumulator takes before it starts again from zero. On Hopper, a sum of terms with the
+/// same sign loses up to 1.2e-8 of its value for each term. Older tensor cores keep one bit less, and those that dx has
+/// not been measured on may too, so both get half as many terms.
 const MAX_TERMS: usize = 16384;
-/// The codes that a multiprocessor decodes in a cycle, and passes to the tensor cores.
+/// The 4-bit codes that a multiprocessor decodes and passes to the tensor cores in one cycle.
 const DECODING_RATE: usize = 32;
 
-/// How many partial sums of so many 16-byte pieces a thread reads at once. Small ones then share one latency.
+/// How many partial sums a thread reads at once, if each has `vectors` 16-byte vectors. Reading small ones together
+/// overlaps their latencies.
 pub const fn sums_at_once(vectors: usize) -> usize {
     match vectors {
         ..=4 => 4,
@@ -43,19 +44,19 @@ pub const fn sums_at_once(vectors: usize) -> usize {
     }
 }
 
-/// The split of a block.
+/// The split of a block into consumer warps and a producer warpgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RolePlan {
-    /// The threads of the description.
+    /// The number of consumer threads, which is the description's block size.
     pub consumers: usize,
-    /// With the producer.
+    /// The whole block, including the producer.
     pub block: Dim3,
     pub(super) architecture: Architecture,
-    /// The registers that a consumer's product leaves, with one block on a multiprocessor.
+    /// The registers that a consumer has left beside its product, with one block on a multiprocessor.
     pub spare_registers: usize,
-    /// For all consumers. Zero where they store straight from registers.
+    /// The bytes of all consumers' epilogue buffers. It is zero if they store straight from registers.
     pub staging_bytes: usize,
-    /// Whether the consumers read by wgmma.
+    /// Whether the consumers multiply with wgmma.
     pub uses_wgmma: bool,
 }
 
@@ -66,31 +67,32 @@ pub struct PipelinePlan {
     pub roles: RolePlan,
     /// M, N and K of a tile.
     pub size: [usize; 3],
-    /// For A and B, if TMA can fill their tiles.
+    /// The TMA boxes of A and B, if TMA can fill their tiles.
     pub boxes: [Option<TensorBox>; 2],
-    /// What A and B take of a stage.
+    /// The bytes of A and of B in one stage.
     pub slot_bytes: [usize; 2],
     /// Whether A is packed. The consumers then read it with ordinary loads, so it is never multicast.
     pub is_packed: bool,
-    /// What the scales of fp8 operands take for each stage. They lie apart from it, as they need no alignment.
+    /// The bytes of fp8 scales for each stage. They are stored outside the stages, as they need no alignment.
     pub scale_bytes: usize,
-    /// The 16-byte pieces of the sum that a consumer thread holds.
+    /// The size of a consumer thread's accumulator fragment, in 16-byte vectors.
     pub sum_vectors: usize,
     /// The cycles in which a multiprocessor multiplies one stage, at its peak rate.
     pub step_cycles: usize,
-    /// What multiplies.
+    /// The kind of instruction that multiplies.
     pub unit: Unit,
-    /// The rows and columns of C that one warp has.
+    /// The rows and columns of C that one warp owns.
     pub warp_tile: [usize; 2],
-    /// The steps after which the sum is set aside in memory and starts again from zero, if its type needs that.
+    /// The steps of K after which the accumulator is saved to memory and starts again from zero, to limit rounding
+    /// error. `None` if its type does not need that.
     pub chunk_steps: Option<u32>,
-    /// Those of `RequiredMantissaBits`.
+    /// The `BITS` of the description's `RequiredMantissaBits`, if it has one.
     pub mantissa_bits: Option<u32>,
 }
 
 impl RolePlan {
-    /// The registers of a producer thread and of a consumer thread, if the first gives some to the second. A producer
-    /// that `is_busy` with the kernel's own closures keeps more, if the consumers can spare them.
+    /// The registers of a producer thread and of a consumer thread after `setmaxnreg`, or `None` if it is not used. A
+    /// producer that `is_busy` with the kernel's own closures keeps more, if the consumers can spare them.
     pub const fn traded_registers(&self, blocks_per_sm: usize, is_busy: bool) -> Option<[usize; 2]> {
         let at_launch = self.architecture.registers_per_thread(blocks_per_sm * self.block.x);
         if !self.architecture.has(Feature::RegisterTrading)
@@ -118,18 +120,18 @@ impl RolePlan {
         }
     }
 
-    /// Whether the architecture has the copy engine.
+    /// Whether the architecture has TMA.
     pub const fn has_tma(&self) -> bool {
         self.architecture.has(Feature::Tma)
     }
 
-    /// Whether blocks can fetch a common operand once. A producer can wait for the ordinary loads of its own block
-    /// alone, so the consumers must read by wgmma.
+    /// Whether a cluster can multicast an operand. The consumers must use wgmma, because the producer's proxy fence
+    /// covers only the ordinary loads of its own block.
     pub const fn may_multicast(&self) -> bool {
         self.uses_wgmma && self.architecture.has(Feature::Clusters)
     }
 
-    /// Adds the rings' stages, the staging buffers and the barriers, in that order.
+    /// Adds the rings' stages (`bytes_of_all` in total), the epilogue buffers and the mbarriers, in that order.
     pub const fn add_to(&self, calc: SharedStorageCalc, stages: usize, bytes_of_all: usize) -> SharedStorageCalc {
         calc.add_bytes(
             MAX_ALIGNMENT,
@@ -139,13 +141,13 @@ impl RolePlan {
 }
 
 impl PipelinePlan {
-    /// A and B.
+    /// The bytes of A and B in one stage.
     pub const fn stage_bytes(&self) -> usize {
         self.slot_bytes[0] + self.slot_bytes[1]
     }
 
-    /// The user's own bytes, and then the pipeline's, with barriers for one stage more. One that `is_open` ends in its
-    /// ring of work, and then its scales.
+    /// The shared memory of a kernel: its `own_bytes`, and then the pipeline's, with mbarriers for one extra stage. If
+    /// it `is_open`, the work ring follows. Any fp8 scales come last.
     pub const fn storage(&self, own_bytes: usize, depth: usize, is_open: bool) -> SharedStorageCalc {
         let of_work = if is_open { WORK_RING_DEPTH * (1 + WORK_BYTES / STAGE_BARRIER_BYTES) } else { 0 };
         self.roles.add_to(
@@ -155,7 +157,7 @@ impl PipelinePlan {
         )
     }
 
-    /// Of one element of A, or of B.
+    /// The bytes of a stage for each element of A (`role` 0) or of B (1), padding included.
     pub(super) fn element_bytes(&self, role: usize) -> f64 {
         self.slot_bytes[role] as f64 / (self.size[role] * self.size[2]) as f64
     }
@@ -167,7 +169,7 @@ impl PipelinePlan {
         [a.and_then(|a| a.shared_by(across)), b.and_then(|b| b.shared_by(down))]
     }
 
-    /// What one block hands to another when they share a tile's K.
+    /// The bytes of the partial sum that one block sends to another when they share a tile's K.
     pub const fn partial_bytes(&self) -> usize {
         16 * self.sum_vectors * self.roles.consumers
     }
@@ -254,14 +256,13 @@ impl Plan {
             return None;
         }
         let is_older = !self.architecture.has(Feature::WideSums) && !matches!(instruction.unit, Unit::Fma);
-        // A promoted sum gets one term for at least an instruction's products, and a complex product has two in each
-        // part.
+        // A promoted fp8 sum gets at most one term for each instruction. A complex product adds two terms to each part.
         let products_per_term = if self.promotes(&instruction) { instruction.shape[2] } else { 1 };
         let terms = (self.size[2] * min(a.parts(), b.parts())).div_ceil(products_per_term);
         Some(max(1, (MAX_TERMS >> is_older as u32) / terms) as u32)
     }
 
-    /// At an H100's rates.
+    /// The cycles to multiply one stage, at an H100's rates.
     const fn step_cycles(&self) -> usize {
         let (instruction, [a, b, _]) = (self.instruction(), self.description.precision());
         let size = instruction.types[0].size();
@@ -269,7 +270,7 @@ impl Plan {
             Unit::Fma => 512 / size,
             Unit::MmaSync if size == 8 => 128,
             Unit::MmaSync => 2560 / size,
-            // Adding the narrow sums to the wide ones leaves gaps between the products.
+            // Promoting the fp8 sums to f32 leaves gaps between the wgmmas.
             Unit::Wgmma if self.promotes(&instruction) => 3500 / size,
             Unit::Wgmma => 4096 / min(size, 4),
         };

@@ -1,23 +1,23 @@
-//! The part of the cost model that runs on the device: how many workers should share the K of a kernel's own tiles.
+//! The part of the cost model that runs on the device. It chooses the split of K for a kernel that lists its own tiles.
 
 use super::stream_k::Rounds;
 
-/// What it costs to share a tile's K, in cycles.
+/// The costs in cycles from which a kernel chooses its split of K.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C, align(8))]
 pub struct Sharing {
     step: u32,
-    /// Sending a partial sum, and adding one.
+    /// The cycles to send a partial sum, and to add a received one.
     send: u32,
     receive: u32,
-    /// How many workers a tile is best shared among, or is to be.
+    /// How many workers should share each tile's K: the model's best number, or the user's.
     parts: u32,
     /// Not zero if the user has chosen that number.
     is_fixed: u32,
 }
 
 impl Sharing {
-    /// `parts` fixes how many share each tile.
+    /// If `parts` is given, it fixes how many workers share each tile's K.
     pub(super) fn new([step, send, receive]: [u32; 3], steps: usize, parts: Option<usize>) -> Self {
         let best = (steps * step as usize / receive as usize).isqrt();
         Self {
@@ -39,7 +39,7 @@ impl Sharing {
         u64::from((rest * rounds.steps).div_ceil(sharers)) * step + u64::from(self.send) + received
     }
 
-    /// How many workers should share the last round.
+    /// How many workers should share the K steps of the last round.
     #[inline]
     pub fn sharers(&self, rounds: Rounds) -> u32 {
         if self.is_fixed != 0 {

@@ -1,8 +1,8 @@
-//! Which worker of a persistent grid computes which steps of which group of tiles.
+//! Stream-K: which worker (a block or a cluster) of a persistent grid computes which K steps of which group of tiles.
 //!
-//! Groups are dealt out in turn, whole, except for those of the last, short round: the K steps of these may be laid
-//! end to end and cut into equal shares (stream-K). Whoever has a group's last step adds the others' partial sums to
-//! its own, always in the same order.
+//! Workers take whole groups in turn, one round (wave) after another. If the last round is short, the K steps of its
+//! groups may be laid end to end and cut into equal shares. The worker with a group's last step adds the others'
+//! partial sums to its own, always in the same order.
 
 #![allow(missing_docs)]
 
@@ -18,20 +18,20 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    /// The groups of the last round, if that is short.
+    /// The number of groups in the last round, or zero if that round is full.
     #[inline]
     pub fn rest(&self) -> u32 {
         self.groups % self.workers
     }
 
-    /// The most workers that can share them.
+    /// The most workers that can share the last round. It is zero if the arithmetic on their steps would overflow.
     #[inline]
     pub fn max_sharers(&self) -> u32 {
         let steps = self.rest().saturating_mul(self.steps);
         if (steps.saturating_mul(self.workers) as usize) < MAX_COUNT { steps.min(self.workers) } else { 0 }
     }
 
-    /// The workers that share them, if each group is cut into at most `parts`. It is zero if none is cut.
+    /// How many workers share the last round if each group is cut into at most `parts`. It is zero if no group is cut.
     #[inline]
     pub fn sharers(&self, parts: u32) -> u32 {
         let sharers = self.rest().saturating_mul(parts).min(self.max_sharers());
@@ -44,13 +44,13 @@ impl Rounds {
 pub struct Deal {
     steps: Divisor,
     workers: u32,
-    /// The groups that are not shared.
+    /// The number of groups whose K is not split.
     whole: u32,
     sharers: Divisor,
     shared_steps: u32,
 }
 
-/// Some steps of one group.
+/// The K steps `from..to` of one group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
     pub group: u32,
@@ -59,7 +59,7 @@ pub struct Share {
 }
 
 impl Deal {
-    /// `sharers` is zero, or above [`Rounds::rest`] and at most [`Rounds::max_sharers`].
+    /// `sharers` must be zero, or above [`Rounds::rest`] and at most [`Rounds::max_sharers`].
     #[inline]
     pub fn new(rounds: Rounds, sharers: u32) -> Self {
         let shared = if sharers > 0 { rounds.rest() } else { 0 };
@@ -93,8 +93,8 @@ impl Deal {
         self.sharers.div_rem(worker.min(self.sharers.get()) * self.shared_steps).0
     }
 
-    /// A worker's shares, in order. Its shared steps are done from their end, so that the one partial sum that it must
-    /// send is ready early.
+    /// A worker's shares, in order. It visits its shared groups from the last to the first, so that the one partial sum
+    /// that it must send is ready early.
     #[inline]
     pub fn tour(self, worker: u32) -> impl Iterator<Item = Share> {
         let (mut next, mut end) = (worker, self.start(worker + 1));
@@ -114,7 +114,7 @@ impl Deal {
         })
     }
 
-    /// How many workers have the steps before `share`. They are the next lower ones, so they have started.
+    /// How many workers have the group's steps before `share`. They have the next lower numbers, so they have started.
     #[inline]
     pub fn helpers(&self, worker: u32, share: Share) -> u32 {
         let mut count = 0;
@@ -124,7 +124,7 @@ impl Deal {
         count
     }
 
-    /// The same part of a tile that has only the steps from `first` to `end`.
+    /// Maps `share` in proportion onto a tile that has only the steps from `first` to `end`.
     #[inline]
     pub fn scaled(&self, share: Share, [first, end]: [u32; 2]) -> [u32; 2] {
         if share.to - share.from == self.steps() {
@@ -142,10 +142,11 @@ impl Deal {
     }
 }
 
-/// How many of the `left` steps of a share go into its next accumulator, which takes at most `limit`.
+/// How many of the `left` steps of a share go into its next chunk, which has at most `limit` steps.
 ///
 /// Neighbouring tiles start with chunks of different lengths, so that their sums do not all go to memory at once. The
-/// length depends on the tile alone, and so do the bits of its result. Those of a cluster agree, as they wait together.
+/// length does not depend on which block has the tile, so neither do the bits of the result. Each 2 x 2 square of tiles
+/// has one length, as the blocks of a cluster wait for one another.
 #[inline]
 pub fn chunk_steps(tile: TileIndex, left: u32, is_first: bool, limit: Option<u32>) -> u32 {
     match limit.filter(|&limit| left > limit) {

@@ -19,14 +19,14 @@ pub enum Grouping {
     OwnSizes,
 }
 
-/// What is to be done, and by how many.
+/// The tiles and K steps of a launch, and the clusters that compute them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Workload {
-    /// Down and across one matrix.
+    /// The tiles down and across one matrix.
     pub tiles: [usize; 2],
     pub matrices: usize,
     pub steps: usize,
-    /// Its blocks down and across: powers of two.
+    /// The blocks of a cluster, down and across. Both are powers of two.
     pub cluster: [usize; 2],
     /// The most clusters that run at once.
     pub workers: usize,
@@ -54,7 +54,7 @@ pub struct TileOrder {
     groups_across: u32,
     per_matrix: Divisor,
     per_band: Divisor,
-    /// Of all bands but the last, and of that.
+    /// The height in groups of every band except the last, and of the last band.
     band_heights: [Divisor; 2],
     last_band: u32,
     groups: u32,
@@ -66,16 +66,16 @@ pub struct TileIndex {
     pub matrix: u32,
     pub row: u32,
     pub col: u32,
-    /// A group may reach beyond the matrix.
+    /// False if the tile is outside the matrix, as a group at the edge may reach beyond it.
     pub exists: bool,
 }
 
 impl TileOrder {
-    /// `tile` is M and N.
+    /// `tile` is the M and N of one tile.
     #[inline]
     pub fn new(load: &Workload, tile: [usize; 2]) -> Self {
         let [down, across] = load.groups_of_one().map(|groups| groups as u32);
-        // The groups that run at one time make a square, for which the fewest rows and columns pass through L2.
+        // The groups that run at the same time cover a square of C, so the least of A and B passes through L2.
         let square = ((load.workers * load.cluster[1] * tile[1] / (load.cluster[0] * tile[0])) as u32).isqrt();
         let height = square.min(down).max(1);
         let last_band = down.saturating_sub(1) / height;
@@ -91,7 +91,7 @@ impl TileOrder {
         }
     }
 
-    /// Down and across one matrix.
+    /// The tiles down and across one matrix.
     #[inline]
     pub fn tiles(&self) -> [u32; 2] {
         self.tiles
@@ -102,7 +102,7 @@ impl TileOrder {
         self.groups
     }
 
-    /// The groups down a band, at least one.
+    /// The height of a band in groups, which is at least one.
     #[inline]
     pub fn band_height(&self) -> u32 {
         self.band_heights[0].get().max(1)
@@ -126,13 +126,13 @@ impl TileOrder {
         [block & (down - 1), block >> self.cluster_bits[0] & (across - 1)]
     }
 
-    /// The number of a block's cluster.
+    /// The index of a block's cluster.
     #[inline]
     pub fn worker(&self, block: u32) -> u32 {
         block >> (self.cluster_bits[0] + self.cluster_bits[1])
     }
 
-    /// Groups go down a band, column by column, and the next band runs the other way.
+    /// The tile of `block` in `group`. Groups fill a band of rows column by column, and the next band runs backwards.
     #[inline]
     pub fn tile(&self, block: u32, group: u32) -> TileIndex {
         let (matrix, group) = self.per_matrix.div_rem(group);

@@ -1,4 +1,4 @@
-//! Lets `#[kernel]` refuse any description at the user's own line.
+//! Lets `#[kernel]` report an invalid description at the user's own line.
 #![allow(missing_docs)]
 
 use super::descriptor::Described;
@@ -17,7 +17,7 @@ impl<G: Described> Checked for G {
     const HAS_PRODUCER: bool = <G as Described>::HAS_PRODUCER;
 }
 
-/// Refuses a description at the user's line, before one of its constants does so at a line of dx.
+/// Reports an invalid description at the user's line, before one of its constants fails at a line inside dx.
 #[track_caller]
 pub const fn check_description<G: Checked>() {
     if let Some(refusal) = G::REFUSAL {

@@ -36,8 +36,8 @@ macro_rules! for_each_role {
     };
 }
 
-/// The constants of a [`Blas`]. Reading one that a description cannot give is a compile error that says why.
-/// Arrays hold the values of A, B and C.
+/// The types and constants of a [`Blas`]. If the description lacks what a constant needs, or is invalid, reading that
+/// constant is a compile error that says why. Arrays hold the values for A, B and C, in that order.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a description: write `Blas<(Size<M, N, K>, Sm<..>, ..)>`")]
 pub trait Descriptor: Described + Sealed + Sized + 'static {
     /// The type in which A is multiplied.
@@ -55,11 +55,11 @@ pub trait Descriptor: Described + Sealed + Sized + 'static {
 
     /// The description as a value.
     const DESCRIPTION: Description = *require!(Self::UNCHECKED.each_once());
-    /// Every choice that follows from it.
+    /// The instruction, block, layouts and fragments that dx chooses for the description.
     const PLAN: Plan = require!(Self::DESCRIPTION.plan());
-    /// Whether it has a [`Size`](crate::Size) and an [`Sm`](crate::Sm).
+    /// Whether the description has a [`Size`](crate::Size) and an [`Sm`](crate::Sm).
     const IS_COMPLETE: bool = Self::DESCRIPTION.is_complete();
-    /// Whether it is valid, and fits its own architecture: see [`Description::fits`].
+    /// Whether the description is valid, and fits its own architecture: see [`Description::fits`].
     const FITS: bool = Self::DESCRIPTION.plan().is_ok();
 
     /// The rows of A and C.
@@ -74,16 +74,16 @@ pub trait Descriptor: Described + Sealed + Sized + 'static {
     const ALIGNMENT: [usize; 3] = for_each_role!(Self::DESCRIPTION, alignment);
     /// The leading dimensions of the plain layouts of A, B and C, in elements.
     const LEADING_DIMENSION: [usize; 3] = for_each_role!(Self::DESCRIPTION, leading_dimension);
-    /// The architecture.
+    /// The architecture, as ten times its compute capability.
     const SM: u32 = require!(Self::DESCRIPTION.architecture()).sm;
-    /// The block to launch.
+    /// The block size to launch with.
     const BLOCK_DIM: Dim3 = Self::PLAN.block_dim();
     /// Whether each warp computes a product of its own.
     const WARP_SCOPE: bool = matches!(Self::DESCRIPTION.warp_scope, Some(true));
-    /// Whether it has [`FastAccumulation`](crate::FastAccumulation).
+    /// Whether the description has [`FastAccumulation`](crate::FastAccumulation).
     const FAST_ACCUMULATION: bool = matches!(Self::DESCRIPTION.fast_accumulation, Some(true));
 
-    /// The block that the description gets without a [`BlockDim`](crate::BlockDim).
+    /// The block size that the description gets without a [`BlockDim`](crate::BlockDim).
     const SUGGESTED_BLOCK_DIM: Dim3 = require!(Self::DESCRIPTION.suggested_block_dim());
     /// The padded leading dimensions with which plain layouts have no bank conflicts.
     const SUGGESTED_LEADING_DIMENSION: [usize; 3] = [
@@ -93,15 +93,15 @@ pub trait Descriptor: Described + Sealed + Sized + 'static {
     ];
     /// The alignments that allow the widest loads.
     const SUGGESTED_ALIGNMENT: [usize; 3] = [MAX_VECTOR_BYTES; 3];
-    /// The bytes of A and B with the suggested layouts.
+    /// The bytes of shared memory that A and B need with the suggested layouts.
     const SUGGESTED_TILES_SIZE: usize = require!(
         Self::DESCRIPTION.shared_size([Self::PLAN.suggested_layout(Role::A), Self::PLAN.suggested_layout(Role::B)])
     );
-    /// The instruction on the suggested layouts. For others, see [`Plan::instruction_for`].
+    /// The instruction that runs on the suggested layouts. For other layouts, see [`Plan::instruction_for`].
     const INSTRUCTION: Instruction = Self::PLAN.instruction();
 }
 
-/// What has a description for `#[kernel]` to check.
+/// A type with a description for `#[kernel]` to check.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a description: write `Blas<(Size<M, N, K>, Sm<..>, ..)>`")]
 pub trait Described {

@@ -11,7 +11,7 @@ use dx_layout::{Layout, MAX_VECTOR_BYTES, Refusal, attempt, max, min, power_divi
 
 /// Registers left for addresses, loop counters and the B operand.
 const RESERVED_REGISTERS: usize = 24;
-/// One pass of the shared API holds no more of C than this; more would only cost occupancy.
+/// The most registers for C in one pass of `execute_shared`. More would only cost occupancy.
 const PASS_REGISTERS: usize = 128;
 
 /// Every choice that follows from a description: the instruction, the block, the layouts and each thread's fragment of
@@ -22,16 +22,18 @@ pub struct Plan {
     pub(crate) size: [usize; 3],
     pub(crate) architecture: Architecture,
     block_dim: Dim3,
-    /// For operands in registers: `mma.sync` or FMA.
+    /// The instruction for operands in registers: `mma.sync` or FMA.
     pub(crate) general: Instruction,
-    /// For operands whose layouts allow it.
+    /// The instruction that replaces `general` if the operands' layouts allow it.
     pub(crate) wgmma: Option<Instruction>,
     pub(crate) tiling: Tiling,
-    /// Whether A and B fit in shared memory only without the padding of better layouts.
+    /// Whether the suggested layouts are the plain ones, because A and B would not fit in shared memory with padding.
     pub(crate) suggests_plain: bool,
 }
 
 impl Description {
+    /// Chooses the instruction, the block, the layouts and the fragments for this description.
+    ///
     /// # Errors
     /// If the description is incomplete or not valid, or if A and B do not fit in shared memory.
     pub const fn plan(&self) -> Result<Plan, Refusal> {
@@ -75,23 +77,24 @@ impl Description {
         Ok(if let Ok(on_wgmma) = plan.on_wgmma() { on_wgmma } else { plan }.within_shared_memory())
     }
 
-    /// Whether the description, moved to `sm`, is valid and has room for A and B in shared memory.
-    /// [`Plan::check_shared_api`] and [`Plan::check_registers`] say whether each API has room for C.
+    /// Whether the description would be valid on the architecture `sm`, with room for A and B in shared memory.
+    /// [`Plan::check_shared_api`] and [`Plan::check_registers`] say whether C fits in shared memory or in registers.
     pub const fn fits(&self, sm: u32) -> bool {
         self.with_sm(sm).plan().is_ok()
     }
 
-    /// Enough threads to hold C in about 64 registers each, and whole warpgroups for wgmma.
+    /// Returns the block size that is used if the description has none. It has enough threads, up to 256, to hold C in
+    /// at most 64 registers each, and whole warpgroups for wgmma.
     ///
     /// # Errors
-    /// If the description is incomplete.
+    /// If the size or the architecture is missing or not valid.
     pub const fn suggested_block_dim(&self) -> Result<Dim3, Refusal> {
         let (size, architecture) = (attempt!(self.size()), attempt!(self.architecture()));
         let words = (size[0] * size[1] * self.precision()[2].size()).div_ceil(4);
         let threads = match words {
             _ if self.is_warp_scope() => SUGGESTED_WARPS * WARP_SIZE,
             8193.. => 256,
-            // A second warp for each scheduler decodes while the first waits.
+            // With two warps for each warp scheduler, one decodes while the other waits.
             _ if self.packing().is_some() => min(256, size[0].div_ceil(16).next_power_of_two() * WARP_SIZE),
             _ if self.wgmma(size, &architecture).is_ok() => 128,
             _ => min(128, max(WARP_SIZE, (words / 16).next_power_of_two())),
@@ -113,11 +116,11 @@ impl Description {
 
     const fn working_type(&self) -> ElementType {
         let [a, b, c] = self.precision();
-        // Each integer type is combined with the sum's type on its own, so that small ones do not count as an i32.
+        // A and B are each combined with C first. Two small integers together would give i32, which needs an f64.
         a.working_with(c).working_with(b.working_with(c))
     }
 
-    /// How many rows of A, and columns of B, one load takes in the description's arrangement.
+    /// How many rows of A, and columns of B, one vector load takes in the description's arrangement.
     const fn line_runs(&self) -> [usize; 2] {
         const fn run(contiguous: bool, stored: ElementType) -> usize {
             if contiguous { min(4, MAX_VECTOR_BYTES / stored.size()) } else { 1 }
@@ -126,7 +129,7 @@ impl Description {
         [run(a.inner_axis() == 0, stored_a), run(b.inner_axis() == 1, stored_b)]
     }
 
-    /// wgmma takes whole bands and steps of real elements, as they lie in shared memory.
+    /// The wgmma for this product, or why there is none. It needs real, unconverted operands and whole instructions.
     const fn wgmma(&self, [m, n, k]: [usize; 3], architecture: &Architecture) -> Result<Instruction, Refusal> {
         let ([a, b, c], storage) = (self.precision(), self.storage());
         let Some(found) = Opcode::find(Unit::Wgmma, Some(architecture), [a, b, c]) else {
@@ -233,17 +236,17 @@ impl Description {
 }
 
 impl Plan {
-    /// The block to launch.
+    /// Returns the block size to launch with.
     pub const fn block_dim(&self) -> Dim3 {
         self.block_dim
     }
 
-    /// The instruction on the suggested layouts.
+    /// Returns the instruction that runs on the suggested layouts.
     pub const fn instruction(&self) -> Instruction {
         self.instruction_for(&self.suggested_layout(Role::A), &self.suggested_layout(Role::B))
     }
 
-    /// The instruction on tiles with these layouts and no closures.
+    /// Returns the instruction that runs on tiles with these layouts and no `on_load` closures.
     pub const fn instruction_for(&self, a: &Layout, b: &Layout) -> Instruction {
         match (self.wgmma, self.descriptors(a, b)) {
             (Some(mut wgmma), Some([_, b])) => {
@@ -254,13 +257,15 @@ impl Plan {
         }
     }
 
-    /// About how many registers a thread needs for the register API.
+    /// Estimates how many registers a thread needs when C is an `Accumulator` in registers.
     pub const fn registers(&self) -> usize {
         self.registers_with(&self.tiling)
     }
 
+    /// Checks that C can be an `Accumulator` in registers.
+    ///
     /// # Errors
-    /// If an accumulator does not fit in the registers. The shared API has no such limit.
+    /// If a thread has too few registers. `execute_shared`, whose C is in shared memory, has no such limit.
     pub const fn check_registers(&self) -> Result<(), Refusal> {
         if self.registers() <= self.register_limit() {
             return Ok(());
@@ -293,6 +298,8 @@ impl Plan {
         ))
     }
 
+    /// Checks that there is room for `execute_shared`, whose C is in shared memory.
+    ///
     /// # Errors
     /// If A, B and C do not fit in shared memory with plain layouts.
     pub const fn check_shared_api(&self) -> Result<(), Refusal> {
@@ -300,7 +307,7 @@ impl Plan {
         self.description.check_shared(bytes, "A, B and C")
     }
 
-    /// This plan with wgmma and its tiling, or why it does without.
+    /// This plan with wgmma and the tiling for it, or the reason why wgmma cannot be used.
     const fn on_wgmma(&self) -> Result<Self, Refusal> {
         let wgmma = Some(attempt!(self.description.wgmma(self.size, &self.architecture)));
         let warps = self.description.warps_per_product(self.block_dim);
@@ -312,8 +319,8 @@ impl Plan {
             tiling: Tiling::for_wgmma(self.size[0], self.size[1], warps / 4, self.description.max_warps_across()),
             ..*self
         };
-        // If only a few of the warpgroups divide C, they may lack the registers for a C that all warps together can
-        // hold.
+        // If only some warpgroups can divide C evenly, they may lack the registers for it, although all warps together
+        // have enough.
         if moved.check_registers().is_err() && self.check_registers().is_ok() {
             let (needed, limit) = (moved.registers(), self.register_limit());
             return Err(refusal!(Registers, "its tiling needs {} registers a thread, of {}", needed, limit));
@@ -348,7 +355,7 @@ impl Plan {
         self.tiling
     }
 
-    /// The tiling of the shared API: the same warps, in as many passes as the registers require.
+    /// The tiling for `execute_shared`: the same warps, with C cut into as many passes as the registers require.
     pub const fn tiling_in_passes(&self) -> Tiling {
         let mut tiling = self.tiling;
         while self.sum_registers(&tiling) > PASS_REGISTERS || self.registers_with(&tiling) + 16 > self.register_limit()
@@ -359,7 +366,7 @@ impl Plan {
         tiling
     }
 
-    /// The registers that are left for operands, beyond one step's worth.
+    /// The registers that remain after the accumulator and the operands of one step along K.
     pub const fn spare_registers(&self, tiling: &Tiling) -> usize {
         self.register_limit().saturating_sub(self.registers_with(tiling))
     }
@@ -368,7 +375,7 @@ impl Plan {
         self.general
     }
 
-    /// The descriptors of A and B, if wgmma can read both.
+    /// The wgmma matrix descriptors of A and B, if wgmma can read both.
     pub const fn descriptors(&self, a: &Layout, b: &Layout) -> Option<[Canonical; 2]> {
         let Some(wgmma) = self.wgmma else { return None };
         let size = wgmma.types[0].size();
@@ -379,7 +386,7 @@ impl Plan {
         }
     }
 
-    /// Why tiles with these layouts do not get wgmma. `None` if they do.
+    /// Why tiles with these layouts cannot use wgmma, or `None` if they can.
     pub const fn why_not_wgmma(&self, a: &Layout, b: &Layout) -> Option<Refusal> {
         match self.on_wgmma() {
             Err(reason) => Some(reason),
@@ -388,18 +395,18 @@ impl Plan {
         }
     }
 
-    /// Whether narrow sums are added to the accumulator piece by piece.
+    /// Whether the tensor cores' reduced-precision fp8 sums are added to an `f32` accumulator at intervals.
     pub const fn promotes(&self, instruction: &Instruction) -> bool {
         instruction.has_narrow_sum() && !matches!(self.description.fast_accumulation, Some(true))
     }
 
-    /// The N of the wgmma that starts `done` columns into a warpgroup's stretch.
+    /// The N of a warpgroup's next wgmma, after `done` of its columns.
     pub const fn wgmma_width(&self, tiling: &Tiling, b_is_transposed: bool, done: usize) -> usize {
         let (wgmma, cols) = (self.wgmma.expect("the plan has wgmma"), &tiling.0[1]);
         let stretch = (cols.count * cols.lanes()) as usize;
         let mut width = wgmma.widest(stretch - done);
         if b_is_transposed && cols.warps * cols.passes > 1 {
-            // Along a contiguous N, an instruction must not start inside one swizzled line and end in the next.
+            // If B is contiguous along N, an instruction must not start inside one swizzled line and end in the next.
             width = power_dividing(stretch, 1 << width.ilog2());
         }
         if self.promotes(&wgmma) {

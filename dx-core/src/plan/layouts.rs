@@ -1,7 +1,8 @@
 //! Layouts without bank conflicts.
 //!
-//! Shared memory serves 128 bytes a cycle, if they lie in different banks. What a warp asks for in one cycle is always
-//! a few equal runs on evenly spaced lines, so both the swizzle and the padding follow from the run and the spacing.
+//! Shared memory serves 128 bytes a cycle, if they are in different banks. In one cycle, a warp always accesses a few
+//! equal runs of bytes on evenly spaced lines (rows of a row-major tile, or columns of a column-major one). Both the
+//! swizzle and the padding follow from the length of a run and the spacing of the lines.
 
 use super::gemm::Plan;
 use crate::description::gemm::Role;
@@ -13,16 +14,16 @@ const BANK_BYTES: usize = 128;
 
 /// What a warp reads or writes in one cycle.
 struct Wavefront {
-    /// The adjacent bytes on each line. The full 128 if it stays on one line.
+    /// The contiguous bytes on each line. It is the full 128 if the access stays on one line.
     run: usize,
     /// The lines are this many apart.
     line_step: usize,
 }
 
 impl Plan {
-    /// A layout that suits the instruction and has no bank conflicts. It keeps the description's arrangement, unless
-    /// the tensor cores can read the type along K only.
-    /// Where that would not fit in shared memory, it is the plain layout.
+    /// Returns a layout that suits the instruction and has no bank conflicts. It keeps the description's arrangement,
+    /// unless the tensor cores can read the type only if K is contiguous. If A and B would not fit in shared memory
+    /// with such layouts, it returns the plain layout.
     pub const fn suggested_layout(&self, role: Role) -> Layout {
         if self.suggests_plain || self.description.packing_of(role).is_some() {
             return require!(self.description.layout(role));
@@ -60,8 +61,8 @@ impl Plan {
         self
     }
 
-    /// The shortest leading dimension that keeps 16-byte copies and gives the plain layout no bank conflicts,
-    /// or as few as those copies allow.
+    /// Returns the shortest leading dimension that allows 16-byte copies and gives the plain layout no bank conflicts,
+    /// or as few as such copies allow.
     pub const fn suggested_leading_dimension(&self, role: Role) -> usize {
         if self.description.packing_of(role).is_some() {
             return require!(self.description.leading_dimension(role));
@@ -69,8 +70,8 @@ impl Plan {
         self.padded_ld(role, self.description.arrangement()[role as usize])
     }
 
-    /// Loads of single elements have many addresses. Under a swizzle each needs arithmetic and a register, while with
-    /// padding it is a constant. Short lines keep the swizzle, as padding would make copies conflict.
+    /// Loads of single elements use many addresses. With a swizzle each needs arithmetic and a register, while with
+    /// padding it is a constant offset. Short lines keep the swizzle, as padding would give copies bank conflicts.
     const fn prefers_padding(&self, role: Role, line_bytes: usize) -> bool {
         let is_by_elements = self.wgmma.is_none() && !(self.loads_as_stored(role) && self.stored_size(role) <= 4);
         let has_room = self.padded_bytes(Role::A) + self.padded_bytes(Role::B) <= self.architecture.shared_bytes / 2;
@@ -93,7 +94,7 @@ impl Plan {
         if run == BANK_BYTES {
             return bytes.next_multiple_of(MAX_VECTOR_BYTES) / size;
         }
-        // An odd number of units puts each next line on the next free banks.
+        // With an odd number of units in a line, each line starts on the banks after those of the previous one.
         let unit = max(run / line_step, MAX_VECTOR_BYTES);
         (bytes.div_ceil(unit) | 1) * unit / size
     }
@@ -103,8 +104,8 @@ impl Plan {
     }
 
     const fn suggested_order(&self, role: Role) -> Order {
-        // Only 16-bit elements can be transposed on their way to the tensor cores. Single bytes are too slow to
-        // gather, and so is anything else if that costs the use of wgmma.
+        // Only 16-bit elements can be transposed on their way to the tensor cores. Other sizes are made contiguous
+        // along K if wgmma needs that, or if `mma.sync` would have to gather single bytes.
         let size = self.stored_size(role);
         let along_k = size != 2 && (self.wgmma.is_some() || (size == 1 && self.loads_as_stored(role)));
         match role {
@@ -114,7 +115,7 @@ impl Plan {
         }
     }
 
-    /// Whether `mma.sync` takes the stored bits as they are.
+    /// Whether `mma.sync` takes the stored elements with no conversion.
     const fn loads_as_stored(&self, role: Role) -> bool {
         let stored = self.description.storage()[role as usize];
         matches!(self.general.unit, Unit::MmaSync)
@@ -146,7 +147,7 @@ impl Plan {
 }
 
 impl Wavefront {
-    /// The lanes in `mask` lie `pitch` bytes apart on one line, and the others on other lines.
+    /// The lanes that differ in the bits of `mask` are `pitch` bytes apart on one line. The other bits select the line.
     const fn of_lanes(mask: u32, pitch: usize, line_step: usize) -> Self {
         let lanes = min(WARP_SIZE, BANK_BYTES / min(pitch, MAX_VECTOR_BYTES)) as u32;
         let along = 1 << (mask & (lanes - 1)).count_ones();

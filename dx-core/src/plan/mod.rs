@@ -1,4 +1,4 @@
-//! Every choice that follows from a description, and the traits that give it as constants.
+//! The planner, which makes every choice that follows from a description, and the traits that expose them as constants.
 
 pub mod checked;
 pub mod descriptor;

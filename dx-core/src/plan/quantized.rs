@@ -1,4 +1,4 @@
-//! What the planner asks of quantised operands, and what they take of registers and shared memory.
+//! The planner's checks of quantised operands, and the registers and shared memory that they need.
 
 use super::tiling::Tiling;
 use crate::description::gemm::Description;
@@ -8,22 +8,22 @@ use crate::quantized::scales::BlockScales;
 use crate::target::instruction::{Opcode, Unit};
 use dx_layout::{Order, Refusal, attempt, max, refusal};
 
-/// Two batches of decoded registers: tensor cores read one while the other is written.
+/// Two buffers of decoded values, so that tensor cores read one while the next is decoded.
 const DECODED_REGISTERS: usize = 32;
 
-/// The scales of fp8 operands that one step needs.
+/// The scales of fp8 operands that one step along K needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ScaleTile {
-    /// The rows of A, and the columns of B, in a block.
+    /// The rows of A, and the columns of B, that share a scale.
     pub lines: [usize; 2],
-    /// The length of a block along K.
+    /// The length along K that shares a scale.
     pub depth: usize,
-    /// The number of scales of A, and of those of B that follow them.
+    /// The number of scales of A and of B. Those of B are stored after those of A.
     pub counts: [usize; 2],
 }
 
 impl ScaleTile {
-    /// What a stage has for them.
+    /// The bytes of shared memory that these scales take for each stage.
     pub const fn bytes(&self) -> usize {
         (4 * (self.counts[0] + self.counts[1])).next_multiple_of(16)
     }
@@ -34,7 +34,7 @@ const fn is_one_of(element: ElementType, first: Scalar, second: Scalar) -> bool 
 }
 
 impl Description {
-    /// The scales of a step, if they are applied to partial sums.
+    /// The scales of one step, for fp8 operands, whose scales are applied to partial sums.
     #[doc(hidden)]
     pub const fn scale_tile(&self) -> Option<ScaleTile> {
         let (Some(a), Some(b), Some([m, n, _])) = (self.scales_a, self.scales_b, self.size) else { return None };
@@ -42,12 +42,12 @@ impl Description {
         Some(ScaleTile { lines: [a.lines, b.lines], depth: a.depth, counts })
     }
 
-    /// Each warp then decodes or scales only rows of its own.
+    /// If so, each warp gets whole rows of C, so that it decodes or scales only its own rows of A.
     pub(super) const fn is_quantized(&self) -> bool {
         self.packing().is_some() || self.scale_tile().is_some()
     }
 
-    /// What a thread holds beside its sum: codes and scales, or scales and a partial sum.
+    /// The registers that a thread needs beside its accumulator: for codes and scales, or for scales and a partial sum.
     pub(super) const fn quantized_registers(&self, tiling: &Tiling, uses_wgmma: bool) -> usize {
         let [rows, cols] = [tiling.0[0].count as usize, tiling.0[1].count as usize];
         match (self.packing(), self.scale_tile(), self.size) {

@@ -59,10 +59,10 @@ pub const fn get_shared_storage_size_ab<G: Descriptor>() -> usize {
     const { require!(G::DESCRIPTION.shared_size::<2>(require!(G::DESCRIPTION.layouts()))) }
 }
 
-/// [`get_shared_storage_size`] with run-time leading dimensions.
+/// Returns [`get_shared_storage_size`] for leading dimensions that are given at run time, in elements.
 ///
 /// # Errors
-/// If one is too short, or the size overflows.
+/// If a leading dimension is too short, or the size overflows.
 #[inline]
 pub const fn get_shared_storage_size_with_ld<G: Descriptor>(
     lda: usize,
@@ -73,23 +73,23 @@ pub const fn get_shared_storage_size_with_ld<G: Descriptor>(
     description.shared_size::<3>(attempt!(description.layouts()))
 }
 
-/// [`get_shared_storage_size_ab`] with run-time leading dimensions.
+/// Returns [`get_shared_storage_size_ab`] for leading dimensions that are given at run time, in elements.
 ///
 /// # Errors
-/// If one is too short, or the size overflows.
+/// If a leading dimension is too short, or the size overflows.
 #[inline]
 pub const fn get_shared_storage_size_ab_with_ld<G: Descriptor>(lda: usize, ldb: usize) -> Result<usize, Refusal> {
     let description = G::DESCRIPTION.with_leading_dimension([lda, ldb, 0]);
     description.shared_size::<2>(attempt!(description.layouts()))
 }
 
-/// [`get_shared_storage_size`] with layouts of your choice. A wrong shape is a compile error.
+/// Returns [`get_shared_storage_size`] for layouts of your choice. A wrong shape is a compile error.
 pub const fn get_shared_storage_size_with_layouts<G: Descriptor, A: TileLayout, B: TileLayout, C: TileLayout>() -> usize
 {
     const { require!(G::DESCRIPTION.shared_size([A::LAYOUT, B::LAYOUT, C::LAYOUT])) }
 }
 
-/// [`get_shared_storage_size_ab`] with layouts of your choice. A wrong shape is a compile error.
+/// Returns [`get_shared_storage_size_ab`] for layouts of your choice. A wrong shape is a compile error.
 pub const fn get_shared_storage_size_ab_with_layouts<G: Descriptor, A: TileLayout, B: TileLayout>() -> usize {
     const { require!(G::DESCRIPTION.shared_size([A::LAYOUT, B::LAYOUT])) }
 }

@@ -1,16 +1,16 @@
-//! Who owns which element of C.
+//! The partition of C into fragments: which thread owns which element.
 
 use crate::target::architecture::WARP_SIZE;
 use dx_layout::{Order, min, power_dividing};
 
-/// How the rows, or the columns, of C are dealt out.
+/// How the rows, or the columns, of C are divided among warps, lanes and each thread's values.
 ///
 /// A thread holds `count` of them, in groups of `group`. Its `i`th is
 /// `warp * warp_step + lane * lane_step + i / group * group_step + i % group * value_step`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Split {
-    /// M or N. What is dealt beyond it has no owner.
+    /// M or N. The split may cover more, and those indices are outside C.
     pub extent: u32,
     pub warps: u32,
     pub warp_step: u32,
@@ -21,12 +21,12 @@ pub struct Split {
     pub group: u32,
     pub group_step: u32,
     pub value_step: u32,
-    /// The shared API covers a C that is too large for the registers in several passes.
+    /// `execute_shared` takes several passes over a C that is too large for the registers.
     pub passes: u32,
 }
 
 impl Split {
-    /// Compares two splits in a constant, and ignores their passes.
+    /// `==` for a `const fn`, except that it ignores `passes`.
     pub const fn is(&self, other: &Self) -> bool {
         let has_same_warps = self.warps == other.warps && self.warp_step == other.warp_step;
         let has_same_lanes = self.lane_mask == other.lane_mask && self.lane_step == other.lane_step;
@@ -39,13 +39,13 @@ impl Split {
             && self.value_step == other.value_step
     }
 
-    /// How many lanes lie side by side.
+    /// The number of lanes along this axis.
     #[inline]
     pub const fn lanes(&self) -> u32 {
         1 << self.lane_mask.count_ones()
     }
 
-    /// What a lane adds to its warp's origin.
+    /// The index at which a lane starts, relative to its warp.
     #[inline(always)]
     pub const fn lane_offset(&self, lane: u32) -> u32 {
         let (mut packed, mut bit) = (0, 0);
@@ -57,13 +57,13 @@ impl Split {
         packed * self.lane_step
     }
 
-    /// What the `index`th value adds to its thread's origin.
+    /// The index of a thread's `index`th value, relative to its first.
     #[inline(always)]
     pub const fn value_offset(&self, index: u32) -> u32 {
         index / self.group * self.group_step + index % self.group * self.value_step
     }
 
-    /// How far one pass reaches.
+    /// The rows or columns that one pass covers.
     #[inline]
     pub const fn pass_step(&self) -> u32 {
         self.warps * self.lanes() * self.count
@@ -87,7 +87,7 @@ impl Split {
         if self.value_step == 1 { self.group } else { 1 }
     }
 
-    /// Each warp takes one stretch, in which each lane takes `run` adjacent values in turn.
+    /// Each warp takes one contiguous range, within which the lanes take turns at `run` adjacent values.
     const fn in_stretches(extent: usize, warps: usize, lane_mask: u32, run: usize, count: usize) -> Self {
         let (lanes, run, count) = (1 << lane_mask.count_ones(), run as u32, count as u32);
         Self {
@@ -104,7 +104,7 @@ impl Split {
         }
     }
 
-    /// The same extent, with fewer groups at a time. `None` if only one is left.
+    /// The same extent, with fewer groups in each pass. `None` if a pass has only one group.
     const fn in_more_passes(mut self) -> Option<Self> {
         let groups = self.count / self.group;
         let mut parts = 2;
@@ -128,19 +128,19 @@ impl Split {
 pub struct Tiling(pub [Split; 2]);
 
 impl Tiling {
-    /// The warps that own something. They are the first of the block.
+    /// The number of warps that own a part of C. They are the first warps of the block.
     #[inline]
     pub const fn warps(&self) -> u32 {
         self.0[0].warps * self.0[1].warps
     }
 
-    /// The values that a thread holds.
+    /// The number of values in a thread's fragment.
     #[inline]
     pub const fn values(&self) -> usize {
         self.0[0].count as usize * self.0[1].count as usize
     }
 
-    /// Whether each thread owns here what it owns in the left half of `whole`, and also in the right half.
+    /// Whether this tiling equals both the left half and the right half of `whole`, thread for thread.
     pub const fn is_half_of(&self, whole: &Self) -> bool {
         let [rows, cols] = self.0;
         let doubled = Split { extent: 2 * cols.extent, warp_step: whole.0[1].warp_step, count: 2 * cols.count, ..cols };
@@ -151,13 +151,13 @@ impl Tiling {
     #[inline(always)]
     pub const fn warp_origin(&self, warp: u32) -> [u32; 2] {
         let [rows, cols] = &self.0;
-        // The warps that own something are few enough for the short forms, which compile to less.
+        // `warp` is below `self.warps()`, so a single column of warps needs no division.
         let (down, across) = if cols.warps == 1 { (warp, 0) } else { (warp % rows.warps, warp / rows.warps) };
         [down * rows.warp_step, across * cols.warp_step]
     }
 
-    /// The place among a thread's registers of the value in its `row`th row and `col`th column.
-    /// It is the order in which tensor cores want them.
+    /// The index in a thread's fragment of the value in its `row`th row and `col`th column. It is the order in which
+    /// tensor cores hold their accumulators.
     #[inline(always)]
     pub const fn slot(&self, row: u32, col: u32) -> u32 {
         let [rows, cols] = &self.0;
@@ -166,7 +166,7 @@ impl Tiling {
             + col % cols.group
     }
 
-    /// The tensor cores' pattern. Warps take 16 rows in turn, so four in a row make a band of wgmma.
+    /// The accumulator layout of tensor cores. Warps take 16 rows in turn, so four of them hold a wgmma's 64 rows.
     const fn tensor(m: usize, n: usize, [down, across]: [usize; 2]) -> Self {
         let rows = Split {
             extent: m as u32,
@@ -183,7 +183,7 @@ impl Tiling {
         Self([rows, Split::in_stretches(n, across, 0b00011, 2, 2 * n.div_ceil(8 * across))])
     }
 
-    /// The least work for the busiest warp, then the fewest loads.
+    /// Ranks tilings by a thread's multiply-adds plus its loads, and then by the number of warps.
     const fn cost(&self) -> usize {
         let [rows, cols] = &self.0;
         let lines = if rows.value_step == 1 { rows.count + cols.count } else { rows.count + cols.count / 2 };
@@ -204,7 +204,7 @@ impl Tiling {
         best
     }
 
-    /// wgmma reads whole bands, so the warpgroups must divide C exactly. Wide instructions read A less often.
+    /// wgmma has no partial tiles, so the warpgroups must divide C exactly. Wide instructions read A less often.
     pub(crate) const fn for_wgmma(m: usize, n: usize, groups: usize, max_across: usize) -> Self {
         let (mut best, mut down) = (Self::tensor(m, n, [4, 1]), 1);
         while down <= groups {
@@ -231,7 +231,7 @@ impl Tiling {
     ) -> Self {
         // Where it can be, bit 0 of the lane moves along one axis and bit 1 along the other. Then pairs of lanes
         // share each wide load, and shared memory serves it in half the cycles.
-        // Of equal tilings the first wins, which has the most lanes along a line of C.
+        // Among tilings of equal cost the first wins, which has the most lanes along C's contiguous axis.
         const MASKS: [u32; 6] = [0b11110, 0b11010, 0b01010, 0b00010, 0b11111, 0b00000];
         const fn split(extent: usize, warps: usize, mask: u32, run: usize) -> Split {
             let count = extent.div_ceil(warps << mask.count_ones());
@@ -249,7 +249,7 @@ impl Tiling {
         while choice < MASKS.len() * warps {
             let (along_c, down) = (MASKS[choice / warps], choice % warps + 1);
             let mask = if matches!(c, Order::ColMajor) { along_c } else { all & !along_c };
-            // More warps down for the same number across is never worse.
+            // For the same number of warps across, more warps down is never worse, so only the most are tried.
             if down == warps / (warps / down) {
                 let tiling = Self([
                     split(m, down, mask, runs[0]),

@@ -1,22 +1,21 @@
-//! The types of four bits.
+//! The 4-bit number types.
 
 use crate::packing::CodeType;
 use crate::sealed::Sealed;
 
-/// A number of four bits: [`u4`], [`i4`] or [`e2m1`]. It is the A of a [`Storage`](crate::Storage), and lies in memory
-/// only as a part of a [`PackedWord`](crate::PackedWord).
+/// A number of four bits: [`u4`], [`i4`] or [`e2m1`]. It can be the type of A in a [`Storage`](crate::Storage), and is
+/// stored in memory only as a part of a [`PackedWord`](crate::PackedWord).
 pub trait Code: Sealed + Copy + PartialEq + core::fmt::Debug + Send + Sync + 'static {
     #[doc(hidden)]
     const TYPE: CodeType;
 
-    /// The code in the lowest four bits of `bits`. The others are ignored.
+    /// Makes a code from the lowest four bits of `bits`, and ignores the others.
     fn from_bits(bits: u8) -> Self;
-    /// Its four bits.
+    /// Returns the code's four bits, in the low half of the byte.
     fn to_bits(self) -> u8;
-    /// Its exact value.
+    /// Returns the code's exact value.
     fn to_f32(self) -> f32;
-    /// The nearest code, and of two the one with an even last bit. Values beyond the range give its ends, and NaN gives
-    /// zero.
+    /// Rounds `value` to the nearest code, with ties to even. Values beyond the range saturate, and NaN gives zero.
     fn from_f32(value: f32) -> Self;
 }
 
@@ -63,7 +62,7 @@ codes! {
     i4 I4 |bits| f32::from((bits << 4) as i8 >> 4);
     /// The float of MXFP4 and NVFP4: 0, 0.5, 1, 1.5, 2, 3, 4 or 6, with a sign.
     e2m1 E2M1 |bits| {
-        // A nibble for each magnitude, in halves.
+        // The constant holds twice each magnitude, in one nibble each.
         let magnitude = 0.5 * (0xc864_3210_u32 >> (4 * (bits & 7)) & 15) as f32;
         if bits < 8 { magnitude } else { -magnitude }
     };
@@ -72,7 +71,7 @@ codes! {
 #[inline]
 fn nearest<C: Code>(value: f32) -> C {
     let distance = |code: C| (f64::from(code.to_f32()) - f64::from(value.clamp(-16.0, 16.0))).abs();
-    // Only a strictly nearer code replaces an earlier one, so the even ones come first.
+    // Ties go to even: the even codes come first, and only a strictly nearer code replaces an earlier one.
     let codes = (0..16).map(|index| C::from_bits(index % 8 * 2 + index / 8));
     codes.fold(C::from_bits(0), |best, code| if distance(code) < distance(best) { code } else { best })
 }

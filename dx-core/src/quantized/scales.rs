@@ -5,29 +5,29 @@ use crate::element::{Scalar, bf16, e4m3, f16};
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
 
-/// The scale of MXFP4: a byte `e` that stands for 2^(e - 127), or for NaN if it is 255. It has no zero, so it is no
+/// The scale of MXFP4: a byte `e` that stands for 2^(e - 127), or for NaN if it is 255. It has no zero, so it is not an
 /// [`Element`](crate::Element), and a buffer holds it as `u8`.
 #[allow(non_camel_case_types)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct e8m0(u8);
 
 impl e8m0 {
-    /// The scale that this byte stands for.
+    /// Makes a scale from its byte.
     #[inline(always)]
     pub const fn from_bits(bits: u8) -> Self {
         Self(bits)
     }
 
-    /// Its byte.
+    /// Returns the scale's byte.
     #[inline(always)]
     pub const fn to_bits(self) -> u8 {
         self.0
     }
 
-    /// Its exact value.
+    /// Returns the scale's exact value.
     #[inline(always)]
     pub const fn to_f32(self) -> f32 {
-        // The first bit of the fraction makes a subnormal number of the least exponent, and NaN of the greatest.
+        // Setting the top bit of the fraction turns the byte 0 into the subnormal 2^-127, and 255 into NaN.
         let is_at_an_end = self.0.wrapping_add(1) < 2;
         f32::from_bits((self.0 as u32) << 23 | (is_at_an_end as u32) << 22)
     }
@@ -75,8 +75,8 @@ scales! {
 
 /// Multiplies each block of `ROWS` x `COLS` elements of A by a scale of type `S`. The columns of A run along K.
 ///
-/// The scales of 4-bit codes are packed with the codes. Those of fp8 are a matrix of `f32`, which the pipeline gets by
-/// `with_scales`, and the description then needs [`ScalesB`] too.
+/// The scales of 4-bit codes are packed with the codes. The scales of fp8 are a separate matrix of `f32`, which you
+/// give to the pipeline's `with_scales`, and the description then needs [`ScalesB`] too.
 pub struct ScalesA<S, const ROWS: usize, const COLS: usize>(PhantomData<S>);
 
 /// Multiplies each block of `ROWS` x `COLS` elements of an fp8 B by a scale of type `S`. The rows of B run along K.
@@ -89,11 +89,11 @@ pub struct ZeroPointsA;
 /// [`ScalesA`] or [`ScalesB`] as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BlockScales {
-    /// `None` for e8m0.
+    /// The type of a scale, or `None` for e8m0.
     pub scalar: Option<Scalar>,
     /// The rows of A, or the columns of B, in a block.
     pub lines: usize,
-    /// Its length along K.
+    /// The length of a block along K.
     pub depth: usize,
 }
 
@@ -146,7 +146,7 @@ impl<S: Scale, const ROWS: usize, const COLS: usize> OptionalScales for ScalesA<
 /// [`ZeroPointsA`], or `()` for none.
 pub trait OptionalZeroPoints: 'static {
     const EXIST: bool;
-    /// What a block has.
+    /// A block's scale, paired with its zero point if there is one.
     type With<S: Copy, C: Code>: Copy;
     fn join<S: Copy, C: Code>(scale: S, zero_point: C) -> Self::With<S, C>;
     fn split<S: Copy, C: Code>(both: Self::With<S, C>) -> (S, C);

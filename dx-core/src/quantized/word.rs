@@ -9,25 +9,25 @@ use core::fmt;
 use core::marker::PhantomData;
 use dx_layout::refusal;
 
-/// Eight bytes of a matrix of 4-bit `C`s, which is packed in the order that tensor cores want. It is the `StoredA` of a
-/// description that stores A as `C`, and `S` and `Z` are that description's [`ScalesA`](crate::ScalesA) and
+/// Eight bytes of a matrix of 4-bit codes of the type `C`, packed in the order that tensor cores need. It is the
+/// `StoredA` of a description that stores A as `C`. `S` and `Z` are that description's [`ScalesA`](crate::ScalesA) and
 /// [`ZeroPointsA`](crate::ZeroPointsA).
 ///
 /// Buffers, views, shared tiles and copies move these words as they do any element. The order depends only on this
-/// type, so one packed matrix serves tiles of all sizes. It may change between versions of dx: store checkpoints, and
-/// pack them when they are loaded.
+/// type, so one packed matrix serves tiles of all sizes. The order may change between versions of dx, so do not save
+/// packed matrices: keep the original checkpoint, and pack it when it is loaded.
 #[repr(transparent)]
 #[allow(clippy::type_complexity)]
 pub struct PackedWord<C, S = (), Z = ()>(u64, PhantomData<fn() -> (C, S, Z)>);
 
-/// A [`PackedWord`], for generic code.
+/// The trait of every [`PackedWord`], for generic code.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not the word of a packed matrix: store A as u4, i4 or e2m1, and use the description's `StoredA`"
 )]
 pub trait Quantized: Element {
     /// The type of the codes.
     type Code: Code;
-    /// What each block of codes has: its scale, or `(scale, zero_point)` with zero points, or `()` with no scales.
+    /// What a block of codes shares: its scale, or `(scale, zero_point)` with zero points, or `()` with no scales.
     type Block: Copy;
     #[doc(hidden)]
     const FORMAT: Packing;
@@ -38,10 +38,11 @@ pub trait Quantized: Element {
         Self::FORMAT.shape_of_words([rows, cols]).into()
     }
 
-    /// Returns the word at `place`, a row and a column, in the matrix of words that holds codes of this `shape`.
+    /// Computes one word of a packed matrix of `shape` codes. `place` is the word's row and column among the words.
     ///
-    /// `code(row, col)` gives a code, and `block(row, col)` what a block has, counted in blocks. Neither is called
-    /// beyond the shape. A kernel packs a matrix by calling this for each word, as `Packed::from_fn` does on the host.
+    /// `code(row, col)` gives a code. `block(row, col)` gives a block's scale and any zero point, and its arguments
+    /// count blocks. Neither is called beyond the shape. A kernel packs a matrix by calling this for each word, as
+    /// `Packed::from_fn` does on the host.
     fn pack(
         shape: (usize, usize),
         place: (usize, usize),
@@ -49,7 +50,7 @@ pub trait Quantized: Element {
         block: impl Fn(usize, usize) -> Self::Block,
     ) -> Self;
 
-    /// From the bits of its scale and of its zero point.
+    /// Makes a `Block` from the bits of its scale and of its zero point.
     #[doc(hidden)]
     fn block(scale: u32, zero_point: u32) -> Self::Block;
 }
@@ -160,7 +161,7 @@ impl<C, S, Z> fmt::Debug for PackedWord<C, S, Z> {
     }
 }
 
-/// The type of `T`, for a description. With a packed word there, the planner would count words as elements.
+/// `T::TYPE`, for a description. It refuses a `PackedWord`, as the planner would count its words as elements.
 pub const fn unpacked<T: Element>() -> ElementType {
     assert!(
         T::PACKING.is_none(),

@@ -1,18 +1,18 @@
-//! The table of GPU architectures: their limits, their features, and the PTX that is written for them.
+//! The table of GPU architectures: their limits, their features and their PTX versions.
 
 use dx_layout::{Refusal, min, refusal};
 
 /// The threads in a warp.
 pub const WARP_SIZE: usize = 32;
 
-/// A multiprocessor has four register files, and each warp draws on one of them.
+/// A multiprocessor has four register files, and each warp takes its registers from one of them.
 const REGISTER_FILES: usize = 4;
-/// A thread gets its registers in steps of this many.
+/// A thread's registers are allocated in multiples of this.
 pub(crate) const REGISTER_STEP: usize = 8;
 /// The most registers that a thread can have.
 pub const MAX_REGISTERS: usize = 255;
 
-/// Something that only some architectures have.
+/// A hardware feature that only some architectures have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Feature {
@@ -24,17 +24,17 @@ pub enum Feature {
     PackedConversions,
     /// Conversions to and from the 8-bit floats.
     Fp8Conversions,
-    /// The copy engine (TMA), with its fences, `elect.sync` and `stmatrix`.
+    /// The Tensor Memory Accelerator (TMA), with its proxy fences, `elect.sync` and `stmatrix`.
     Tma,
-    /// TMA can be told that its destination is the block's own shared memory.
+    /// A TMA copy can name the block's own shared memory as its destination, instead of the cluster's.
     LocalTma,
     /// Clusters of blocks, which can reach one another's shared memory.
     Clusters,
-    /// Programmatic dependent launch: a grid can start while the one before it ends.
+    /// Programmatic dependent launch: a grid can start before the previous one has ended.
     DependentLaunch,
     /// Tensor cores keep one more bit of each sum than Ampere's do.
     WideSums,
-    /// Hopper's asynchronous product of a warpgroup. PTX that may use it runs on no other architecture.
+    /// Hopper's asynchronous warpgroup product, `wgmma`. PTX that may use it runs on no other architecture.
     Wgmma,
     /// `setmaxnreg`, by which a producer gives registers to the consumers.
     RegisterTrading,
@@ -44,7 +44,7 @@ pub enum Feature {
     Bf16Arithmetic,
 }
 
-/// A set of features, as a word that a GPU build can fold.
+/// A set of features, as a bit mask, so that tests of it fold to constants in a GPU build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Features(u32);
@@ -60,7 +60,7 @@ impl Features {
         self
     }
 
-    /// Whether it is in the set.
+    /// Whether `feature` is in the set.
     #[inline(always)]
     pub const fn has(self, feature: Feature) -> bool {
         self.0 >> feature as u32 & 1 == 1
@@ -74,7 +74,7 @@ const ADA: Features = AMPERE.and(&[Feature::Fp8Conversions]);
 const SINCE_HOPPER: Features =
     ADA.and(&[Feature::Tma, Feature::Clusters, Feature::DependentLaunch, Feature::VectorAtomics]);
 const HOPPER: Features = SINCE_HOPPER.and(&[Feature::WideSums, Feature::Wgmma, Feature::RegisterTrading]);
-// Products are by `mma.sync`. tcgen05 would be a feature here, a `Unit`, and rows in the table of instructions.
+// Blackwell multiplies with `mma.sync`. tcgen05 would need a feature here, a `Unit`, and rows in `Opcode::TABLE`.
 const BLACKWELL: Features = SINCE_HOPPER.and(&[Feature::LocalTma]);
 
 /// A compute capability that dx builds for.
@@ -85,9 +85,9 @@ pub struct Architecture {
     pub sm: u32,
     /// The most shared memory that one block can have, in bytes.
     pub shared_bytes: usize,
-    /// The shared memory of a multiprocessor, in bytes. What exceeds `shared_bytes` is reserved for each block.
+    /// The shared memory of a multiprocessor, in bytes. The excess over `shared_bytes` is reserved per block.
     pub shared_bytes_per_sm: usize,
-    /// A block gets shared memory in steps of this many bytes.
+    /// A block's shared memory is allocated in multiples of this many bytes.
     pub shared_step: usize,
     /// The most warps that a multiprocessor runs at once.
     pub warps_per_sm: usize,
@@ -95,7 +95,7 @@ pub struct Architecture {
     pub blocks_per_sm: usize,
     /// The registers of a multiprocessor.
     pub registers_per_sm: usize,
-    /// The version of the PTX that is written for it.
+    /// The major and minor version of the PTX that dx emits for it.
     pub ptx_version: [u32; 2],
     #[doc(hidden)]
     pub features: Features,
@@ -117,7 +117,7 @@ macro_rules! architectures {
                 features: $features,
             }),*];
 
-            /// Their numbers, as a list for messages.
+            /// The `sm` of every architecture, as a list for error messages.
             pub const NUMBERS: &str = architectures!(@list $($sm)*);
         }
     };
@@ -141,6 +141,8 @@ architectures! {
 }
 
 impl Architecture {
+    /// Returns the architecture whose compute capability is `sm / 10`.
+    ///
     /// # Errors
     /// If `sm` is not in [`Self::ALL`].
     pub const fn of(sm: u32) -> Result<Self, Refusal> {
@@ -165,18 +167,19 @@ impl Architecture {
         self.has(Feature::Wgmma)
     }
 
-    /// Whether a kernel for this architecture runs on a GPU of `sm`. All run on newer GPUs, except those for sm_90.
+    /// Whether a kernel built for this architecture runs on a GPU of `sm`. Kernels run on their own architecture and on
+    /// newer ones, except that those for sm_90 run only on sm_90.
     pub const fn runs_on(&self, sm: u32) -> bool {
         self.sm == sm || (self.sm < sm && !self.is_specific())
     }
 
-    /// The most bytes that a kernel's parameters can have: those of its PTX version, less padding and the tensor maps.
+    /// The most bytes of a kernel's parameters: the limit of its PTX version, less room for padding and tensor maps.
     #[doc(hidden)]
     pub const fn parameter_bytes(&self) -> usize {
         if matches!(self.ptx_version, [8, 0]) { 4 << 10 } else { 31 << 10 }
     }
 
-    /// The `sm` in a name as people type it, such as `90`, `sm_90a`, `compute_90` or `9.0`.
+    /// Parses the `sm` from a name such as `90`, `sm_90a`, `compute_90` or `9.0`.
     #[doc(hidden)]
     pub fn number_in(name: &str) -> Option<u32> {
         let starts_with =
@@ -191,7 +194,7 @@ impl Architecture {
         }
     }
 
-    /// The registers that each of `threads` threads on a multiprocessor can have.
+    /// Returns the most registers that a thread can have if a multiprocessor is to hold `threads` threads.
     pub const fn registers_per_thread(&self, threads: usize) -> usize {
         let warps_per_file = threads.div_ceil(WARP_SIZE).div_ceil(REGISTER_FILES);
         min(MAX_REGISTERS, self.registers_per_lane() / warps_per_file / REGISTER_STEP * REGISTER_STEP)
@@ -207,7 +210,7 @@ impl Architecture {
         self.registers_per_sm / REGISTER_FILES / WARP_SIZE
     }
 
-    /// The shared memory that each block can have if `blocks` of them are to share a multiprocessor.
+    /// Returns the most bytes of shared memory that a block can have if a multiprocessor is to hold `blocks` blocks.
     pub const fn shared_bytes_of_each(&self, blocks: usize) -> usize {
         let reserved = self.shared_bytes_per_sm - self.shared_bytes;
         self.shared_bytes_per_sm / blocks / self.shared_step * self.shared_step - reserved

@@ -5,26 +5,26 @@ use dx_layout::{Refusal, refusal};
 /// The size of a block in threads, or of a grid in blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim3 {
-    /// The fastest dimension.
+    /// The dimension whose index varies fastest.
     pub x: usize,
     /// The second dimension.
     pub y: usize,
-    /// The slowest dimension.
+    /// The dimension whose index varies slowest.
     pub z: usize,
 }
 
 impl Dim3 {
-    /// All three dimensions.
+    /// Makes a size from its three dimensions.
     pub const fn new(x: usize, y: usize, z: usize) -> Self {
         Self { x, y, z }
     }
 
-    /// Their product.
+    /// Returns `x * y * z`, or `usize::MAX` if that overflows.
     pub const fn count(self) -> usize {
         self.x.saturating_mul(self.y).saturating_mul(self.z)
     }
 
-    /// Refuses what no GPU launches as a block.
+    /// Refuses a block size that no GPU can launch, or that has fewer than `min_threads` threads.
     #[doc(hidden)]
     pub const fn as_block(self, min_threads: usize) -> Result<Self, Refusal> {
         if self.count() < min_threads || self.count() > 1024 || self.z > 64 {

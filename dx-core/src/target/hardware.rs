@@ -1,12 +1,11 @@
-//! The rates of one model of GPU, which its architecture does not give.
+//! The performance figures of one model of GPU, which do not follow from its architecture.
 
-/// The properties of a GPU from which a [`CostModel`](crate::CostModel) works. `Device::hardware` reads them from the
-/// driver.
+/// The properties of a GPU that a [`CostModel`](crate::CostModel) needs. `Device::hardware` reads them from the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Hardware {
     /// The number of multiprocessors.
     pub sm_count: usize,
-    /// Their highest clock, in MHz.
+    /// The highest clock of the multiprocessors, in MHz.
     pub clock_mhz: usize,
     /// The peak bandwidth of global memory, in GB/s.
     pub memory_gb_per_s: usize,
@@ -15,10 +14,10 @@ pub struct Hardware {
 }
 
 impl Hardware {
-    /// An H100 80GB HBM3, on which the model's constants were measured.
+    /// An H100 80GB HBM3, one of the GPUs on which the cost model's constants were measured.
     pub const H100: Self = Self { sm_count: 132, clock_mhz: 1980, memory_gb_per_s: 3352, l2_bytes: 50 << 20 };
 
-    /// A smaller or larger GPU of the same kind: it has this many multiprocessors, and memory in proportion.
+    /// Returns a GPU of the same kind with `sm_count` multiprocessors, and memory bandwidth and L2 in proportion.
     #[must_use]
     pub const fn scaled_to(self, sm_count: usize) -> Self {
         Self {

@@ -1,8 +1,8 @@
 //! The table of matrix instructions.
 //!
-//! All rows share one geometry. An operand is cut into blocks of 8 lines (rows of A, columns of B), and K into
-//! chunks that give each of 4 lanes one register. Lane `l` holds line `l / 4` and piece `l % 4` of each chunk, and
-//! of each 8 x 8 block of C it holds row `l / 4` and columns `2 (l % 4)` and `2 (l % 4) + 1`.
+//! All instructions share one fragment layout. An operand is cut into blocks of 8 lines (rows of A, columns of B), and
+//! K into chunks that give each of 4 lanes one register. Lane `l` holds line `l / 4` and piece `l % 4` of each chunk.
+//! Of each 8 x 8 block of C, it holds row `l / 4` and columns `2 (l % 4)` and `2 (l % 4) + 1`.
 
 use super::architecture::{Architecture, Feature};
 use crate::element::{ElementType, Scalar};
@@ -10,15 +10,15 @@ use Scalar::{BF16, E4M3, E5M2, F16, F32, F64, I8, I32, TF32, U8};
 use core::fmt;
 use dx_layout::max;
 
-/// The hardware that multiplies.
+/// The kind of hardware that computes a product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Unit {
-    /// Each thread's own multiply-add.
+    /// Each thread's own multiply-add, with no tensor cores.
     Fma,
-    /// Tensor cores, by a warp, from registers.
+    /// `mma.sync`: a warp uses tensor cores on operands in registers.
     MmaSync,
-    /// Hopper's tensor cores, by four warps, straight from shared memory.
+    /// `wgmma`: a warpgroup of four warps uses Hopper's tensor cores on operands in shared memory.
     Wgmma,
 }
 
@@ -26,7 +26,7 @@ pub enum Unit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Instruction {
-    /// The hardware.
+    /// The kind of hardware that executes it.
     pub unit: Unit,
     /// M, N and K of one instruction.
     pub shape: [usize; 3],
@@ -39,14 +39,14 @@ impl Instruction {
         Self { unit: Unit::Fma, shape: [1; 3], types: [working; 3] }
     }
 
-    /// The elements of K that one lane holds of a chunk.
+    /// How many elements along K one lane holds of each chunk.
     #[doc(hidden)]
     pub const fn per_lane(&self) -> usize {
         max(1, 4 / self.types[0].size())
     }
 
-    /// The largest N that dx issues for this wgmma, up to `most`. The hardware takes any multiple of 8, but each
-    /// form lengthens the first build, so only the commonest types have more than the powers of two.
+    /// The largest N up to `most` that dx issues for this wgmma. The hardware takes any multiple of 8, but each variant
+    /// lengthens the first build, so only the commonest types have widths other than powers of two.
     #[doc(hidden)]
     pub const fn widest(&self, most: usize) -> usize {
         match self.types {
@@ -85,7 +85,7 @@ pub struct Opcode {
     /// A and B may each be any of these.
     inputs: &'static [Scalar],
     sum: Scalar,
-    /// Whether it serves only where A and B are both complex, with a part in each chunk.
+    /// Whether it is used only if A and B are both complex. The real and imaginary parts then take one chunk of K each.
     for_complex: bool,
 }
 
@@ -98,7 +98,7 @@ const fn wgmma(k: usize, inputs: &'static [Scalar], sum: Scalar) -> Opcode {
 }
 
 impl Opcode {
-    /// The best come first.
+    /// Every matrix instruction that dx uses, in order of preference.
     pub const TABLE: &[Self] = &[
         wgmma(16, &[F16], F32),
         wgmma(16, &[F16], F16),
@@ -121,7 +121,7 @@ impl Opcode {
         mma(75, 8, 16, &[I8, U8], I32),
     ];
 
-    /// The row's instruction for A and B of the given types, at the narrowest N.
+    /// The row's instruction at the narrowest N, or `None` if it does not take A and B of these types.
     pub const fn with_inputs(&self, a: Scalar, b: Scalar) -> Option<Instruction> {
         if !self.takes(a) || !self.takes(b) {
             return None;
@@ -138,8 +138,8 @@ impl Opcode {
         self.since <= architecture.sm && (!matches!(self.unit, Unit::Wgmma) || architecture.has(Feature::Wgmma))
     }
 
-    /// The best instruction of `unit` that gives exactly the products that `precision` asks for, on `architecture` or
-    /// else on any.
+    /// The best instruction of `unit` that multiplies `a` by `b` exactly and sums in `c`. If `architecture` is `None`,
+    /// the instructions of all architectures count.
     pub(crate) const fn find(
         unit: Unit,
         architecture: Option<&Architecture>,

@@ -1,4 +1,4 @@
-//! What each GPU has: its limits, its matrix instructions, and the layouts that its units can address.
+//! What each GPU has: its limits, its matrix instructions, and the layouts that TMA and wgmma can address.
 
 pub mod architecture;
 pub mod dim3;

@@ -1,34 +1,34 @@
-//! Recognises the layouts that Hopper's copy engine (TMA) can fill, and cuts them into its boxes.
+//! Recognises the shared-memory layouts that TMA can fill, and cuts them into boxes. One instruction copies one box.
 
 use dx_layout::{Layout, MAX_ALIGNMENT, MAX_VECTOR_BYTES as CHUNK, Order, max, refusal};
 
 /// The longest side of a box.
 const MAX_SIDE: usize = 256;
-/// Where a box may start in shared memory.
+/// The alignment of a box in shared memory, in bytes.
 const BOX_ALIGNMENT: usize = 128;
 
-/// A tile as equal boxes side by side, each with all its lines.
+/// A tile as equal TMA boxes side by side. A line is a contiguous row or column, and each box has a part of every line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TensorBox {
-    /// Which way the lines run.
+    /// Whether the lines are rows or columns.
     pub order: Order,
-    /// The elements in a line of a box. Where the layout has padding, the box reads on into it.
+    /// The elements in a line of a box. If the layout has padding, the box extends into it.
     pub width: usize,
-    /// In a matrix of such tiles, boxes start on multiples of this, and only their padding reaches further. It is zero
-    /// if there is no such number.
+    /// Along the lines of a matrix of such tiles, boxes start on multiples of this many elements, and only their
+    /// padding reaches further. It is zero if there is no such number.
     pub pitch: usize,
-    /// The lines of a box.
+    /// The number of lines in a box.
     pub lines: usize,
-    /// The bytes in a line of the swizzle: 32, 64 or 128, or 16 for none.
+    /// The swizzle mode in bytes: 32, 64 or 128, or 16 for none.
     pub swizzle: usize,
-    /// The boxes.
+    /// The number of boxes.
     pub count: usize,
     /// The elements from one box to the next in shared memory.
     pub stride: usize,
 }
 
 impl TensorBox {
-    /// `None` if TMA cannot write this layout.
+    /// The boxes of a tile with this layout, or `None` if TMA cannot write the layout.
     pub const fn of(layout: &Layout, element_size: usize) -> Option<Self> {
         let inner = layout.order().inner_axis();
         let (along, across, swizzle) = (&layout.axes()[inner], &layout.axes()[1 - inner], layout.swizzle());
@@ -47,7 +47,7 @@ impl TensorBox {
         let is_aligned = width.is_multiple_of(chunk)
             && along.extent().is_multiple_of(chunk)
             && panel_stride.wrapping_mul(element_size).is_multiple_of(BOX_ALIGNMENT);
-        // The widest element that the engine knows has 8 bytes.
+        // TMA's widest element has 8 bytes, so a 16-byte element counts as two.
         let fits = lines <= MAX_SIDE
             && width * element_size.div_ceil(8) <= MAX_SIDE
             && (panels == 1 || panel_stride >= across.extent() * width);
@@ -69,7 +69,8 @@ impl TensorBox {
         })
     }
 
-    /// The boxes with which each of `parts` blocks fetches a share of the lines, if that is whole groups of eight.
+    /// The boxes for multicast, where each of `parts` blocks fetches an equal share of the lines. `None` if the tile is
+    /// shared and a share is not a multiple of eight lines.
     pub const fn shared_by(self, parts: usize) -> Option<Self> {
         if parts == 1 || self.lines.is_multiple_of(8 * parts) {
             Some(Self { lines: self.lines / parts, ..self })
@@ -78,10 +79,10 @@ impl TensorBox {
         }
     }
 
-    /// The bytes that a ring sets aside for a tile, whoever fills it.
+    /// The bytes that a stage of a ring reserves for a tile, whether TMA or ordinary copies fill it.
     ///
     /// # Panics
-    /// If they are more than 32 bits count.
+    /// If that is 4 GiB or more.
     pub const fn slot_bytes(layout: &Layout, element_size: usize) -> usize {
         let reach = match Self::of(layout, element_size) {
             Some(boxes) => (boxes.count - 1).saturating_mul(boxes.stride).saturating_add(boxes.lines * boxes.width),

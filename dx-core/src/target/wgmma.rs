@@ -8,9 +8,9 @@ const STEP: usize = 32;
 /// The fields of a matrix descriptor, apart from the address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Canonical {
-    /// Whether M or N is contiguous, and not K.
+    /// Whether the operand is contiguous along M or N (MN-major), and not along K.
     pub transposed: bool,
-    /// The bytes in a line of the swizzle: 32, 64 or 128, or 16 for none.
+    /// The swizzle mode in bytes: 32, 64 or 128, or 16 for none.
     pub width: usize,
     /// The leading-dimension byte offset.
     pub leading: usize,
@@ -19,10 +19,10 @@ pub struct Canonical {
 }
 
 impl Canonical {
-    /// For an operand that wgmma does not read from shared memory.
+    /// A placeholder for an operand that wgmma does not read from shared memory.
     pub const UNUSED: Self = Self { transposed: false, width: 16, leading: 0, stride: 0 };
 
-    /// For an operand whose rows run along M or N and whose columns run along K.
+    /// The descriptor for a layout whose rows are M or N and whose columns are K, or `None` if wgmma cannot read it.
     pub const fn of(layout: &Layout, element_size: usize) -> Option<Self> {
         let (swizzle, chunk) = (layout.swizzle(), CHUNK / element_size);
         let hardware_swizzle = swizzle.bits() <= 3 && swizzle.shift() == 3 && 1 << swizzle.base() == chunk;
@@ -33,7 +33,7 @@ impl Canonical {
         let (swizzled, transposed) = (swizzle.bits() > 0, inner == 0);
         let width = CHUNK << swizzle.bits();
         let line = width / element_size;
-        // Eight lines make an atom. Swizzled atoms start where the pattern does.
+        // Eight lines make a swizzle atom. A swizzled atom must start where the swizzle's pattern starts.
         let atom_power = if swizzled { 8 * line } else { chunk };
         let (along, across) = (&layout.axes()[inner], &layout.axes()[1 - inner]);
         let Some(next_lines) = across.block_stride(8, line) else { return None };
@@ -43,7 +43,7 @@ impl Canonical {
         let within_line = line.is_multiple_of(along.inner_size());
         let next_atom = match along.block_stride(line, 1) {
             Some(stride) if along.depth() == 2 => stride,
-            // With one atom across, or one step of K inside each, the field is never used.
+            // The offset to the next atom is unused if there is only one across, or if each step of K stays inside one.
             _ if within_line && along.depth() == 1 => chunk,
             _ if within_line && !transposed && along.inner_size() * element_size >= STEP => chunk,
             _ => return None,

@@ -4,7 +4,7 @@ use super::common::{SolverPlan, padded};
 use crate::description::solver::SolverDescription;
 use dx_layout::{Layout, Refusal, attempt, min, refusal};
 
-/// Cholesky by panels, each of which is first brought up to all that came before it.
+/// The plan of a blocked, left-looking Cholesky: each panel is first updated with all the columns to its left.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct CholeskyPlan {
@@ -12,7 +12,7 @@ pub struct CholeskyPlan {
     pub common: SolverPlan,
     /// Whether the upper triangle is used. It is factored as the lower one of the transpose.
     pub is_upper: bool,
-    /// The columns of a panel. Each thread holds a triangle of this order in registers.
+    /// The columns of a panel. Each thread holds the panel's diagonal triangle in registers.
     pub width: usize,
     /// The rows of a panel that a thread updates at once.
     pub slots: usize,
@@ -46,10 +46,10 @@ impl SolverDescription {
         // Without tensor cores, all panels are about equally wide.
         let width = if common.uses_mma() { widest } else { n.div_ceil(n.div_ceil(widest)) };
         let slots = if n - width > common.team { CholeskyPlan::MAX_SLOTS } else { 1 };
-        // Lanes go along the rows of the tile in an upper triangle, and in one half of a solve.
+        // With an upper triangle, and in one of a solve's two substitutions, lanes access the tile along its rows.
         let crosses = (is_upper || sides.is_some()) && min(common.team, n) > 1;
         let a = match () {
-            // The lanes that share the banks read a few elements from each of four lines.
+            // In one shared-memory access, the lanes read a few elements from each of four lines.
             () if common.uses_mma() => padded([n, n], 2, size),
             () if crosses => padded([n, n], 1, size),
             () => Layout::col_major(n, n),

@@ -1,4 +1,4 @@
-//! What the plans of all solvers have: the teams, and the tiles of each.
+//! What the plans of all solvers share: the teams (the threads that work on one system) and each team's tiles.
 
 use crate::description::solver::SolverDescription;
 use crate::element::{ElementType, Scalar};
@@ -10,7 +10,7 @@ use dx_layout::{Layout, MAX_VECTOR_BYTES, Refusal, attempt, min, refusal, requir
 /// The bytes of one row of shared memory's banks.
 pub(super) const BANK_BYTES: usize = 128;
 
-/// From this order on, the updates are most of a factorisation's work, and tensor cores take them.
+/// From this M and N on, the trailing updates are most of a factorisation's work, so they run on tensor cores.
 const MIN_MMA_ORDER: usize = 64;
 
 /// The threads and the tiles of any solver.
@@ -19,13 +19,13 @@ const MIN_MMA_ORDER: usize = 64;
 pub struct SolverPlan {
     /// M and N.
     pub shape: [usize; 2],
-    /// Whether those are only the largest, and the extents of the tiles give the size.
+    /// Whether `shape` is only an upper limit, and the extents of the tiles give the actual size.
     pub has_runtime_size: bool,
     /// The type of the matrices.
     pub element: ElementType,
     /// The block to launch.
     pub block_dim: Dim3,
-    /// The threads of one system.
+    /// The number of threads that work on one system.
     pub team: usize,
     /// The instruction that does most of the arithmetic.
     pub instruction: Instruction,
@@ -47,7 +47,7 @@ impl SolverDescription {
         let element = attempt!(self.element());
         let (block_dim, team) = attempt!(self.teams());
         let has_runtime_size = self.has_runtime_size.is_some();
-        // Such teams share their barriers, so they would have to agree on the number of steps.
+        // Such teams share the block's barrier, so they would have to agree on the number of steps.
         if has_runtime_size && team > WARP_SIZE && team < block_dim.count() {
             return Err(refusal!(
                 Invalid,
@@ -72,18 +72,18 @@ impl SolverDescription {
 }
 
 impl SolverPlan {
-    /// The number of the tile that `RightHandSides` adds. A is 0, and B, the pivots or tau are 1.
+    /// The index of the tile that `RightHandSides` adds. A is tile 0, and B, the pivots or tau are tile 1.
     pub const SIDES: usize = 2;
 
     /// The oldest architecture whose tensor cores have f64.
     pub const MMA_SM: u32 = 80;
-    /// Its instruction, which later architectures have too. Its sum is 8 x 8.
+    /// The f64 `mma.sync` of `MMA_SM`, which later architectures have too. Its accumulator is 8 x 8.
     pub const MMA: Instruction = {
         let types = [ElementType::real(Scalar::F64); 3];
         Opcode::find(Unit::MmaSync, Some(&require!(Architecture::of(Self::MMA_SM))), types).unwrap()
     };
 
-    /// Gives the updates to tensor cores, if the algorithm `allows` that and it pays. In f32 they would lose bits.
+    /// Moves the updates to tensor cores, if the algorithm `allows` that and it pays. In f32 they would lose bits.
     pub(super) const fn with_mma_if(self, allows: bool) -> Self {
         let suits = min(self.shape[0], self.shape[1]) >= MIN_MMA_ORDER
             && self.element.scalar.is(Scalar::F64)
@@ -103,13 +103,13 @@ impl SolverPlan {
         self
     }
 
-    /// Adds the tile of `count` right-hand sides, each of which some adjacent `lanes` work on.
+    /// Adds the tile of `count` right-hand sides, padded for `lanes` adjacent lanes on each.
     pub(super) const fn with_sides(self, count: usize, lanes: usize) -> Self {
         let size = self.element.size();
         self.with_tile(Self::SIDES, "B", padded([self.shape[0], count], lanes, size), size)
     }
 
-    /// The systems of a block.
+    /// The number of systems in a block.
     pub const fn systems(&self) -> usize {
         self.block_dim.count() / self.team
     }
@@ -138,7 +138,7 @@ impl SolverPlan {
         }
     }
 
-    /// The bytes from one system's tile to the next one's. The systems of one warp start in different banks.
+    /// The bytes from one system's tile to the next system's. The systems of one warp start in different banks.
     pub const fn stride(&self, tile: usize) -> usize {
         let Some(PlannedTile { layout, element_size, .. }) = self.tiles[tile] else { return 0 };
         let bytes = layout.cosize() * element_size;
@@ -149,7 +149,7 @@ impl SolverPlan {
     /// The bytes of all systems' tiles, with the suggested layouts.
     ///
     /// # Errors
-    /// If the description has an architecture, and that has fewer.
+    /// If the description names an architecture, and the tiles do not fit its shared memory.
     pub const fn shared_size(&self) -> Result<usize, Refusal> {
         let bytes = self.systems() * (self.stride(0) + self.stride(1) + self.stride(Self::SIDES));
         match self.architecture {
@@ -169,7 +169,7 @@ impl SolverPlan {
     }
 
     /// # Errors
-    /// Unless the first tiles have the shapes of the suggested ones.
+    /// Unless `layouts` have the shapes of the solver's tiles, from tile 0 on.
     pub const fn check_shapes(&self, layouts: &[Layout]) -> Result<(), Refusal> {
         let mut tile = 0;
         while tile < layouts.len() {
@@ -193,7 +193,7 @@ impl SolverPlan {
     }
 
     /// # Errors
-    /// Unless a tile of right-hand sides has the rows of A, and some column.
+    /// Unless the tile of right-hand sides has as many rows as A, and at least one column.
     pub const fn check_sides(&self, given: Layout) -> Result<(), Refusal> {
         if given.rows() == self.shape[0] && given.cols() > 0 {
             return Ok(());
@@ -208,7 +208,8 @@ impl SolverPlan {
     }
 }
 
-/// Columns that start an odd multiple of `step` apart, so that runs of `step` from several meet no bank twice.
+/// A column-major layout whose leading dimension is an odd multiple of `step`, so that reading `step` elements from
+/// each of several columns has no bank conflict.
 pub(super) const fn padded([rows, cols]: [usize; 2], step: usize, element_size: usize) -> Layout {
     let packed = Layout::col_major(rows, cols);
     if step * element_size >= BANK_BYTES { packed } else { packed.with_ld(odd_multiple(rows, step)) }

@@ -8,43 +8,43 @@ use dx_layout::{Layout, Refusal, attempt, max, min, refusal};
 /// The registers in which a lane holds its part of a panel.
 const PANEL_WORDS: usize = 64;
 
-/// A panel of one column may take this many, with the numbers of its rows.
+/// The most registers that a lane may use for a panel of one column, including its row indices.
 const MAX_COLUMN_WORDS: usize = 160;
 
-/// LU by panels.
+/// The plan of a blocked LU factorisation.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct LuPlan {
     /// The threads, and the tiles of A and the pivots.
     pub common: SolverPlan,
-    /// How a panel is dealt out.
+    /// How a panel is divided among lanes.
     pub panel: Panel,
-    /// How the columns to its right are brought up to it.
+    /// The triangular solve that updates the columns to the right of a panel.
     pub update: Substitution,
 }
 
-/// A panel is some adjacent columns, whose rows are dealt in turn to the lanes of a system's first warp.
+/// A panel is a block of adjacent columns. Its rows are distributed cyclically over the lanes of a system's first warp.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Panel {
-    /// A power of two.
+    /// The number of lanes, which is a power of two.
     pub lanes: usize,
-    /// The rows of each lane.
+    /// The rows that each lane holds.
     pub slots: usize,
-    /// The columns.
+    /// The number of columns.
     pub width: usize,
 }
 
 impl Panel {
     /// The most rows that a lane has.
     pub const MAX_SLOTS: usize = MAX_COLUMN_WORDS / 2;
-    /// The most columns. Passing a pivot's row by shuffles costs more than substitution does for the same columns.
+    /// The most columns. For further columns, shuffling each pivot row would cost more than substitution does.
     pub const MAX_WIDTH: usize = 16;
 }
 
 impl LuPlan {
     /// # Errors
-    /// Unless the matrix is square, as that of a solve must be.
+    /// Unless the matrix is square, which a solve requires.
     pub const fn check_square(&self) -> Result<(), Refusal> {
         match self.common.shape {
             [m, n] if m == n => Ok(()),
@@ -82,7 +82,7 @@ impl SolverDescription {
 
         let words = if common.is_crowded() { PANEL_WORDS / 2 } else { PANEL_WORDS };
         let widest = min(max(4 * words / (slots * size), 1), Panel::MAX_WIDTH);
-        // Beside a panel, one strip holds the rows of its pivots. A lone panel needs none, and may have any width.
+        // The pivot rows to the right of a panel must fit one strip. A single panel may have any width.
         let width = if n <= widest { n } else { 1 << min(widest, Strips::most_slots(element)).ilog2() };
         let common = common.with_mma_if(width.is_multiple_of(SolverPlan::MMA.shape[2]));
         let strip_lanes = if width < n { Strips::lanes_for(team, width, n - width) } else { 1 };

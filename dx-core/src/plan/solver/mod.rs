@@ -1,4 +1,4 @@
-//! How the threads of a system share its work, and where its tiles lie. Each algorithm has its own plan.
+//! How the threads of a system share its work, and the layouts of its tiles. Each algorithm has its own plan.
 
 // Each module uses only those before it.
 pub mod common;

@@ -6,10 +6,10 @@ use crate::description::solver::SolverDescription;
 use crate::target::architecture::WARP_SIZE;
 use dx_layout::{Layout, Refusal, attempt, max, min, refusal};
 
-/// The registers that a lane's part of a column takes at most, if the team has lanes to spare.
+/// The most registers for a lane's part of a column, if the team has enough lanes to spread the column further.
 const COLUMN_WORDS: usize = 32;
 
-/// The same if it has none.
+/// The hard limit on those registers, once a column is spread over all of a team's lanes in a warp.
 const MAX_COLUMN_WORDS: usize = 128;
 
 /// Householder QR, on columns that stay in registers until they are finished.
@@ -18,30 +18,30 @@ const MAX_COLUMN_WORDS: usize = 128;
 pub struct QrPlan {
     /// The threads, and the tiles of A and tau.
     pub common: SolverPlan,
-    /// How the columns of A are dealt out.
+    /// How the columns of A are divided among lanes.
     pub columns: Columns,
 }
 
-/// The rows of each column are dealt in turn to some adjacent lanes of one warp.
+/// The rows of each column are distributed cyclically over a group of adjacent lanes in one warp.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Columns {
-    /// A power of two.
+    /// The lanes for one column, which are a power of two.
     pub lanes: usize,
-    /// The rows of each lane.
+    /// The rows that each lane holds.
     pub slots: usize,
     /// Whether a reflector fits in registers beside the column. If not, it is read twice.
     pub keeps_reflector: bool,
-    /// The same while a panel is factored, which needs fewer other registers.
+    /// Whether the reflector fits in registers while a panel is factored, which needs fewer other registers.
     pub keeps_tail: bool,
-    /// Whether tensor cores apply the reflectors, [`Self::PANEL`] at a time. A warp then has as many columns.
+    /// Whether tensor cores apply the reflectors, [`Self::PANEL`] at a time. A warp then holds that many columns.
     pub uses_mma: bool,
 }
 
 impl Columns {
-    /// The side of the tensor cores' sum.
+    /// The rows, and the columns, of the `mma.sync` accumulator.
     pub const PANEL: usize = SolverPlan::MMA.shape[0];
-    /// The lanes that hold one of its rows.
+    /// The lanes that hold one row of that accumulator.
     const MMA_LANES: usize = WARP_SIZE / Self::PANEL;
     /// The most rows that a lane has.
     pub const MAX_SLOTS: usize = MAX_COLUMN_WORDS;
@@ -50,13 +50,13 @@ impl Columns {
 }
 
 impl SolverPlan {
-    /// How `count` columns of M rows are dealt out for reflections. Fewer lanes for each need fewer shuffles.
+    /// How `count` columns of M rows are divided among lanes. Fewer lanes for each column need fewer shuffles.
     pub const fn columns(&self, count: usize) -> Columns {
         let rows = self.shape[0];
         let words = self.element.size() / 4;
         let budget = if self.is_crowded() { COLUMN_WORDS / 2 } else { COLUMN_WORDS };
         let lanes_within = (rows * words).div_ceil(budget).next_power_of_two();
-        // Columns of twice the length are worth it if the matrix is then a single panel.
+        // Twice as many rows for each lane are worth it if the matrix is then a single panel.
         let is_one_panel = count * lanes_within.div_ceil(2) <= self.lanes();
         let needed = if is_one_panel { lanes_within.div_ceil(2) } else { lanes_within };
         let lanes = min(max(Strips::lanes_for(self.team, rows, max(count, 1)), needed), self.lanes());
@@ -75,7 +75,7 @@ impl SolverPlan {
 
 impl QrPlan {
     /// # Errors
-    /// If the matrix has more columns than rows, which that of least squares must not.
+    /// If the matrix has more columns than rows, which a least-squares solve does not allow.
     pub const fn check_tall(&self) -> Result<(), Refusal> {
         match self.common.shape {
             [m, n] if m >= n => Ok(()),
@@ -89,7 +89,7 @@ impl QrPlan {
     }
 
     /// # Errors
-    /// Unless the layout is that of the first columns of Q.
+    /// Unless the layout has all M rows of Q, and at most M columns.
     pub const fn check_q(&self, given: Layout) -> Result<(), Refusal> {
         let m = self.common.shape[0];
         if given.rows() == m && given.cols() <= m {

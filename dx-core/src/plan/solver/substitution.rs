@@ -1,4 +1,4 @@
-//! Substitution, which is all of a triangular solve and a part of the other solvers.
+//! Forward and back substitution, which is the whole of a triangular solve and a part of the other solvers.
 
 use super::common::SolverPlan;
 use crate::element::ElementType;
@@ -18,17 +18,17 @@ pub struct Substitution {
     pub is_upper: bool,
     /// Whether its diagonal counts as ones.
     pub is_unit: bool,
-    /// How the work is dealt out.
+    /// How the right-hand sides are divided among lanes.
     pub strips: Strips,
 }
 
-/// A strip is some adjacent rows of one right-hand side, dealt in turn to some adjacent lanes of one warp.
+/// A strip is a run of adjacent rows of one right-hand side, distributed cyclically over adjacent lanes of one warp.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Strips {
-    /// A power of two.
+    /// The lanes for one strip, which are a power of two.
     pub lanes: usize,
-    /// The rows of each lane.
+    /// The rows that each lane holds.
     pub slots: usize,
 }
 
@@ -41,14 +41,14 @@ impl Strips {
         self.lanes * self.slots
     }
 
-    /// A strip's triangle is unrolled, so it has at most 32 rows. All strips are about equally full.
+    /// The solve within a strip is unrolled, so a strip has at most 32 rows. All strips are about equally full.
     pub(super) const fn new(plan: &SolverPlan, order: usize, sides: usize) -> Self {
         let lanes = Self::lanes_for(plan.team, order, sides);
         let count = order.div_ceil(min(lanes * Self::most_slots(plan.element), WARP_SIZE));
         Self { lanes, slots: order.div_ceil(count * lanes) }
     }
 
-    /// As many lanes for each right-hand side as keep the team busy, but no more than it has rows.
+    /// The lanes for each right-hand side: enough to keep the team busy, but no more than its `rows` can use.
     pub(super) const fn lanes_for(team: usize, rows: usize, sides: usize) -> usize {
         min(min(1 << max(team / sides, 1).ilog2(), WARP_SIZE), rows.next_power_of_two())
     }
@@ -59,7 +59,7 @@ impl Strips {
 }
 
 impl SolverPlan {
-    /// The solve with an N x N triangle of a factored matrix, for so many right-hand sides.
+    /// The solve with an N x N triangle of a factored matrix, for `sides` right-hand sides.
     pub const fn substitution(&self, sides: usize, is_upper: bool, is_unit: bool) -> Substitution {
         let order = self.shape[1];
         Substitution { order, is_upper, is_unit, strips: Strips::new(self, order, max(sides, 1)) }

@@ -5,17 +5,17 @@ use super::substitution::{Strips, Substitution};
 use crate::description::solver::{SolverDescription, Transposition};
 use dx_layout::{Layout, MAX_VECTOR_BYTES, Refusal, attempt, max, min, refusal};
 
-/// Every case as a solve from the left: `X op(A) = B` is `op(A)' X' = B'`.
+/// The plan of a triangular solve. Every case becomes a solve from the left, as `X op(A) = B` is `op(A)^T X^T = B^T`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct TrsmPlan {
     /// The threads, and the tiles of A and B.
     pub common: SolverPlan,
-    /// Whether A, and B, are read with rows and columns exchanged.
+    /// Whether A, and B, are read transposed.
     pub transposed: [bool; 2],
     /// Whether the elements of A are conjugated.
     pub is_conjugated: bool,
-    /// The solve after that.
+    /// The solve on the matrices as they are read.
     pub substitution: Substitution,
 }
 
