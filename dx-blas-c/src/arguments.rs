@@ -30,7 +30,7 @@ pub enum Flag {
 }
 
 impl Flag {
-    /// Its place among `letters`, whose codes count up from `first_code`.
+    /// The flag's index in `letters`. The CBLAS codes of those letters count up from `first_code`.
     fn among(self, letters: &[u8], first_code: c_int) -> Option<usize> {
         match self {
             Self::Letter(letter) => letters.iter().position(|known| known.eq_ignore_ascii_case(&letter)),
@@ -98,7 +98,7 @@ pub struct Stored<T> {
     pub ld: usize,
 }
 
-/// For what the checks have let pass.
+/// Unwraps a value that `first_invalid` has already checked.
 fn checked<V>(value: Option<V>) -> V {
     value.expect("the arguments were checked")
 }
@@ -133,7 +133,7 @@ impl<T: Number> Arguments<T> {
         }
     }
 
-    /// The first of the routine's parameters that has a bad value.
+    /// The index in `names` of the first parameter that has a bad value.
     pub fn first_invalid(&self, names: &[&str]) -> Option<usize> {
         let refused = match self.routine {
             Routine::Syrk | Routine::Syr2k if T::TYPE.complex => Some(Transpose::Conjugate),
@@ -172,7 +172,7 @@ impl<T: Number> Arguments<T> {
         self.shape(self.output()).0.contains(&0)
     }
 
-    /// Of a matrix as the formula uses it, and how that comes from what is stored.
+    /// The shape of a matrix as the formula uses it, and the transposition that is applied to the stored matrix.
     fn shape(&self, name: &str) -> ([usize; 2], Transpose) {
         use Routine::*;
         let [m, n, k] = [self.m, self.n, self.k].map(|extent| extent as usize);
@@ -198,7 +198,7 @@ impl<T: Number> Arguments<T> {
         Stored { name, first, shape: if is_exchanged { [cols, rows] } else { [rows, cols] }, ld: ld.max(0) as usize }
     }
 
-    /// Makes the call. `find` gives the handles, and is asked for the result's first.
+    /// Submits the call to the scope. `find` returns the handle of each matrix, and is called for the result first.
     pub fn submit(
         &self,
         scope: &mut OpenScope,
@@ -209,7 +209,7 @@ impl<T: Number> Arguments<T> {
         }
         let mut operand = |name: &str, output: Option<Handle<T>>| {
             let (shape, transpose) = self.shape(name);
-            // With no K, an input's address means nothing.
+            // If K is zero, an input's address may be invalid, so use an empty part of the output instead.
             if let Some(output) = output.filter(|_| shape.contains(&0)) {
                 return Ok(output.submatrix(0..shape[0], 0..shape[1])?);
             }

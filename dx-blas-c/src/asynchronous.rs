@@ -55,7 +55,7 @@ unsafe fn register<T: Number>(library: &mut Library, first: *mut c_void, [rows, 
     if let Some((other, _)) = library.registry.range(..end).next_back().filter(|(_, other)| other.end > first.addr()) {
         bail!("it overlaps the matrix that is registered at {other:#x}: register one that holds both");
     }
-    // SAFETY: the caller's.
+    // SAFETY: the caller keeps the matrix valid, and leaves the elements in use alone, until it is released.
     let handle = Box::new(unsafe { library.scope.register_raw(first.cast::<T>(), rows, cols, ld) }?);
     library.registry.insert(first.addr(), Registered { handle, element: T::TYPE, ld, end });
     Ok(())
@@ -71,7 +71,7 @@ unsafe extern "C" fn dx_blas_register(letter: c_char, rows: c_int, cols: c_int, 
             b'z' => register::<Complex<f64>>,
             other => bail!("the type is {:?}: use 's', 'd', 'c' or 'z'", other as char),
         };
-        // SAFETY: the header asks for what `register_raw` does.
+        // SAFETY: `dx_blas.h` makes the caller promise what `register_raw` requires.
         unsafe { register(library, a, sizes([rows, cols, ld])?) }
     })
 }

@@ -1,4 +1,4 @@
-//! The routines as any BLAS has them: they return with the result in the caller's memory.
+//! The standard, blocking BLAS routines, which return once the result is in the caller's memory.
 
 use crate::arguments::{Arguments, Routine, Stored};
 use crate::library::Library;
@@ -20,7 +20,7 @@ impl<T: Number> Call for Arguments<T> {
         use Routine::*;
         let [m, n, k] = [self.m, self.n, self.k].map(|size| f64::from(size.max(0)));
         let order = if self.side.side() == Some(Side::Left) { m } else { n };
-        // The result goes both ways.
+        // The result counts twice, as it is both uploaded and downloaded.
         let (multiply_adds, elements) = match self.routine {
             Gemm => (m * n * k, (m + n) * k + 2.0 * m * n),
             Gemmt => (n * n * k / 2.0, 2.0 * n * k + n * n),
@@ -42,13 +42,13 @@ impl<T: Number> Call for Arguments<T> {
         }
         let mut handles = Vec::new();
         let mut outcome = self.submit(scope, |scope, Stored { first, shape: [rows, cols], ld, .. }| {
-            // SAFETY: the caller's, and it is released below.
+            // SAFETY: the caller guarantees that the matrix is valid throughout this call, and it is released below.
             let handle = unsafe { scope.register_raw(first, rows, cols, ld) }?;
             handles.push(handle);
             Ok(handle)
         });
-        // The old values stay until every kernel has run, so that the next BLAS can still do the call. Only a cache
-        // that is too small for the result writes it sooner.
+        // The host keeps the output's old values until every kernel has run, so that a failed call can still be
+        // forwarded. Only a cache that is too small for the result writes it back sooner.
         if let Some(&output) = handles.first().filter(|_| self.reads_output())
             && !scope.has_written_back(output)
         {
@@ -57,7 +57,7 @@ impl<T: Number> Call for Arguments<T> {
                 *stage = Stage::Whole;
             }
         }
-        // The result is the first, so its tiles go back while others are still computed.
+        // The result is released first, so its tiles are written back while others are still being computed.
         let released = Vec::from_iter(handles.into_iter().map(|handle| scope.release(handle)));
         outcome.and_then(|()| Ok(released.into_iter().collect::<Result<(), _>>()?))
     }

@@ -50,7 +50,7 @@ impl<T: Number> CholeskyArguments<T> {
         [OnHost::new(self.a, self.n, self.n, self.lda), OnHost::new(self.b, self.n, self.nrhs, self.ldb)]
     }
 
-    /// It writes nothing of the caller's until every kernel has run.
+    /// It overwrites none of the caller's arrays until every kernel has run, so a failed call can still be forwarded.
     ///
     /// # Safety
     /// As for [`Call::run`].
@@ -59,7 +59,7 @@ impl<T: Number> CholeskyArguments<T> {
         let [host_a, host_b] = self.matrices();
         let mut a = host_a.allocate(device)?;
         let mut b = host_b.allocate(device)?;
-        // SAFETY: the caller's, who waits for the device.
+        // SAFETY: the caller guarantees that A and B are readable, and waits for the device before it returns.
         unsafe { host_a.upload(&mut a).and_then(|()| host_b.upload(&mut b)) }?;
         let failed_step = if self.factors() { potrf(triangle, &mut a)? } else { None };
         let solves = host_b.cols > 0 && failed_step.is_none();
@@ -69,10 +69,11 @@ impl<T: Number> CholeskyArguments<T> {
         device.synchronize()?;
 
         *stage = Stage::Overwriting;
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the routine's outputs are writable, and a failed step is less than `n`.
         unsafe {
             if self.factors() {
-                // After a failure, callers such as SciPy read the factor up to the failing pivot. The rest may be NaN.
+                // After a failure, callers such as SciPy read the factor up to and including the failing pivot's row or
+                // column. That pivot and all later elements may be NaN on the device, so the caller's values are kept.
                 let pivot = failed_step.map(|step| self.a.add(step * (self.lda as usize + 1)));
                 let kept = pivot.map(|place| (place, place.read_unaligned()));
                 host_a.download_triangle(&a, triangle, failed_step.map_or(host_a.rows, |step| step + 1))?;
@@ -85,7 +86,7 @@ impl<T: Number> CholeskyArguments<T> {
 }
 
 impl<T: Number> Call for CholeskyArguments<T> {
-    /// All of A counts for each trip, as it does for LU. So dx takes a factorisation only at twice the order of an LU.
+    /// Each transfer counts all of A, as for LU. Cholesky does half the work, so dx takes it only from twice the order.
     fn intensity(&self) -> f64 {
         let [n, nrhs] = [self.n, self.nrhs].map(|size| f64::from(size.max(0)));
         let (factoring, trips_of_a) = if self.factors() { (n * n * n / 6.0, 2.0) } else { (0.0, 1.0) };
@@ -107,12 +108,12 @@ impl<T: Number> Call for CholeskyArguments<T> {
     }
 
     unsafe fn set_info(&self, info: c_int) {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that `info` is writable.
         unsafe { self.info.write(info) }
     }
 
     unsafe fn run(&self, library: &mut Library, stage: &mut Stage) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that `info` is writable.
         unsafe { self.set_info(0) };
         if self.is_empty() {
             return Ok(());
@@ -120,7 +121,7 @@ impl<T: Number> Call for CholeskyArguments<T> {
         let [of_a, of_b] = self.matrices().map(|matrix| matrix.device_bytes());
         // `potrf` works on a copy.
         let needed = of_a.saturating_mul(if self.factors() { 2 } else { 1 }).saturating_add(of_b);
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees the arrays' sizes, and `run_whole` waits for the device.
         run_whole(library, needed, stage, |device, _, stage| unsafe { self.run_on(device, stage) })
     }
 }

@@ -21,10 +21,10 @@ trait Convention<T: Element> {
     type Matrix;
 }
 
-/// The lengths of its strings follow the other arguments, and are not read.
+/// Fortran passes the lengths of its strings after the other arguments. They are not read.
 struct Fortran;
-/// An integer has a whole register or slot of the stack. All of that is forwarded, as the next BLAS may have 64-bit
-/// ones.
+/// CBLAS passes each integer in a whole register or stack slot. All 64 bits are forwarded, as the next BLAS may have
+/// 64-bit integers.
 struct Cblas;
 
 macro_rules! conventions {
@@ -58,7 +58,7 @@ conventions! {
     Complex<f64>: f64, *const Complex<f64>;
 }
 
-/// A parameter that stands for a `V`.
+/// A parameter that passes a `V`, by value or by pointer.
 trait Passed<V> {
     /// # Safety
     /// If it points to the value, that must be readable.
@@ -73,14 +73,14 @@ impl<V> Passed<V> for V {
 
 impl<V> Passed<V> for *const V {
     unsafe fn value(self) -> V {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the pointer is readable.
         unsafe { self.read_unaligned() }
     }
 }
 
 impl Passed<Flag> for *const u8 {
     unsafe fn value(self) -> Flag {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the pointer is readable.
         Flag::Letter(unsafe { *self })
     }
 }
@@ -102,7 +102,7 @@ const fn c_name(terminated: &'static str) -> &'static CStr {
     name
 }
 
-/// A parameter's value if it is a size, where a negative one is large, or else zero.
+/// The value of a size parameter as a `u32`, so that a negative one is large. Any other parameter gives zero.
 macro_rules! size {
     (Size $name:ident) => {
         Passed::<c_int>::value($name) as u32
@@ -131,12 +131,12 @@ macro_rules! export_blocking {
             static SYMBOL: Symbol = Symbol::new(&[c_name(concat!($symbol, "\0")) $(, c_name(concat!($alias, "\0")))?]);
             inventory::submit!(&SYMBOL);
 
-            /// Out of line, so that a small call pays for none of it.
+            /// Out of line, so that it adds nothing to the cost of a small forwarded call.
             #[inline(never)]
             #[allow(clippy::too_many_arguments)]
             unsafe fn dispatch($($name: <$Convention as Convention<$T>>::$kind),*) -> Option<Function> {
                 let mut arguments = $new;
-                // SAFETY: that of `routine`.
+                // SAFETY: the caller of `routine` passes readable scalars, and matrices as large as it says.
                 unsafe {
                     $(arguments.$name = Passed::value($name);)*
                     SYMBOL.dispatch(&[$(stringify!($name)),*], &arguments)
@@ -145,8 +145,8 @@ macro_rules! export_blocking {
 
             #[unsafe(export_name = $symbol)]
             unsafe extern "C" fn routine($($name: <$Convention as Convention<$T>>::$kind),*) {
-                // SAFETY: the BLAS asks its callers for readable scalars, and for matrices as large as they say. The
-                // next one's routine has the same parameters.
+                // SAFETY: the BLAS requires readable scalars, and matrices as large as the arguments say. The next
+                // BLAS's routine has the same parameters.
                 unsafe {
                     let next = match SYMBOL.shortcut(0_u32$(.max(size!($kind $name)))*) {
                         None => dispatch($($name),*),
@@ -232,7 +232,7 @@ in_each_type!(blas "gemm", Gemm all (
 in_each_type!(blas "gemmt" or "gemmtr", Gemmt all (
     uplo: Flag transa: Flag transb: Flag n: Size k: Size alpha: Scale a: Matrix lda: Int b: Matrix ldb: Int beta: Scale c: Matrix ldc: Int
 ));
-// LAPACK 3.12's name for the same.
+// LAPACK 3.12's name for GEMMT.
 in_each_type!(blocking "gemmtr" or "gemmt", Gemmt all (
     uplo: Flag transa: Flag transb: Flag n: Size k: Size alpha: Scale a: Matrix lda: Int b: Matrix ldb: Int beta: Scale c: Matrix ldc: Int
 ));

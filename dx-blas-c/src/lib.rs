@@ -34,8 +34,8 @@ mod cholesky;
 
 mod exports;
 
-/// The loader calls it. A process that makes no call still writes its report, and a fork before the first is still
-/// seen.
+/// The loader calls this, so that even a process that makes no call writes its report, and a fork before the first call
+/// is noticed.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = at_load;

@@ -22,7 +22,7 @@ static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 /// CUDA does not work in the child of a process that has started it.
 static IS_LEFT_TO_PARENT: AtomicBool = AtomicBool::new(false);
-/// A thread of the parent held the lock during the fork, and nobody here will release it.
+/// Set if a thread of the parent held `LIBRARY`'s lock during the fork, as nothing in the child will release it.
 static IS_LOCKED_FOR_GOOD: AtomicBool = AtomicBool::new(false);
 
 pub struct Library {
@@ -31,18 +31,19 @@ pub struct Library {
     timeline: Option<File>,
 }
 
-/// Makes an error of a panic, which must not unwind into C.
+/// Turns a panic into an error, as it must not unwind into C.
 fn guarded<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("the library panicked")))
 }
 
-/// For the asynchronous calls, whose matrices a child does not inherit.
+/// Runs an asynchronous call. It fails after a fork from a parent that had used dx, whose matrices are not inherited.
 pub fn with<R>(work: impl FnOnce(&mut Library) -> Result<R>) -> Result<R> {
     ensure!(!is_left_to_parent(), FORKED);
     with_accepted(|_| Ok(()), work)
 }
 
-/// Threads take turns. The first call sets the library up, and that is undone if it does not `accept` the context.
+/// Runs `work` under the lock, if `accept` approves of the context. The first call creates the context, and drops it
+/// again if `accept` fails.
 pub fn with_accepted<R>(
     accept: impl Fn(&Context) -> Result<()>,
     work: impl FnOnce(&mut Library) -> Result<R>,
@@ -67,7 +68,7 @@ pub fn is_left_to_parent() -> bool {
     IS_LEFT_TO_PARENT.load(Relaxed)
 }
 
-/// In a forked child, which has none of the context's threads.
+/// Runs in a forked child, which has none of the context's threads, and so must forget the context without dropping it.
 pub fn leave_to_parent() {
     IS_FORKED.store(true, Relaxed);
     IS_LEFT_TO_PARENT.store(HAS_STARTED.load(Relaxed), Relaxed);
@@ -86,12 +87,12 @@ impl Library {
         }
         let context = Context::new(if timeline.is_some() { options.with_timeline() } else { options })?;
         accept(&context)?;
-        // At once, so that a bad path shows before the work is done.
+        // Create the file now, so that a bad path is reported before the work is done.
         let create = |path| {
             File::create(&path).with_context(|| format!("DX_BLAS_TIMELINE is {path:?}, which cannot be written"))
         };
         let timeline = timeline.map(create).transpose()?;
-        // It runs before the driver's own handler, as that was registered earlier.
+        // Exit handlers run in reverse order, so this one runs before the driver shuts down.
         // SAFETY: the handler lives as long as this library, and does not unwind.
         ensure!(unsafe { libc::atexit(at_exit) } == 0, "the C library takes no more exit handlers");
         Ok(Self { scope: Box::leak(Box::new(context)).open_scope(), registry: Registry::new(), timeline })

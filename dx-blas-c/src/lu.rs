@@ -71,7 +71,7 @@ impl<T: Number> LuArguments<T> {
         [OnHost::new(self.a, self.rows(), self.n, self.lda), OnHost::new(self.b, self.rows(), self.nrhs, self.ldb)]
     }
 
-    /// It writes nothing of the caller's until every kernel has run.
+    /// It overwrites none of the caller's arrays until every kernel has run, so a failed call can still be forwarded.
     ///
     /// # Safety
     /// As for [`Call::run`].
@@ -79,12 +79,12 @@ impl<T: Number> LuArguments<T> {
         let [host_a, host_b] = self.matrices();
         let mut a = host_a.allocate(device)?;
         let mut b = host_b.allocate(device)?;
-        // SAFETY: the caller's, who waits for the device.
+        // SAFETY: the caller guarantees that A and B are readable, and waits for the device before it returns.
         unsafe { host_a.upload(&mut a).and_then(|()| host_b.upload(&mut b)) }?;
         let factored = (self.routine != LuRoutine::Getrs).then(|| getrf_with(options, &mut a)).transpose()?;
         let solves = host_b.cols > 0 && factored.as_ref().is_none_or(|found| found.first_zero.is_none());
         if solves {
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees that `ipiv` has an entry for each row.
             let given =
                 || (0..host_a.rows).map(|row| (unsafe { *self.ipiv.add(row) } as usize).wrapping_sub(1)).collect();
             let pivots: Vec<usize> = factored.as_ref().map_or_else(given, |found| found.pivots.clone());
@@ -93,7 +93,7 @@ impl<T: Number> LuArguments<T> {
         device.synchronize()?;
 
         *stage = Stage::Overwriting;
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the routine's outputs are writable, and as large as the arguments say.
         unsafe {
             if let Some(Pivoting { pivots, first_zero, .. }) = factored {
                 host_a.download(&a)?;
@@ -133,12 +133,12 @@ impl<T: Number> Call for LuArguments<T> {
     }
 
     unsafe fn set_info(&self, info: c_int) {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that `info` is writable.
         unsafe { self.info.write(info) }
     }
 
     unsafe fn run(&self, library: &mut Library, stage: &mut Stage) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that `info` is writable.
         unsafe { self.set_info(0) };
         if self.is_empty() {
             return Ok(());
@@ -146,7 +146,7 @@ impl<T: Number> Call for LuArguments<T> {
         let [of_a, of_b] = self.matrices().map(|matrix| matrix.device_bytes());
         run_whole(library, of_a.saturating_add(of_b), stage, |device, spare, stage| {
             let mode = if of_a <= spare { LuMode::Fractal } else { LuMode::InPlace };
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees the arrays' sizes, and `run_whole` waits for the device.
             unsafe { self.run_on(device, LuOptions::default().with_mode(mode), stage) }
         })
     }

@@ -18,7 +18,7 @@ pub enum Integers {
 pub struct Next {
     pub function: Option<Function>,
     pub integers: Integers,
-    /// Of the loader's list, if a library that is loaded later can change the answer.
+    /// The last entry of the loader's list, if a library that is loaded later could change the result.
     last_library: Option<&'static LinkMap>,
 }
 
@@ -31,47 +31,47 @@ struct LinkMap {
     next: AtomicPtr<LinkMap>,
 }
 
-/// A library that was loaded before, and stays so until this is dropped.
+/// A handle to an already loaded library, which keeps it loaded until the handle is dropped.
 struct Loaded(NonNull<c_void>);
 
 impl Loaded {
     fn named(name: &CStr) -> Option<Self> {
-        // SAFETY: with this flag nothing is loaded, so no constructor runs.
+        // SAFETY: with `RTLD_NOLOAD` nothing is loaded, so no constructor runs.
         NonNull::new(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }).map(Self)
     }
 
-    /// In the order of loading, without the program itself.
+    /// All loaded libraries in the order of loading, without the program itself.
     fn all() -> Vec<Self> {
         unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, names: *mut c_void) -> c_int {
-            // SAFETY: the loader passes a name that ends with a zero, and the list from below.
+            // SAFETY: the loader passes a null-terminated name, and `names` is the vector that `all` gave it.
             unsafe { (*names.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
             0
         }
         let mut names = Vec::<CString>::new();
-        // SAFETY: the callback takes that type.
+        // SAFETY: `add` casts the pointer back to the type of `names`.
         unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut names).cast()) };
         names.iter().filter(|name| !name.is_empty()).filter_map(|name| Self::named(name)).collect()
     }
 
-    /// In this library or those that it needs.
+    /// Looks the names up in this library and its dependencies.
     fn find(&self, names: &[&CStr]) -> Option<Function> {
         find(self.0.as_ptr(), names)
     }
 
-    /// Asks for the largest of a count of numbers that is 1 in 32 bits, and negative in 64.
+    /// Calls `idamax_` with a length that reads as 1 in 32 bits but is negative in 64, for which it returns 0.
     fn has_wide_integers(&self) -> bool {
         type Idamax = unsafe extern "C" fn(&[i32; 2], &f64, &i64) -> i32;
         #[repr(align(8))]
         struct Count([i32; 2]);
-        // SAFETY: the BLAS gives the name this type, and it reads one number at most.
+        // SAFETY: this is the signature of the BLAS's `idamax_`, and it reads at most one element.
         let ask = |idamax| unsafe { std::mem::transmute::<Function, Idamax>(idamax)(&Count([1, -1]).0, &1.0, &1) };
         self.find(&[c"idamax_"]).is_some_and(|idamax| ask(idamax) == 0)
     }
 
-    /// It then stays loaded for good.
+    /// The library then stays loaded until the process ends.
     fn into_link_map(self) -> Option<&'static LinkMap> {
         let mut map = null_mut::<LinkMap>();
-        // SAFETY: the request writes one pointer, which lasts as the handle is never closed.
+        // SAFETY: `RTLD_DI_LINKMAP` writes one pointer, which stays valid because the handle is never closed.
         unsafe {
             libc::dlinfo(std::mem::ManuallyDrop::new(self).0.as_ptr(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
             map.as_ref()
@@ -81,22 +81,22 @@ impl Loaded {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        // SAFETY: it came from `dlopen`.
+        // SAFETY: the handle came from `dlopen`, and is closed only here.
         unsafe { libc::dlclose(self.0.as_ptr()) };
     }
 }
 
-/// The first of these names that is not this library's own.
+/// Looks up each name, and returns the first function that is not in this library.
 fn find(handle: *mut c_void, names: &[&CStr]) -> Option<Function> {
     let ours = NonNull::new(find as *mut c_void).and_then(file_of);
-    // SAFETY: the handle is open, and the name ends with a zero.
+    // SAFETY: the handle is open or a pseudo-handle, and the name is null-terminated.
     let mut found = names.iter().filter_map(|name| NonNull::new(unsafe { libc::dlsym(handle, name.as_ptr()) }));
     found.find(|&function| file_of(function) != ours)
 }
 
 /// The path of the library that holds a function.
 pub fn file_of(function: Function) -> Option<CString> {
-    // SAFETY: it is plain data, and the loader fills it with a name that ends with a zero.
+    // SAFETY: zeros are a valid `Dl_info`, and on success the loader sets a null-terminated file name.
     unsafe {
         let mut info = std::mem::zeroed::<libc::Dl_info>();
         (libc::dladdr(function.as_ptr(), &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname).into())
@@ -112,28 +112,29 @@ fn integers_of(libraries: &[&Loaded]) -> Integers {
 }
 
 impl Next {
-    /// `names` are those of one routine, the best first.
+    /// `names` are the names of one routine, in order of preference.
     pub fn find(names: &[&CStr]) -> Self {
         let next = find(libc::RTLD_NEXT, names).map_or_else(|| Self::among_all(names), Self::global);
-        // Its library must outlive the module that brought it in.
+        // Keep the function's library loaded, even if the module that loaded it is closed.
         std::mem::forget(next.function.and_then(file_of).and_then(|file| Loaded::named(&file)));
-        // SAFETY: this only keeps the program from taking our failed look-ups for its own.
+        // SAFETY: `dlerror` has no precondition. It clears our failed look-ups, so that the program does not see them.
         unsafe { libc::dlerror() };
         next
     }
 
-    /// Every caller would have found this one.
+    /// For a function in the global scope, which every caller would have found whatever is loaded later.
     fn global(function: Function) -> Self {
         let library = file_of(function).and_then(|file| Loaded::named(&file));
         Self { function: Some(function), integers: integers_of(library.as_ref().as_slice()), last_library: None }
     }
 
-    /// A module that is opened with `RTLD_LOCAL`, as Python's are, has a BLAS that `RTLD_NEXT` does not see.
+    /// Searches all loaded libraries, as `RTLD_NEXT` does not see the BLAS of a module that was opened with
+    /// `RTLD_LOCAL`, as Python's are.
     fn among_all(names: &[&CStr]) -> Self {
         let mut all = Loaded::all();
         let first = find(libc::RTLD_DEFAULT, names);
         let is_whole = |library: &&Loaded| library.find(&[c"idamax_"]).is_some();
-        // A wrapper that stands before this library would pass the call back, and so would another copy of this one.
+        // Skip a wrapper that precedes this library, and any other copy of this library: both would pass the call back.
         let is_wrapper = |library: &&Loaded| {
             (library.find(names) == first && !is_whole(library)) || library.find(&[c"dx_blas_sync"]).is_some()
         };
@@ -144,7 +145,7 @@ impl Next {
         Self { function, integers, last_library: all.pop().and_then(Loaded::into_link_map) }
     }
 
-    /// False once another library was loaded. Asking the loader would take its lock.
+    /// False once another library has been loaded. It reads the loader's list directly, to avoid the loader's lock.
     #[inline]
     pub fn is_current(&self) -> bool {
         self.last_library.is_none_or(|last| last.next.load(Relaxed).is_null())

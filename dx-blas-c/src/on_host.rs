@@ -1,4 +1,4 @@
-//! What LAPACK's routines share: matrices that pass whole between the caller's memory and the first device.
+//! What the LAPACK routines share: copies of whole matrices between the caller's memory and the first device.
 
 use crate::library::Library;
 use crate::routing::Stage;
@@ -8,7 +8,7 @@ use dx_blas::Triangle;
 use dx_blas::tiled::Number;
 use std::ffi::c_int;
 
-/// On the device, each column starts on a line of its cache.
+/// On the device, each column starts on a cache line.
 const LINE_BYTES: usize = 128;
 
 /// A column-major matrix in the caller's memory.
@@ -48,7 +48,7 @@ impl<T: Number> OnHost<T> {
     /// The matrix must be readable until the device has been waited for.
     pub unsafe fn upload(&self, copy: &mut Matrix<Buffer<T>>) -> Result<(), dx::Error> {
         let [host, device] = self.ends(copy);
-        // SAFETY: the caller's, and the copy has the same shape.
+        // SAFETY: the caller keeps the host's matrix readable until it has waited, and the copy has the same shape.
         unsafe { copy.device().enqueue_copy(device, host, self.rows * size_of::<T>(), self.cols) }
     }
 
@@ -56,7 +56,7 @@ impl<T: Number> OnHost<T> {
     /// The matrix must be writable.
     pub unsafe fn download(&self, copy: &Matrix<Buffer<T>>) -> Result<(), dx::Error> {
         let [host, device] = self.ends(copy);
-        // SAFETY: the caller's, and the copy has the same shape.
+        // SAFETY: the caller guarantees that the host's matrix is writable, and the copy has the same shape.
         unsafe { copy.device().enqueue_copy(host, device, self.rows * size_of::<T>(), self.cols) }?;
         copy.device().synchronize()
     }
@@ -75,12 +75,12 @@ impl<T: Number> OnHost<T> {
         let size = size_of::<T>();
         let wanted =
             |col: usize| if triangle == Triangle::Upper { 0..(col + 1) * size } else { col * size..order * size };
-        // SAFETY: the caller's, and the copy has the same shape.
+        // SAFETY: the caller guarantees that this part of the matrix is writable, and the copy has the same shape.
         unsafe { copy.device().download_parts(host, device, order * size, order, &wanted) }
     }
 }
 
-/// Runs `work` on the first device, if that has the `needed` bytes, and tells it how many more it may take.
+/// Runs `work` on the first device if `needed` bytes are within the cache's limit, and passes it the bytes left over.
 pub fn run_whole(
     library: &mut Library,
     needed: usize,
@@ -91,7 +91,7 @@ pub fn run_whole(
     let device = &context.devices()[0];
     let limit = context.cache_limit();
     ensure!(needed <= limit, "the matrices need {needed} bytes on {device}, but the limit is {limit}");
-    // After a failure, copies may still be reading the arguments.
+    // Wait even after a failure, as copies may still be reading the caller's arrays.
     let attempt = |stage: &mut Stage| work(device, limit - needed, stage).and(device.synchronize());
     match attempt(stage) {
         Err(dx::Error::OutOfMemory { .. }) if *stage == Stage::Whole => {

@@ -6,7 +6,7 @@ use dx_blas::tiled::{Number, Part};
 use std::any::Any;
 use std::collections::BTreeMap;
 
-/// By the address of their first element. No two overlap.
+/// The registered matrices, by the address of their first element. No two overlap.
 pub type Registry = BTreeMap<usize, Registered>;
 
 pub struct Registered {
@@ -44,7 +44,7 @@ impl<T: Number> AnyHandle for Handle<T> {
     }
 }
 
-/// The matrix that holds an address, with its own address and that element's row and column.
+/// Finds the matrix that holds `address`. Returns its first address, the matrix, and the element's row and column.
 pub fn find(registry: &Registry, address: usize) -> Result<(usize, &Registered, [usize; 2])> {
     let found = registry.range(..=address).next_back().filter(|(_, matrix)| address < matrix.end);
     let (&first, matrix) = found.with_context(|| format!("{address:#x} lies in no registered matrix"))?;

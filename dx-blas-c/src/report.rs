@@ -12,9 +12,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 struct Report {
-    /// Absolute, as the program may change its folder. It may close our file too, so that is opened again at the end.
+    /// Absolute, as the program may change its working directory. It may also close our descriptor, so the file is
+    /// reopened at the end.
     path: PathBuf,
-    /// With a shared lock, which tells processes that start later that this run is not over.
+    /// Holds a shared lock, which tells processes that start later that this run is not over.
     _file: File,
 }
 
@@ -22,7 +23,7 @@ struct Report {
 static REPORT: OnceBox<Option<Report>> = OnceBox::new();
 static FIRST_NOTE: OnceBox<String> = OnceBox::new();
 
-/// The context leaves it as the process ends.
+/// Set by the context's exit handler.
 pub static SUMMARY: OnceLock<Summary> = OnceLock::new();
 
 pub struct Summary {
@@ -47,7 +48,7 @@ impl Report {
     }
 }
 
-/// Early, so that a bad path shows before the work is done. True if there will be a report.
+/// Opens the report early, so that a bad path is reported before the work is done. True if there will be a report.
 pub fn open() -> bool {
     if let Some(path) = std::env::var_os("DX_BLAS_REPORT").filter(|path| !path.is_empty()) {
         let refuse = |error| complain(&format!("DX_BLAS_REPORT is {path:?}, which cannot be written: {error}"));
@@ -61,7 +62,7 @@ pub fn note(cause: &str) {
     FIRST_NOTE.get_or_init(|| Box::new(cause.into()));
 }
 
-/// They are the parent's.
+/// Resets the counts in a forked child, as they belong to the parent.
 pub fn forget_calls() {
     for Symbol { tally, .. } in inventory::iter::<&Symbol> {
         [&tally.taken, &tally.tasks, &tally.forwarded].iter().for_each(|count| count.store(0, Relaxed));
@@ -91,7 +92,7 @@ pub extern "C" fn write() {
     lines.extend(FIRST_NOTE.get().map(|cause| format!("calls were forwarded because {cause}")));
     lines.extend(summary.map(|summary| summary.counters.to_string()));
     let written = append_to(path).and_then(|mut file| match is_idle && file.metadata()?.len() > 0 {
-        // The many small tools of a script would bury the one part that matters.
+        // Write nothing for a process with no calls, or a script's many small tools would bury the part that matters.
         true => Ok(()),
         false => file.write_all((lines.join("\n") + "\n").as_bytes()),
     });

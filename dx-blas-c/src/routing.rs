@@ -15,19 +15,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, SystemTime};
 
-/// The tile shrinks with the memory that is free. With a smaller one than this, a GPU loses to the CPU.
+/// The tile size shrinks with the free memory. With smaller tiles than this, a GPU is slower than the CPU.
 const LEAST_TILE: usize = 512;
 /// A GPU that could not be opened is tried again after this long.
 const PAUSE: Duration = Duration::from_secs(10);
 
-/// In seconds of the system's clock.
+/// The time before which dx does not try the GPU again, in seconds since the Unix epoch.
 static PAUSED_UNTIL: AtomicU64 = AtomicU64::new(0);
 
-/// How far a call has come, which tells what is left to do if it fails.
+/// How far a call has got, which decides whether it can still be forwarded if it fails.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Opening,
-    /// The arguments still hold all that the call reads.
+    /// None of the call's inputs has been overwritten yet.
     Whole,
     Overwriting,
 }
@@ -37,10 +37,10 @@ pub trait Call {
     /// See [`intensity`]. The arguments have not been checked yet.
     fn intensity(&self) -> f64;
 
-    /// The first of the parameters that has a bad value.
+    /// The index in `names` of the first parameter that has a bad value.
     fn first_invalid(&self, names: &[&str]) -> Option<usize>;
 
-    /// Gives LAPACK's callers their `info`.
+    /// Writes LAPACK's `info` argument, if the routine has one.
     ///
     /// # Safety
     /// As for [`Self::run`].
@@ -51,15 +51,15 @@ pub trait Call {
     unsafe fn run(&self, library: &mut Library, stage: &mut Stage) -> Result<()>;
 }
 
-/// Real operations for each byte that is moved. Single precision counts as double: it has half the bytes, but the CPU
-/// is twice as fast at it. No routine has more than its largest size.
+/// The arithmetic intensity: real operations per byte transferred. Single precision counts as double: it has half the
+/// bytes, but the CPU is twice as fast at it. `shortcut` relies on no call's intensity exceeding its largest size.
 pub fn intensity(element: ElementType, multiply_adds: f64, elements: f64) -> f64 {
     let parts = if element.complex { 2.0 } else { 1.0 };
     2.0 * parts * parts * multiply_adds / (8.0 * parts * elements).max(1.0)
 }
 
 impl Symbol {
-    /// Does the call, or else gives the function that must.
+    /// Runs the call and returns `None`, or returns the function that it must be forwarded to.
     ///
     /// # Safety
     /// As for [`Call::run`].
@@ -76,7 +76,7 @@ impl Symbol {
                 false
             }
             (_, Some(_)) if call.intensity() < settings.threshold || !may_take(settings) => false,
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees that the arrays are as large as the arguments say.
             (_, function) => unsafe { self.take(parameters, call, function.is_some()) },
         };
         if !is_done && settings.has_report {
@@ -85,19 +85,19 @@ impl Symbol {
         next.function.filter(|_| !is_done)
     }
 
-    /// False if the call is still to be made, which needs `can_forward`.
+    /// Tries to run the call. Returns false if it must be forwarded, which happens only with `can_forward`.
     ///
     /// # Safety
     /// As for [`Call::run`].
     unsafe fn take(&self, parameters: &[&str], call: &impl Call, can_forward: bool) -> bool {
         let settings = Settings::get();
         if let Some(index) = call.first_invalid(parameters) {
-            // The next BLAS may have more flags, and knows the handler of a module that was opened with `RTLD_LOCAL`.
+            // Let the next BLAS judge: it may accept more flags, and can see the `xerbla_` of an `RTLD_LOCAL` module.
             if can_forward && settings.threshold > 0.0 {
                 return false;
             }
             let position = index as c_int + 1;
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees that `info` is writable.
             unsafe { call.set_info(-position) };
             let is_handled = xerbla::call_handler(self.names[0], position);
             if !is_handled && !can_forward {
@@ -109,7 +109,7 @@ impl Symbol {
         let accept = |context: &Context| if can_forward { require_speed(context) } else { warn_of_executor(context) };
         let outcome = library::with_accepted(accept, |library| {
             stage = Stage::Whole;
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees that the arrays are large enough, and that nothing else writes them.
             library.counted(&self.tally, |library| unsafe { call.run(library, &mut stage) })
         });
         match outcome {
@@ -134,7 +134,7 @@ impl Symbol {
         }
     }
 
-    /// These routines cannot return an error, and their caller would go on with wrong numbers.
+    /// Ends the process, as these routines cannot return an error, and their caller would go on with wrong numbers.
     fn give_up(&self, cause: &str) -> ! {
         complain(&format!("{} failed: {cause}", self.names[0].to_string_lossy()));
         std::process::exit(1)
@@ -146,7 +146,7 @@ fn now() -> u64 {
 }
 
 fn may_take(settings: &Settings) -> bool {
-    // A pool of workers would each start CUDA, and a child cannot use what its parent has started.
+    // Each worker of a forked pool would start CUDA, and a child cannot use CUDA once its parent has started it.
     if library::is_forked() && (settings.threshold > 0.0 || library::is_left_to_parent()) {
         report::note("this process was forked");
         return false;

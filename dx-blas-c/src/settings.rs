@@ -1,11 +1,11 @@
-//! The variables that say which calls dx takes. They are read at the first call, and reading them starts nothing.
+//! The environment variables that say which calls dx takes. They are read at the first call, without starting CUDA.
 
 use crate::complain::complain;
 use crate::report;
 use once_cell::race::OnceBox;
 
-/// In operations for each byte. Here an H100 draws level with 16 cores even while their BLAS's idle threads still spin,
-/// which slows the copies down.
+/// In operations per byte. At this intensity an H100 is as fast as 16 CPU cores, even while the idle threads of the
+/// CPU's BLAS still spin and slow the copies down.
 const DEFAULT_THRESHOLD: f64 = 128.0;
 
 pub struct Settings {
@@ -23,7 +23,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Settings {
-    /// No thread waits for another, so a fork at any moment is safe.
+    /// It takes no lock, so a fork at any moment is safe.
     pub fn get() -> &'static Self {
         static SETTINGS: OnceBox<Settings> = OnceBox::new();
         SETTINGS.get_or_init(|| Box::new(Self::from_env()))
@@ -32,7 +32,7 @@ impl Settings {
     fn from_env() -> Self {
         let devices = variable("DX_BLAS_DEVICES").or_else(|| variable("DX_DEVICE"));
         let wants_executor = devices.is_some_and(|devices| devices.contains("cpu"));
-        // The executor wins no call, so who asks for it wants to test with it.
+        // The CPU executor is never faster, so whoever asks for it is testing, and wants dx to take every call.
         let default = if wants_executor { 0.0 } else { DEFAULT_THRESHOLD };
         let threshold = variable("DX_BLAS_THRESHOLD").map_or(default, |text| match text.parse() {
             Ok(threshold @ 0.0..) => threshold,

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-/// The calls of one symbol.
+/// The counts of one symbol's calls, for the report.
 pub struct Tally {
     pub taken: AtomicU64,
     pub tasks: AtomicU64,
@@ -20,10 +20,10 @@ impl Tally {
 
 /// An exported name of a blocking routine.
 pub struct Symbol {
-    /// Its own, and others under which a BLAS may have the same routine.
+    /// The symbol's own name, and then other names under which a BLAS may have the same routine.
     pub names: &'static [&'static CStr],
     pub tally: Tally,
-    /// Null before the first call. An old one is never freed, so no reader needs a lock.
+    /// Null before the first call. A replaced route is never freed, so readers need no lock.
     route: AtomicPtr<Route>,
 }
 
@@ -31,7 +31,7 @@ inventory::collect!(&'static Symbol);
 
 struct Route {
     next: Next,
-    /// A call whose sizes are all below this is forwarded at a glance.
+    /// A call whose sizes are all below this is forwarded without computing its intensity.
     small: u32,
 }
 
@@ -42,7 +42,7 @@ impl Symbol {
 
     #[inline]
     fn last_route(&self) -> Option<&'static Route> {
-        // SAFETY: it is null, or was leaked.
+        // SAFETY: the pointer is null, or comes from a leaked box.
         unsafe { self.route.load(Acquire).as_ref() }
     }
 
@@ -51,13 +51,13 @@ impl Symbol {
         self.last_route()?.next.function
     }
 
-    /// The next BLAS's routine, for a call so small that weighing it would show in its time.
+    /// The next BLAS's routine, if the call is so small that computing its intensity would slow it noticeably.
     #[inline]
     pub fn shortcut(&self, largest_size: u32) -> Option<Function> {
         self.last_route().filter(|route| largest_size < route.small && route.next.is_current())?.next.function
     }
 
-    /// A call whose sizes are all below `small` needs no weighing.
+    /// Finds the next BLAS's routine, and caches it. `shortcut` then forwards calls whose sizes are all below `small`.
     pub fn next(&self, small: u32) -> &'static Next {
         if let Some(route) = self.last_route().filter(|route| route.next.is_current()) {
             return &route.next;

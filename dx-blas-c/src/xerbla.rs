@@ -9,22 +9,22 @@ unsafe extern "C" {
     safe static dx_cblas_handler: Option<unsafe extern "C" fn(c_int, *const c_char, *const c_char, ...)>;
 }
 
-/// Calls the handler that the whole process sees. False if there is none. It may call the BLAS again or never return,
-/// so no lock may be held.
+/// Calls the process's global `xerbla_` or `cblas_xerbla`, and returns false if there is none. The handler may call the
+/// BLAS again or never return, so no lock may be held.
 pub fn call_handler(symbol: &CStr, position: c_int) -> bool {
     if let Some(name) = symbol.to_string_lossy().strip_suffix('_') {
         let Some(handler) = dx_fortran_handler else { return false };
         let name = format!("{:6}", name.to_uppercase());
-        // Handlers that are written in C may look for a zero.
+        // Handlers that are written in C may expect a null-terminated string.
         let terminated = format!("{name}\0");
-        // SAFETY: the string is that long.
+        // SAFETY: `terminated` has at least `name.len()` bytes.
         unsafe { handler(terminated.as_ptr().cast(), &position, name.len()) };
         return true;
     }
     let Some(handler) = dx_cblas_handler else { return false };
-    // SAFETY: netlib's CBLAS gives this name this type, and the strings end with a zero.
+    // SAFETY: `RowMajorStrg` is an `int` in netlib's CBLAS, and the strings are null-terminated.
     unsafe {
-        // While this is set, netlib's handlers exchange positions, to undo what netlib's routines do to theirs.
+        // If this flag is set, netlib's handlers swap argument positions, as its row-major routines swap arguments.
         if let Some(is_row_major) = libc::dlsym(libc::RTLD_DEFAULT, c"RowMajorStrg".as_ptr()).cast::<c_int>().as_mut() {
             *is_row_major = 0;
         }

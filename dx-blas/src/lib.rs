@@ -1,13 +1,13 @@
 //! Products, solves and factorisations of whole matrices on a device, by kernels that use dx as any user would.
 //!
-//! A call on device matrices runs on the stream of its output. [`tiled`] has
-//! BLAS 3 for matrices in host memory.
+//! A call on device matrices runs on the stream of its output. [`tiled`] has BLAS 3 for matrices in host memory.
 //!
-//! Each family of types has a feature, and all are on by default: `f16`, `bf16`, `fp8`, `i8`, `tf32`, `f32`, `f64` and
-//! `complex`. The last three have the solvers too, and `complex` turns on `f32` and `f64`. The feature `tiled` has that
-//! module, and the types that it needs, and `quantized` has [`quantized_gemm`] and [`scaled_gemm`].
-//! The feature `batched` is off by default, and has the factorisations of batches, such as `getrf_batched`.
-// A build with some of the types has no use for all that the others share.
+//! Each family of types has a cargo feature, and these are all on by default: `f16`, `bf16`, `fp8`, `i8`, `tf32`,
+//! `f32`, `f64` and `complex`. The last three also build the solvers, and `complex` turns on `f32` and `f64`. The
+//! feature `tiled` builds the module of that name and the types that it needs, and `quantized` builds
+//! [`quantized_gemm`] and [`scaled_gemm`]. The feature `batched` is off by default, and builds the batched
+//! factorisations, such as `getrf_batched`.
+// A build with only some of the types leaves part of the shared code unused.
 #![cfg_attr(not(feature = "tiled"), allow(dead_code, unused_imports, unused_macros))]
 
 // Each module uses only those before it.

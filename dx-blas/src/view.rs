@@ -1,8 +1,8 @@
-//! Matrices as the launches take them.
+//! The borrowed matrix types that the launches take.
 
 use dx::{Batch, Buffer, Matrix};
 
-/// A matrix with no trace of what owns its memory, so that each kernel's launch is compiled once.
+/// A matrix whose type does not depend on what owns its memory, so that each kernel's launch is compiled only once.
 pub type View<'a, T> = Matrix<&'a Buffer<T>>;
 pub type ViewMut<'a, T> = Matrix<dx::BufferCell<'a, T>>;
 

@@ -1,4 +1,4 @@
-//! Which kernel multiplies, and which operands are repacked first: the way that dx's cost model finds fastest.
+//! Uses dx's cost model to choose the fastest kernel, and which operands to repack first.
 
 use super::options::Accumulation;
 use dx::{CostModel, Device, Fetch, Gemm, Hardware, Order, Problem};
@@ -6,15 +6,15 @@ use lru::LruCache;
 use std::cell::RefCell;
 use std::num::NonZero;
 
-/// An estimate for every kernel takes longer than a small product, so each thread remembers so many choices.
+/// Estimating every kernel takes longer than a small product runs, so each thread caches this many choices.
 const REMEMBERED: NonZero<usize> = NonZero::new(512).unwrap();
 
-/// What the choice knows of a kernel.
+/// What the cost model needs to know about a kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub model: CostModel,
     pub sm: u32,
-    /// Of A, B and C.
+    /// The orders of the tiles of A, B and C.
     pub orders: [Order; 3],
     pub is_fast: bool,
 }
@@ -26,20 +26,21 @@ impl Shape {
     }
 }
 
-/// What it knows of A or B.
+/// What the cost model needs to know about A or B.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
-    /// How a kernel would fetch it for a row-major and for a column-major tile. No kernel reads fractals.
+    /// How a kernel would fetch it into a row-major and into a column-major tile. `None` for fractals, which no kernel
+    /// reads.
     pub fetches: Option<[Fetch; 2]>,
     pub bytes: usize,
 }
 
 impl Operand {
-    /// One that every kernel fetches in the best way, so that it is never repacked.
+    /// An operand that every kernel can fetch at full speed, so that it is never repacked.
     pub const ALIGNED: Self = Self { fetches: Some([Fetch::BEST; 2]), bytes: 0 };
 }
 
-/// What it knows of a product, whose C is row-major.
+/// What the cost model needs to know about a product. C is row-major.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Request {
     pub size: [usize; 3],
@@ -55,13 +56,13 @@ pub struct Request {
 pub struct Choice {
     /// The index of the kernel.
     pub kernel: usize,
-    /// For A and for B, the order in which to repack it.
+    /// For A and for B, the order to repack it in, or `None` to read it where it is.
     pub repacks: [Option<Order>; 2],
     pub seconds: f64,
 }
 
 impl Request {
-    /// For so many products of this size on `device`, with full sums.
+    /// A request for a batch of `matrices` products of this size on `device`, with `Accumulation::Full`.
     pub fn new(device: &Device, size: [usize; 3], matrices: usize, operands: [Operand; 2]) -> Self {
         let (sm, hardware) = (device.sm(), device.hardware());
         Self { size, matrices, operands, may_repack: true, accumulation: Accumulation::Full, sm, hardware }
@@ -70,7 +71,7 @@ impl Request {
     /// Returns `None` if no kernel runs on the device.
     pub fn choose<K>(&self, kernels: &'static [(Shape, K)]) -> Option<Choice> {
         thread_local!(static CHOICES: RefCell<LruCache<(usize, Request), Option<Choice>>> = RefCell::new(LruCache::new(REMEMBERED)));
-        // A program may multiply while its threads end, when the cache is gone.
+        // The cache is already destroyed if a thread multiplies while it exits, so fall back to choosing afresh.
         let fastest = || self.choices(kernels).min_by(|one, other| one.seconds.total_cmp(&other.seconds));
         let key = (kernels.as_ptr().addr(), *self);
         CHOICES.try_with(|choices| *choices.borrow_mut().get_or_insert(key, fastest)).unwrap_or_else(|_| fastest())
@@ -151,7 +152,7 @@ mod tests {
         all_tiles!(shapes);
     }
 
-    /// Of packed matrices on an H100.
+    /// A request for matrices with no padding, on an H100.
     fn request<T: Element>(size @ [m, n, k]: [usize; 3], orders: [Order; 2]) -> Request {
         let operand = |[rows, cols]: [usize; 2], order| {
             let own = Fetch::aligned_as([size_of::<T>() * if order == RowMajor { cols } else { rows }]);

@@ -4,7 +4,8 @@ use super::input::Input;
 use crate::view::{Views, ViewsMut};
 use dx::{Error, Matrices, MatricesMut, Matrix, Memory, MemoryMut, Order};
 
-/// Enqueues `to = from`. Each may have any strides or lie in fractals, whose padding in `to` becomes zero.
+/// Enqueues `to = from`. Each matrix may have any strides, or be stored in fractals. If `to` is stored in fractals, its
+/// padding is set to zero.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -32,7 +33,7 @@ pub fn copy<T: Input>(
 }
 
 pub(super) fn copy_batch<T: Input>(from: Views<T>, to: ViewsMut<T>) -> Result<(), Error> {
-    // Blocks that run together then write whole lines.
+    // Go along the contiguous axis of `to`, so that blocks that run together write whole cache lines.
     match to.layout().order() {
         Order::RowMajor => T::copy_squares(from, to),
         Order::ColMajor => T::copy_squares(from.transposed(), to.transposed()),

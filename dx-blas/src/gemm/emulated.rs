@@ -1,4 +1,4 @@
-//! Products of f32 and f64 on the tensor cores for bytes: whether they are worth it, and in which pieces.
+//! Plans the emulation of f32 and f64 products on int8 tensor cores: whether it pays, and the size of the pieces.
 
 use super::choice::{Operand, Request};
 use super::input::Input;
@@ -10,24 +10,25 @@ use dx::Error;
 use dx::prelude::*;
 use std::fmt;
 
-/// A product is not cut into pieces with shorter sides. Pieces start on multiples of it, and so stay aligned.
+/// No side is cut shorter than this. Pieces also start on multiples of it, and so stay aligned.
 const LEAST_SIDE: usize = 128;
 
 /// What the host chooses for a product with [`Emulation`]. It prints as a phrase that gives the reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EmulationPlan {
-    /// By products of bytes. The device still computes a piece natively if its values demand that.
+    /// The product is emulated with int8 products. The device still computes a piece natively if the error bound cannot
+    /// be met for its values.
     #[non_exhaustive]
     Residues {
         /// The largest M, N and K of a piece.
         piece: [usize; 3],
         /// The bytes of device memory that a piece takes while it runs.
         workspace: usize,
-        /// The moduli that normally distributed values need. The device chooses the real number.
+        /// The number of moduli that normally distributed values need. The device chooses the actual number.
         moduli: usize,
     },
-    /// Natively, for this reason.
+    /// The product is computed natively, for this reason.
     Native(&'static str),
 }
 
@@ -43,7 +44,7 @@ impl fmt::Display for EmulationPlan {
 }
 
 impl Emulation {
-    /// The mantissa bits for `T`.
+    /// The mantissa bits that were asked for, or by default all that `T` has.
     pub(super) fn bits<T: Element>(self) -> Result<u32, Error> {
         let digits = if size_of::<T::Real>() == 4 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
         match self.mantissa_bits.unwrap_or(digits) {
@@ -93,7 +94,7 @@ impl Emulation {
         Ok(EmulationPlan::Residues { piece, workspace: passes::workspace::<T>(piece), moduli })
     }
 
-    /// Halves the longest side until the workspace fits. Of equal sides K is cut last, as that adds a rounding.
+    /// Halves the longest side until the workspace fits. Among equal sides K is cut last, as that adds a rounding.
     fn piece<T: Element>(self, [m, n, k]: [usize; 3]) -> Option<[usize; 3]> {
         let mut piece = [m, n, k.div_ceil(k.div_ceil(MAX_DEPTH)).next_multiple_of(LEAST_SIDE).min(k)];
         while passes::workspace::<T>(piece) > self.workspace_limit {

@@ -8,7 +8,7 @@ use crate::view::Views;
 use dx::{Batch, Buffer, Emulate, Error, convert};
 
 impl Emulation {
-    /// With these bits, or its own if those are more.
+    /// Raises an explicit number of mantissa bits to at least `bits`. If none was set, it uses `bits`.
     fn with_at_least(self, bits: u32) -> Self {
         self.with_mantissa_bits(self.mantissa_bits.map_or(bits, |own| own.max(bits)))
     }

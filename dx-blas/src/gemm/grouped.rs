@@ -1,4 +1,4 @@
-//! Groups of products whose sizes lie in device memory.
+//! Grouped GEMM: several products whose sizes are in device memory.
 
 use super::choice::{Request, Shape};
 use super::input::Half;
@@ -42,8 +42,8 @@ grouped_tiles!(inputs);
 /// Enqueues `c = a b` for each of the `groups` on the stream of `c`, and does not wait for it. The sums are in `f32`.
 ///
 /// [`Groups`] says how a table in device memory divides the matrices. A and B may have any strides, and are never
-/// copied. C must be row-major. If the table does not suit the matrices, the next wait for the device returns a fault
-/// with its values.
+/// copied. C must be row-major. If the table does not fit the matrices, the next wait for the device returns a fault
+/// that gives the offending values.
 ///
 /// ```
 /// use dx::prelude::*;

@@ -1,4 +1,4 @@
-//! The types that have kernels, and the way to each kernel.
+//! The input types of `gemm`, and the table of kernel launches for each.
 
 use super::choice::Shape;
 use super::passes::{Emulated, InPieces};
@@ -11,7 +11,7 @@ use dx::prelude::*;
 
 type Start<T, Out> = fn([<T as Input>::Sum; 2], &Views<T>, &Views<T>, &mut ViewsMut<Out>, Skip) -> Result<(), Error>;
 
-/// A flag with which the device can call a product off.
+/// A flag in device memory. If it is not zero when the kernel starts, the kernel does nothing.
 pub type Skip<'a> = Option<&'a Buffer<u32>>;
 
 /// The kernels that multiply `T`s into a C of `Out`s.
@@ -82,7 +82,7 @@ macro_rules! inputs {
         #[cfg(feature = $feature)]
         implement!($Trait $T, $Sum, $Out, &[$($({
             type G = Tile<$T, $Sum, $m, $n, $k, $threads, $sm, $AB, $C, $More>;
-            // Not a closure, which every user of the constant would compile again.
+            // Not a closure, as every crate that uses the constant would compile that again.
             #[inline(never)]
             fn start([alpha, beta]: [$Sum; 2], a: &Views<$T>, b: &Views<$T>, c: &mut ViewsMut<$Out>, skip: Skip) -> Result<(), Error> {
                 let launcher = multiply::<G, $Out, $C, $blocks>::on(c.first().device())?;

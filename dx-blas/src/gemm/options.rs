@@ -1,6 +1,6 @@
 //! The settings of a product.
 
-/// How fp8 products are summed. Other types have one way.
+/// How fp8 products are summed. Other types ignore this setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Accumulation {
@@ -11,12 +11,12 @@ pub enum Accumulation {
     Fast,
 }
 
-/// Asks for products of f32, f64 and their complex types to be computed on the tensor cores for bytes, where that is
-/// faster. [`Self::plan`] tells whether it is.
+/// Asks for products of f32, f64 and their complex types to be emulated on int8 tensor cores (Ozaki's scheme II), where
+/// that is faster than the native product. [`Self::plan`] tells whether it is.
 ///
-/// The error of each element is then at most `8 * 2^(1 - bits)` times that element of `|A| |B|`, besides the roundings
-/// of the result. Where the values allow no such bound, as with an infinity, a NaN, many zeros or widely spread
-/// exponents, the device computes the native product instead.
+/// The error of each element is then at most `8 * 2^(1 - bits)` times that element of `|A| |B|`, plus the roundings of
+/// the result, where `bits` is the number of mantissa bits. If that bound cannot be guaranteed, as with an infinity, a
+/// NaN, many zeros or widely spread exponents, the device computes the native product instead.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -68,12 +68,13 @@ impl Default for Emulation {
 }
 
 impl Emulation {
-    /// Asks for only so many bits, which takes fewer products. The default is all of the type's: 24 or 53.
+    /// Sets the accuracy, in mantissa bits. Fewer bits need fewer int8 products. The default is the type's full
+    /// precision: 24 bits for f32, and 53 for f64.
     pub fn with_mantissa_bits(self, bits: u32) -> Self {
         Self { mantissa_bits: Some(bits), ..self }
     }
 
-    /// Sets the most bytes of temporary device memory, which are 8 GiB by default. Larger products are cut into pieces.
+    /// Limits the bytes of temporary device memory, to 8 GiB by default. A product that needs more is cut into pieces.
     pub fn with_workspace_limit(self, bytes: usize) -> Self {
         Self { workspace_limit: bytes, ..self }
     }
@@ -93,7 +94,7 @@ pub struct GemmOptions {
 }
 
 impl GemmOptions {
-    /// Lets fp8 products be summed in fewer bits.
+    /// Sets how fp8 products are summed. Other types ignore it.
     pub fn with_accumulation(mut self, accumulation: Accumulation) -> Self {
         self.accumulation = accumulation;
         self

@@ -8,7 +8,7 @@ use crate::view::{View, ViewMut};
 use dx::prelude::*;
 use dx::{CostModel, Error, Hardware, Problem};
 
-/// `native(scales, operands, c, flag)` enqueues a native product, which the device skips if the flag is set.
+/// `native(scales, operands, c, flag)` enqueues a native product, which the device skips if the flag is not zero.
 pub type Native<'a, T, Sum, Out> =
     &'a dyn Fn([Sum; 2], [View<T>; 2], ViewMut<Out>, Option<&Buffer<u32>>) -> Result<(), Error>;
 
@@ -16,7 +16,7 @@ pub type Native<'a, T, Sum, Out> =
 pub type InPieces<T, Sum, Out> =
     fn(([usize; 3], u32), [Sum; 2], [View<T>; 2], ViewMut<Out>, Native<T, Sum, Out>) -> Result<(), Error>;
 
-/// An input, with the types of its sum and its output.
+/// An input type, with its sum and output types. `IN_PIECES` is `None` if it cannot be emulated.
 pub trait Emulated<Sum, Out>: Sized {
     const IN_PIECES: Option<InPieces<Self, Sum, Out>> = None;
 }
@@ -27,11 +27,11 @@ impl Emulated<f32, bf16> for e4m3 {}
 impl Emulated<i32, i32> for i8 {}
 impl Emulated<f32, f32> for tf32 {}
 
-/// Enqueues the passes for one piece, and returns their count of moduli, on the device. If that is zero, or if it
-/// fails, C stays as it was.
+/// Enqueues the passes for one piece, and returns a device buffer with the number of moduli that they chose. If that
+/// number is zero, or if the call fails, C is unchanged.
 type Enqueue<T> = fn(u32, [T; 2], [View<T>; 2], ViewMut<T>) -> Result<Buffer<u32>, Error>;
 
-/// Enqueues `c = alpha a b + beta c` for a row-major C, in pieces of this size, and to so many mantissa bits.
+/// Enqueues `c = alpha a b + beta c` for a row-major C, in pieces of `m` x `n` x `k`, accurate to `bits` mantissa bits.
 fn in_pieces<T: Element>(
     (enqueue, native): (Enqueue<T>, Native<T, T, T>),
     ([m, n, k], bits): ([usize; 3], u32),
@@ -40,7 +40,7 @@ fn in_pieces<T: Element>(
     c: ViewMut<T>,
 ) -> Result<(), Error> {
     let parts = |len: usize, step: usize| (0..len).step_by(step).map(move |start| start..len.min(start + step));
-    // An allocation that fails has waited for the device, so no other is tried.
+    // A failed allocation waits for the device, so after the first one all remaining pieces are native.
     let mut has_room = true;
     for (rows, cols) in parts(c.rows(), m).flat_map(|rows| parts(c.cols(), n).map(move |cols| (rows.clone(), cols))) {
         for depth in parts(a.cols(), k) {
@@ -58,13 +58,13 @@ fn in_pieces<T: Element>(
     Ok(())
 }
 
-/// M, N and K of the residues.
+/// M, N and K, rounded up to the padded size of the residue matrices.
 fn padded([m, n, k]: [usize; 3]) -> [usize; 3] {
     [(m, LINES), (n, LINES), (k, SPAN)].map(|(side, unit)| side.checked_next_multiple_of(unit).unwrap_or(usize::MAX))
 }
 
 fn demand<T: Element>(k: usize, bits: u32) -> Demand {
-    // For a short K, it stays under what a native sum may lose.
+    // For a short K, the tolerance shrinks so that it stays below the error bound of a native sum.
     let tolerance = (k as f32 / 4.0).min(8.0) * 2.0_f32.powi(1 - bits as i32);
     Demand {
         terms: (k * (1 + usize::from(T::TYPE.complex))) as u32,
@@ -81,7 +81,7 @@ pub fn workspace<T: Element>(size: [usize; 3]) -> usize {
         as usize
 }
 
-/// The moduli that normally distributed elements need, or zero.
+/// The number of moduli that normally distributed elements need, or zero if even the maximum is too few.
 pub fn usual_count<T: Element>(k: usize, bits: u32) -> usize {
     let demand = demand::<T>(k, bits);
     let root = (demand.terms as f32).sqrt();
@@ -92,7 +92,7 @@ pub fn seconds<T: Element>(size @ [m, n, k]: [usize; 3], count: usize, hardware:
     let (matrices, [rows, cols, depth]) = (count * planes::<T>(), padded(size));
     let products =
         CostModel::of::<Bytes>().estimate(&Problem::new(rows, cols, depth).with_matrices(matrices), hardware);
-    // A copy reads its bytes and writes them.
+    // The cost model's copy both reads and writes its bytes, so halve the traffic.
     let pass = |elements: usize, bytes: usize| CostModel::seconds_to_copy(elements.saturating_mul(bytes) / 2, hardware);
     let both_ways = size_of::<T>() + matrices;
     let passes =
@@ -100,7 +100,7 @@ pub fn seconds<T: Element>(size @ [m, n, k]: [usize; 3], count: usize, hardware:
     products.seconds + passes.into_iter().map(|(elements, bytes)| pass(elements, bytes)).sum::<f64>()
 }
 
-/// `len` matrices of bytes, in words.
+/// Allocates `len` matrices of `rows` x `cols` bytes, as 32-bit words.
 fn words(device: &Device, [len, rows, cols]: [usize; 3]) -> Result<Batch<Buffer<u32>>, Error> {
     Batch::new(device.temporary(len * rows * cols / RUN)?, Layout::row_major(rows, cols / RUN), len)
 }
@@ -111,7 +111,7 @@ fn words(device: &Device, [len, rows, cols]: [usize; 3]) -> Result<Batch<Buffer<
 /// `words` must outlive the result, and both must be used in one stream.
 unsafe fn as_bytes<T: Element>(words: &Batch<Buffer<u32>>) -> Result<Batch<Buffer<T>>, Error> {
     let (memory, layout) = (words.memory(), words.layout());
-    // SAFETY: the caller's.
+    // SAFETY: the length is that of `words`, which the caller keeps alive and uses in the same stream.
     let bytes =
         unsafe { Buffer::from_raw_parts(memory.device(), memory.raw_address(), 4 * memory.len() / size_of::<T>()) };
     Batch::new(bytes, Layout::row_major(layout.rows(), RUN * layout.cols()), words.len())

@@ -12,15 +12,15 @@ use dx::{Batch, Element, Error, Matrices, MatricesMut, Matrix, Order};
 /// not read if `alpha` is zero, and `c` is not read if `beta` is zero.
 ///
 /// A is M x K, B is K x N and C is M x N. A and B may have any strides. If one is stored in fractals, it is converted
-/// first. C must be row-major or column-major. The same call gives the same bits on the same GPU, as long as there is
-/// room for its temporary copies.
+/// first. C must be row-major or column-major. The same call gives bitwise identical results on the same GPU, as long
+/// as there is room for its temporary copies.
 ///
 /// Each of the three is a [`Matrix`](dx::Matrix) or a [`Batch`]. For a batch of products, A and B each have as many
 /// matrices as C, or else one matrix that all products share.
 ///
-/// The kernel is the one that dx's [`CostModel`](dx::CostModel) finds fastest. If an operand is not aligned to 16 bytes
-/// or has another order than the kernel's tiles, the model also decides whether to copy it to a temporary matrix first.
-/// No such copy is made if there is no room for it.
+/// The kernel is the one that dx's [`CostModel`](dx::CostModel) finds fastest. If an operand is not aligned to 16
+/// bytes, or its order (row-major or column-major) differs from that of the kernel's tiles, the model also decides
+/// whether to copy it to a temporary matrix first. No such copy is made if there is no room for it.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -34,8 +34,8 @@ use dx::{Batch, Element, Error, Matrices, MatricesMut, Matrix, Order};
 /// ```
 ///
 /// # Errors
-/// If the shapes do not match, C has no stride of 1, the matrices lie on different devices, or the GPU is older than
-/// sm_80.
+/// If the shapes do not match, C is neither row-major nor column-major, the matrices are on different devices, or the
+/// GPU is older than sm_80.
 pub fn gemm<T: Input>(
     alpha: T::Sum,
     a: &impl Matrices<Element = T>,
@@ -64,7 +64,7 @@ pub fn gemm_with<T: Input>(
         let (Some(emulation), Some(in_pieces)) = (options.emulation, T::EMULATED) else {
             return by_rows(kernels, scales, operands, c, None);
         };
-        // Only a launch on the whole of C refuses one that overlaps itself.
+        // Send a C whose elements overlap to the native path, which rejects it. A launch on one piece might not notice.
         let suits = c.layout().strides().is_some() && !c.layout().overlaps_in_batch(c.len(), c.stride());
         let (EmulationPlan::Residues { piece, .. }, true) = (emulation.plan_operands(operands)?, suits) else {
             return by_rows(kernels, scales, operands, c, None);
@@ -105,7 +105,7 @@ pub fn gemm_to_f32<T: Half>(
     })
 }
 
-/// Checks the shapes, and gives `by_rows` a product with a row-major C and as many matrices in each batch.
+/// Checks the shapes, and calls `by_rows` with a row-major C, and with A and B broadcast to C's number of matrices.
 fn multiply<T: Input, Out: Element>(
     [alpha, beta]: [T::Sum; 2],
     [a, b]: [Views<T>; 2],
@@ -142,7 +142,7 @@ fn by_rows<T: Input, Out: Element>(
 ) -> Result<(), Error> {
     let device = c.first().device();
     let size = [c.layout().rows(), c.layout().cols(), operands[0].layout().cols()];
-    // The copies would be made even if the product is skipped.
+    // Do not repack for a product that the device may skip, as the copies would run either way.
     let request = Request {
         accumulation,
         may_repack: skip.is_none(),

@@ -6,7 +6,7 @@ use super::input::Input;
 use crate::view::Views;
 use dx::{Batch, Buffer, Device, Error, Layout, Matrices, MatricesMut, Order};
 
-/// The matrices that differ: only one, if the batch repeats it.
+/// The number of distinct matrices, which is one if the batch repeats a matrix with a stride of zero.
 fn distinct<T: Input>(batch: &Views<T>) -> usize {
     if batch.stride() == 0 { batch.len().min(1) } else { batch.len() }
 }
@@ -21,7 +21,7 @@ pub fn describe<T: Input>(batch: Views<T>) -> Operand {
 
 /// A temporary batch of row-major matrices that TMA can fetch.
 pub fn temporary<T: Input>(device: &Device, [len, rows, cols]: [usize; 3]) -> Result<Batch<Buffer<T>>, Error> {
-    // Rows that start on a line of the cache are fetched in fewer sectors, but short ones would grow too much.
+    // Rows that start on a cache line are fetched in fewer sectors, but that would pad short rows too much.
     let unit = if cols < 1024 { 32 } else { 128 } / size_of::<T>();
     let ld = cols.checked_next_multiple_of(unit).unwrap_or(usize::MAX);
     let stride = rows.saturating_mul(ld);
@@ -42,7 +42,7 @@ fn repacked<T: Input>(device: &Device, batch: Views<T>, order: Order) -> Result<
 /// The copies of A and of B that a kernel gets in their place.
 pub type Copies<T> = [Option<Batch<Buffer<T>>>; 2];
 
-/// Returns the index of the fastest kernel, and makes the copies that it wants of those `operands` that are given.
+/// Returns the index of the fastest kernel, and repacks the operands that it needs repacked, except any that is `None`.
 pub fn prepare<T: Input, K>(
     routine: &'static str,
     request: Request,
@@ -56,7 +56,7 @@ pub fn prepare<T: Input, K>(
         Ok((kernel, [copy(0).transpose()?, copy(1).transpose()?]))
     };
     match attempt(request) {
-        // Slow fetches still give the product.
+        // If a copy cannot be made, the kernel can still read the operands where they are, only more slowly.
         Err(Error::OutOfMemory { .. } | Error::TooLargeForFractal { .. }) => {
             attempt(Request { may_repack: false, ..request })
         }

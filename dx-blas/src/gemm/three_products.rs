@@ -7,8 +7,8 @@ use crate::kernels::parts::{SPAN, join_parts, split_parts};
 use crate::view::{View, ViewMut};
 use dx::{Batch, Buffer, Complex, Device, Error, Matrix, Memory, MemoryMut, Order};
 
-/// The passes over A, B and C cost as much as the fourth real product saves when the harmonic mean of M, N and K is
-/// about this.
+/// The break-even point: when the harmonic mean of M, N and K is about this, the extra passes over A, B and C cost as
+/// much as the fourth real product would.
 const LEAST_SIDE: f64 = 1024.0;
 
 /// `Complex<f32>` or `Complex<f64>`, for [`gemm_3m`].
@@ -21,12 +21,12 @@ pub trait ComplexInput: Input<Sum = Self, Output = Self> {
 /// Enqueues `c = alpha a b + beta c` as [`gemm`] does, but from three real products in place of four, as the BLAS's
 /// `zgemm3m` does.
 ///
-/// The error of each element is still small beside `|a| |b|`. But an imaginary part that is much smaller than the real
-/// part, or the reverse, is no longer accurate by itself, and an infinite element makes NaNs.
+/// The error of each element is still small relative to that element of `|a| |b|`. But an imaginary part that is much
+/// smaller than the real part, or the reverse, may have a large relative error, and an infinite element gives NaNs.
 ///
-/// It needs temporary memory of 1.5 times the three matrices. It calls [`gemm`] instead if there is no room for that,
-/// if an operand is stored in fractals, or if the matrices are too small to gain: that is, if the harmonic mean of M, N
-/// and K is under 1024.
+/// It needs temporary memory of 1.5 times the size of the three matrices. It calls [`gemm`] instead if there is no room
+/// for that, if a matrix is stored in fractals, or if the product is too small to gain: that is, if the harmonic mean
+/// of M, N and K is under 1024.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -69,7 +69,7 @@ macro_rules! complex_inputs {
     ($($R:ty)*) => {$(
         impl ComplexInput for Complex<$R> {
             fn in_three_products(scales: [Self; 2], [a, b]: [View<Self>; 2], mut c: ViewMut<Self>) -> Result<(), Error> {
-                // The passes run along rows.
+                // The kernels work along rows, so a column-major matrix is transposed first.
                 fn parts(device: &Device, matrix: View<Complex<$R>>) -> Result<Batch<Buffer<$R>>, Error> {
                     if matrix.layout().order() == Order::ColMajor {
                         return parts(device, matrix.transposed()).map(Batch::transposed);

@@ -6,15 +6,15 @@ use dx::prelude::*;
 /// The side of the square that one block copies.
 pub const SQUARE: usize = 64;
 
-/// A column of it lies in many banks.
+/// A row-major tile, padded so that reading a column causes fewer bank conflicts.
 struct Padded<T>(core::marker::PhantomData<T>);
 
 impl<T: Element> TileLayout for Padded<T> {
     const LAYOUT: Layout = RowMajorTile::<SQUARE, SQUARE>::LAYOUT.with_ld(SQUARE + 16 / size_of::<T>());
 }
 
-/// `to = from`, in squares that are numbered along the rows, matrix after matrix. Each lies in shared memory in the
-/// order of `from`.
+/// `to = from`, with a block for each square. Squares are numbered along the rows, matrix after matrix. Each is staged
+/// in shared memory in the order of `from`, which is row-major if `by_rows` is set.
 #[kernel(
     sm = 80,
     block = if size_of::<T>() < 4 { 128 } else { 256 },

@@ -1,4 +1,4 @@
-//! One kernel that multiplies, for many tiles.
+//! The GEMM kernel, and the table of tile sizes for which it is built.
 
 use super::{C32, C64};
 use dx::prelude::*;
@@ -49,10 +49,10 @@ pub type Tile<
 
 /// Passes `$consumer` the table of kernels.
 ///
-/// Each family has its feature, the trait that lists it, and the types of its input, sum and output. Each row has M, N
-/// and K of the tile, its threads, the blocks on a multiprocessor, the architecture, the order of C, further operators,
-/// and the orders of A and B for which it is built. The kernels for a column-major C serve products with few rows: they
-/// compute the transpose, in which the short side is wgmma's N, and that can be as small as 8.
+/// Each family names its cargo feature, the trait that lists its kernels, and its input, sum and output types. Each row
+/// has the tile's M, N and K, the threads, the blocks per multiprocessor, the architecture, the order of C, further
+/// operators, and the orders of A and B for which it is built. The kernels for a column-major C serve products with few
+/// rows: they compute the transpose, in which the short side is wgmma's N, and that can be as small as 8.
 macro_rules! all_tiles {
     ($consumer:ident) => {
         $crate::kernels::gemm::all_tiles!(@with $consumer; [RowCol RowRow ColCol ColRow]; "f16" f16 "bf16" bf16);

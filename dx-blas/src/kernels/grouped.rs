@@ -1,4 +1,4 @@
-//! The kernel for groups of products.
+//! The grouped GEMM kernel.
 
 use super::gemm::{ColCol, ColRow, RowCol, RowRow, Tile};
 use dx::prelude::*;

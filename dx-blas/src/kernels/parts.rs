@@ -1,9 +1,9 @@
-//! The passes before and after the three real products of a complex one.
+//! The elementwise passes before and after the three real products of the 3M method.
 
 use core::ops::{Add, Mul, Sub};
 use dx::prelude::*;
 
-/// The threads of a block, which work on as many elements of one row.
+/// The threads of a block. Each takes one element, and all work on the same row.
 pub const SPAN: usize = 256;
 
 #[inline]

@@ -4,9 +4,9 @@ use super::{C32, C64};
 use core::ops::{Add, Mul};
 use dx::prelude::*;
 
-/// The threads of a block that works on elements in turn.
+/// The block size of the kernels with a one-dimensional grid.
 pub const LINE: usize = 32;
-/// The side of a block that works on a square, whose mirror image then fills whole sectors too.
+/// The side of a two-dimensional block. It is square so that transposed reads fill whole sectors too.
 pub const SQUARE: usize = 16;
 
 /// The arithmetic that real and complex numbers share.
@@ -51,9 +51,9 @@ arithmetic!(f32 f64);
 pub struct Structure {
     pub has_lower: bool,
     pub has_upper: bool,
-    /// The missing triangle is the image of the other, and not zero.
+    /// The missing triangle is the transpose of the stored one. Otherwise it is zero.
     pub is_mirrored: bool,
-    /// That image is conjugated, and the diagonal is real.
+    /// The mirrored triangle is also conjugated, and the diagonal is real.
     pub is_hermitian: bool,
     /// The diagonal is ones, and not stored.
     pub is_unit: bool,
@@ -82,7 +82,7 @@ impl Structure {
         }
     }
 
-    /// Whether an element is one of the zeros beside a triangle.
+    /// Whether an element is one of the implicit zeros of a triangular matrix.
     #[inline]
     fn lacks(self, row: usize, col: usize) -> bool {
         !self.has(row, col) && !self.is_mirrored
@@ -106,7 +106,7 @@ fn place_in_squares() -> [usize; 2] {
     [block::idx_x() * SQUARE + thread::idx_x(), block::idx_y() * SQUARE + thread::idx_y()]
 }
 
-/// One element of `a b`. It leaves out the zeros beside a triangle, as zero times infinity is NaN.
+/// One element of `a b`. It skips the implicit zeros of a triangular matrix, as zero times infinity is NaN.
 #[inline]
 fn dot<T: Arithmetic>(a: Global<T>, of_a: Structure, b: Global<T>, of_b: Structure, [row, col]: [usize; 2]) -> T {
     let mut sum = T::ZERO;
@@ -118,7 +118,8 @@ fn dot<T: Arithmetic>(a: Global<T>, of_a: Structure, b: Global<T>, of_b: Structu
     sum
 }
 
-/// `c = alpha a b + beta c` with a thread for each element: for tiny tiles, and with no K to scale any.
+/// `c = alpha a b + beta c` with a thread for each element. It serves tiny tiles, and with K = 0 it scales a tile of
+/// any size.
 #[kernel(sm = 80, block = LINE, instances = [<f32>, <f64>, <C32>, <C64>])]
 pub fn plain_product<T: Arithmetic>(
     alpha: T,
@@ -135,7 +136,7 @@ pub fn plain_product<T: Arithmetic>(
     }
 }
 
-/// Computes each NaN of `c = alpha a b` again, after a fast kernel has multiplied by the zeros beside a triangle.
+/// Recomputes each NaN of `c = alpha a b`, as it may come only from a fast kernel multiplying by a triangle's zeros.
 #[kernel(sm = 80, block = (SQUARE, SQUARE), instances = [<f32>, <f64>, <C32>, <C64>])]
 pub fn recompute_nans<T: Arithmetic>(
     alpha: T,
@@ -166,7 +167,8 @@ pub fn plain_solve<T: Arithmetic>(alpha: T, a: Global<T>, of_a: Structure, b: Gl
     }
 }
 
-/// `to = from + beta to`, on what `to` stores. It makes a tile full, conjugates it, or adds it to a triangle.
+/// `to = from + beta to`, on the elements that `to` stores. It is used to expand a triangle into a full tile, to
+/// conjugate a tile, and to add a full tile to a triangle.
 #[kernel(sm = 80, block = (SQUARE, SQUARE), instances = [<f32>, <f64>, <C32>, <C64>])]
 pub fn merge<T: Arithmetic>(from: Global<T>, of_from: Structure, beta: T, to: GlobalMut<T>, of_to: Structure) {
     let [row, col] = place_in_squares();

@@ -1,4 +1,4 @@
-//! Checks the tensors of GPTQ, AWQ and MXFP4, and has them packed.
+//! Checks the tensors of GPTQ, AWQ and MXFP4 checkpoints, and launches the kernels that pack them.
 
 use super::shapes::{require_shape, shape_of};
 use super::weights::{Format, QuantizedWeights};
@@ -13,8 +13,8 @@ use dx::{Error, Matrices, Packed};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GptqFormat {
-    /// `gptq`, which is also that of a model that names none. It stores each zero point minus 1. For a zero point of 0,
-    /// that subtraction borrows from the next one in its word, as GPTQModel saves it.
+    /// `gptq`, which also applies if a model names no format. It stores each zero point minus 1. GPTQModel subtracts
+    /// from the whole 32-bit word, so a zero point of 0 borrows from the next one in that word.
     V1,
     /// `gptq_v2`. Zero points are stored as they are.
     V2,
@@ -46,7 +46,7 @@ macro_rules! inputs {
                         })
                     };
                 }
-                // The scale of a longer group is repeated.
+                // A group that is longer than the packed format's has its scale repeated.
                 match source.group_size {
                     size if size >= source.depth || size.is_multiple_of(128) => in_groups_of!(128),
                     size if size.is_multiple_of(64) => in_groups_of!(64),
@@ -59,7 +59,7 @@ macro_rules! inputs {
 }
 inputs!("f16" f16 "bf16" bf16);
 
-/// Has `launch(grid, words)` fill new weights of this shape.
+/// Allocates packed weights of this shape, and calls `launch(grid, words)` to fill them.
 fn pack<Q: Format>(
     device: &Device,
     shape: [usize; 3],
@@ -86,14 +86,16 @@ fn from_int4<T: QuantizedInput>(
     T::pack_int4(source, codes, scales)
 }
 
-/// Each tensor is a matrix, or a batch with one for each expert. The packing is enqueued on the stream of the first.
+/// Each tensor is a matrix, or a batch with one matrix for each expert. The packing is enqueued on the stream of the
+/// first tensor.
 impl<T: QuantizedInput> QuantizedWeights<T> {
     /// Packs the tensors of a 4-bit GPTQ layer. `qweight` is K/8 x N, `qzeros` is groups x N/8, and `scales` is
-    /// groups x N, converted to the type of the activations. `g_idx` is the group of each input, and lies on the host.
+    /// groups x N and must have the type of the activations. `g_idx` is in host memory, and gives the group of each
+    /// input.
     ///
     /// # Errors
-    /// If `g_idx` permutes K (act-order, or `desc_act`), if the group size is not a multiple of 32 or a whole row, or
-    /// if the shapes are not those of 4 bits.
+    /// If `g_idx` permutes K (act-order, or `desc_act`), if a group is neither a multiple of 32 inputs nor a whole row,
+    /// or if the shapes are not those of 4-bit weights.
     pub fn from_gptq(
         format: GptqFormat,
         qweight: &impl Matrices<Element = i32>,
@@ -117,11 +119,11 @@ impl<T: QuantizedInput> QuantizedWeights<T> {
     }
 
     /// Packs the tensors of a 4-bit AWQ layer whose `version` is `gemm`. `qweight` is K x N/8, `qzeros` is
-    /// groups x N/8, and `scales` is groups x N, converted to the type of the activations.
+    /// groups x N/8, and `scales` is groups x N and must have the type of the activations.
     ///
     /// # Errors
-    /// If the groups do not divide K, if their size is not a multiple of 32 or a whole row, or if the shapes are not
-    /// those of 4 bits in that version.
+    /// If the number of groups does not divide K, if a group is neither a multiple of 32 inputs nor a whole row, or if
+    /// the shapes are not those of 4-bit weights in that version.
     pub fn from_awq(
         qweight: &impl Matrices<Element = i32>,
         qzeros: &impl Matrices<Element = i32>,
@@ -141,8 +143,9 @@ impl<T: QuantizedInput> QuantizedWeights<T> {
 
 #[cfg(feature = "bf16")]
 impl QuantizedWeights<bf16> {
-    /// Packs the tensors of an MXFP4 layer, or batches of them with a matrix for each expert. `blocks` is N x K/2, with
-    /// the first of two [`e2m1`] in the low half of a byte. `scales` is N x K/32, with the bytes of [`e8m0`]s.
+    /// Packs the tensors of an MXFP4 layer, or batches of them with a matrix for each expert. `blocks` is N x K/2, and
+    /// each byte holds two [`e2m1`] values, the first in its low four bits. `scales` is N x K/32, and each byte is an
+    /// [`e8m0`].
     ///
     /// # Errors
     /// If there is not one scale for each 32 weights of a row.

@@ -1,4 +1,4 @@
-//! Products of fp8 with scales for blocks.
+//! Block-scaled fp8 products.
 
 use super::shapes::{require_offsets, require_shape, shape_of};
 use crate::gemm::choice::{Request, Shape};
@@ -42,12 +42,13 @@ pub fn scaled_gemm(
     multiply([(a.as_batch(), a_scales.as_batch()), (b.as_batch(), b_scales.as_batch())], None, c.as_batch_mut())
 }
 
-/// Enqueues the same product for each expert: rows `offsets[e]` to `offsets[e + 1]` of A are multiplied by matrix `e`
-/// of the batch B. Only the device reads the offsets, and rows of C that belong to no expert are not written.
+/// Enqueues the product of `scaled_gemm` for each expert: rows `offsets[e]..offsets[e + 1]` of A are multiplied by
+/// matrix `e` of the batch B. Only the device reads the offsets, and rows of C that belong to no expert are not
+/// written.
 ///
 /// # Errors
-/// Those of [`scaled_gemm`], or if there is not one more offset than B has matrices. If offsets decrease or exceed the
-/// rows, the next wait for the device returns a fault with their values.
+/// Those of [`scaled_gemm`], or if the number of offsets is not the number of B's matrices plus one. If the offsets
+/// decrease or exceed the number of rows, the next wait for the device returns a fault that gives their values.
 pub fn grouped_scaled_gemm(
     (a, a_scales): (&Matrix<impl Memory<Element = e4m3>>, &Matrix<impl Memory<Element = f32>>),
     (b, b_scales): (&impl Matrices<Element = e4m3>, &impl Matrices<Element = f32>),
@@ -116,7 +117,7 @@ macro_rules! start {
 
 macro_rules! kernels {
     ([$($single:tt)*] [$($grouped:tt)*]) => {
-        /// For one product, and for groups.
+        /// The kernels for a single product, and those for a grouped one.
         #[doc(hidden)]
         pub static SCALED_KERNELS: [&[(Shape, Start)]; 2] =
             [&[$(start!($single, multiply_scaled)),*], &[$(start!($grouped, multiply_scaled_groups)),*]];

@@ -4,13 +4,13 @@ use dx::prelude::*;
 use dx::{Error, Matrices};
 use std::fmt::Display;
 
-/// The matrices, the rows and the columns.
+/// The numbers of matrices, rows and columns.
 pub fn shape_of(tensor: &impl Matrices) -> [usize; 3] {
     let batch = tensor.as_batch();
     [batch.len(), batch.layout().rows(), batch.layout().cols()]
 }
 
-/// `reason` says what the `expected` shape follows from.
+/// `reason` explains the `expected` shape in the error message.
 pub fn require_shape(
     name: &'static str,
     tensor: &impl Matrices,

@@ -18,7 +18,7 @@ use std::fmt::Debug;
 #[derive(Debug)]
 pub struct QuantizedWeights<T> {
     pub(super) packed: Box<dyn Multiply<T>>,
-    /// The matrices, N and K.
+    /// The number of matrices, N and K.
     pub(super) shape: [usize; 3],
 }
 
@@ -28,12 +28,12 @@ impl<T> QuantizedWeights<T> {
         self.shape[0]
     }
 
-    /// N.
+    /// The number of outputs, N.
     pub fn outputs(&self) -> usize {
         self.shape[1]
     }
 
-    /// K.
+    /// The number of inputs, K.
     pub fn inputs(&self) -> usize {
         self.shape[2]
     }
@@ -72,12 +72,14 @@ pub fn quantized_gemm<T: Input>(
     multiply(x.as_batch(), weights, None, y.as_batch_mut())
 }
 
-/// Enqueues the same product for each expert: rows `offsets[e]` to `offsets[e + 1]` of `x` are multiplied by matrix `e`
-/// of the weights. Only the device reads the offsets, and rows of `y` that belong to no expert are not written.
+/// Enqueues the product of `quantized_gemm` for each expert: rows `offsets[e]..offsets[e + 1]` of `x` are multiplied by
+/// matrix `e` of the weights. Only the device reads the offsets, and rows of `y` that belong to no expert are not
+/// written.
 ///
 /// # Errors
-/// Those of [`quantized_gemm`], or if there is not one more offset than there are matrices. If offsets decrease or
-/// exceed the rows, the next wait for the device returns a fault with their values.
+/// Those of [`quantized_gemm`], except that there may be several experts. It also fails if the number of offsets is not
+/// the number of matrices plus one. If the offsets decrease or exceed the number of rows, the next wait for the device
+/// returns a fault that gives their values.
 pub fn grouped_quantized_gemm<T: Input>(
     x: &Matrix<impl Memory<Element = T>>,
     weights: &QuantizedWeights<T>,
@@ -122,11 +124,11 @@ type Start<Q, T> = fn(&Packed<Buffer<Q>>, &Views<T>, Option<&Buffer<u32>>, &mut 
 
 type Kernels<Q, T> = &'static [(Shape, Start<Q, T>)];
 
-/// The word of a format that has kernels.
+/// The packed word of a weight format for which kernels are built.
 #[doc(hidden)]
 pub trait Format: Quantized {
     type Input: Input;
-    /// For one product, and for groups.
+    /// The kernels for a single product, and those for a grouped one.
     const KERNELS: [Kernels<Self, Self::Input>; 2];
 }
 

@@ -4,10 +4,10 @@ use super::solvable::Solvable;
 use super::trsm::Triangle;
 use dx::{Buffer, Element, Error, Layout, Matrices, MatricesMut};
 
-/// Enqueues `P A = L U` of each M x N matrix, as [`getrf`](crate::getrf) computes it for one.
+/// Enqueues the factorisation `P A = L U` of each M x N matrix, in place, as [`getrf`](crate::getrf) does for one.
 ///
-/// `pivots` gets `min(M, N)` rows for each matrix in turn, counted from 0. `info` gets one value for each matrix, as in
-/// LAPACK: 0, or the first zero pivot counted from 1.
+/// `pivots` gets `min(M, N)` row indices for each matrix in turn, counted from 0. `info` gets one value for each
+/// matrix, as in LAPACK: 0, or the step of the first zero pivot, counted from 1.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -25,9 +25,10 @@ use dx::{Buffer, Element, Error, Layout, Matrices, MatricesMut};
 /// ```
 ///
 /// # Errors
-/// If the matrices have more than 128 rows or columns (96 in complex f64), lie in fractals or overlap, a buffer has
-/// another length or lies on another device, or the GPU is older than sm_80. Beyond 64 rows or columns, all types but
-/// f32 also need more shared memory than sm_86, sm_89 and sm_120 have. Nothing is then changed.
+/// If the matrices have more than 128 rows or columns (96 in complex f64), are stored in fractals or overlap, if a
+/// buffer has the wrong length or is on another device, or if the GPU is older than sm_80. With more than 64 rows or
+/// columns, all types except f32 also fail on sm_86, sm_89 and sm_120, which have too little shared memory. After an
+/// error, nothing has been changed.
 pub fn getrf_batched<T: Solvable>(
     a: &mut impl MatricesMut<Element = T>,
     pivots: &mut Buffer<u32>,
@@ -41,11 +42,12 @@ pub fn getrf_batched<T: Solvable>(
 }
 
 /// Enqueues the solve of `A X = B` for each matrix, which overwrites `b` with X. `factors` and `pivots` are the results
-/// of [`getrf_batched`] for square matrices. A singular one gives infinities or NaN, and pivots from elsewhere give a
-/// wrong X.
+/// of [`getrf_batched`] for square matrices. A singular matrix gives infinities or NaN. The pivots are not checked, so
+/// wrong ones give a wrong X.
 ///
 /// # Errors
-/// Those of [`getrf_batched`], or unless the factors are square, and `b` has as many matrices with as many rows.
+/// Those of [`getrf_batched`], or if the factors are not square, or if `b` differs from them in its number of matrices
+/// or of rows.
 pub fn getrs_batched<T: Solvable>(
     factors: &impl Matrices<Element = T>,
     pivots: &Buffer<u32>,
@@ -58,13 +60,13 @@ pub fn getrs_batched<T: Solvable>(
     T::getrs_each(factors, pivots, b.as_batch_mut())
 }
 
-/// Enqueues `A = L L^H` or `A = U^H U` of each matrix, as [`potrf`](crate::potrf) computes it for one. The other
-/// triangle is neither read nor written.
+/// Enqueues the Cholesky factorisation `A = L L^H` or `A = U^H U` of each matrix, as [`potrf`](crate::potrf) does for
+/// one. The factor overwrites the given triangle, and the other triangle is neither read nor written.
 ///
-/// `info` gets one value for each matrix, as in LAPACK: 0, or the first pivot that is not positive, counted from 1.
+/// `info` gets one value for each matrix, as in LAPACK: 0, or the step of the first non-positive pivot, counted from 1.
 ///
 /// # Errors
-/// Those of [`getrf_batched`], or if the matrices are not square.
+/// If the matrices are not square. The errors of [`getrf_batched`] apply too, except for the one about shared memory.
 pub fn potrf_batched<T: Solvable>(
     triangle: Triangle,
     a: &mut impl MatricesMut<Element = T>,
@@ -95,8 +97,9 @@ pub fn potrs_batched<T: Solvable>(
     T::potrs_each(if is_upper { factors.transposed() } else { factors }, is_upper, b.as_batch_mut())
 }
 
-/// Enqueues `A = Q R` of each M x N matrix, as LAPACK's `geqrf` does. `a` gets R, and below the diagonal the reflectors
-/// whose product is Q. `tau` gets their `min(M, N)` factors for each matrix in turn.
+/// Enqueues the factorisation `A = Q R` of each M x N matrix, as LAPACK's `geqrf` does. `a` gets R, and below the
+/// diagonal the Householder reflectors whose product is Q. `tau` gets the `min(M, N)` scalar factors of the reflectors,
+/// for each matrix in turn.
 ///
 /// # Errors
 /// Those of [`getrf_batched`].
@@ -107,16 +110,16 @@ pub fn geqrf_batched<T: Solvable>(a: &mut impl MatricesMut<Element = T>, tau: &m
     T::geqrf_each(a, tau)
 }
 
-/// Enqueues least squares for each matrix: the X that makes each column of `A X - B` shortest overwrites the first N
-/// rows of `b`. The other rows have the length of that residual. `factors` and `tau` are the results of
-/// [`geqrf_batched`].
+/// Enqueues a least-squares solve for each matrix. The X that minimises the 2-norm of each column of `A X - B`
+/// overwrites the first N rows of `b`. In each column, the remaining rows have the same 2-norm as that residual.
+/// `factors` and `tau` are the results of [`geqrf_batched`].
 ///
-/// `info` gets one value for each matrix: 0, or the first zero on the diagonal of R, counted from 1. Then that matrix's
-/// B is unchanged. If B has no columns, it is 0.
+/// `info` gets one value for each matrix: 0, or the position of the first zero on the diagonal of R, counted from 1, in
+/// which case that matrix's B is unchanged. If B has no columns, `info` is always 0.
 ///
 /// # Errors
-/// Those of [`getrf_batched`], or if the factors have more columns than rows, or unless `b` has as many matrices with
-/// as many rows.
+/// Those of [`getrf_batched`], or if the factors have more columns than rows, or if `b` differs from them in its number
+/// of matrices or of rows.
 pub fn geqrs_batched<T: Solvable>(
     factors: &impl Matrices<Element = T>,
     tau: &Buffer<T>,

@@ -1,8 +1,8 @@
-//! Blocked LU with partial pivoting. Each step has a factored panel, and brings the rest of the matrix up to it:
+//! Blocked LU with partial pivoting and look-ahead. Each step starts with a factored panel, and does the following:
 //!
-//! 1. exchange its rows in the columns to the right, and solve for the block row;
+//! 1. apply the panel's row exchanges to the columns to its right, and solve for the block row of U;
 //! 2. update the next panel, and start to factor that on a second stream;
-//! 3. meanwhile update the other columns, and exchange the rows to the left.
+//! 3. meanwhile update the rest of the trailing matrix, and apply the row exchanges to the columns to the left.
 
 use super::look_ahead::{Sharing, share};
 use super::solvable::Solvable;
@@ -21,8 +21,8 @@ const FRACTAL_SIDE: usize = 16;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LuMode {
-    /// In fractals, where rows are cheaper to exchange. That takes a second matrix; with no room for it, the mode is
-    /// `InPlace`.
+    /// In a copy with a fractal layout, in which rows are cheaper to exchange. This needs memory for a second matrix,
+    /// and falls back to `InPlace` if there is no room.
     #[default]
     Fractal,
     /// In the matrix itself.
@@ -43,7 +43,7 @@ impl LuOptions {
         Self { mode, ..self }
     }
 
-    /// Sets the width of each panel: a multiple of 16 up to 512, which is the default.
+    /// Sets the width of each panel, which must be a multiple of 16 from 16 to 512. The default is 512.
     pub fn with_block_size(self, columns: usize) -> Self {
         Self { block_size: Some(columns), ..self }
     }
@@ -53,17 +53,18 @@ impl LuOptions {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pivoting {
-    /// In turn, row `i` was exchanged with row `pivots[i]`. These count from 0, where LAPACK's count from 1.
+    /// Step `i` exchanged row `i` with row `pivots[i]`. Rows count from 0 here, whereas LAPACK's count from 1.
     pub pivots: Vec<usize>,
-    /// The index of the first zero on the diagonal of U. The factors are complete even then, but cannot solve a system.
+    /// The index of the first zero on the diagonal of U, if A is singular. The factorisation is still completed, but
+    /// the factors cannot be used to solve a system.
     pub first_zero: Option<usize>,
 }
 
-/// Factors an M x N matrix as `P A = L U` with partial pivoting, and waits for the result. `a` gets U, and below the
-/// diagonal L, whose diagonal of ones is not stored.
+/// Factors an M x N matrix as `P A = L U` with partial pivoting, and waits for the result. U overwrites the upper
+/// triangle of `a`, and L the part below the diagonal. The diagonal of L is all ones, and is not stored.
 ///
-/// Each pivot is the first element with the largest `|re| + |im|`. The matrix may have any strides; column-major ones
-/// that are multiples of 16 bytes are fastest.
+/// Each pivot is the first element with the largest `|re| + |im|`. The matrix may have any strides. It is fastest in
+/// column-major order, with a leading dimension that is a multiple of 16 bytes.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -80,8 +81,8 @@ pub struct Pivoting {
 /// ```
 ///
 /// # Errors
-/// If the matrix lies in fractals, its elements overlap or a side is longer than 2^30, or the GPU is older than sm_80.
-/// It is then unchanged.
+/// If the matrix is stored in fractals, has elements that overlap or has a side longer than 2^30, or if the GPU is
+/// older than sm_80. The matrix is then unchanged.
 pub fn getrf<T: Solvable>(a: &mut Matrix<impl MemoryMut<Element = T>>) -> Result<Pivoting, Error> {
     getrf_with(LuOptions::default(), a)
 }
@@ -105,7 +106,7 @@ fn factor<T: Solvable>(options: LuOptions, a: ViewMut<T>) -> Result<Pivoting, Er
     }
     require_writable("the layout of A", &a)?;
     let mut state = State::new(device, m.min(n))?;
-    // With only two panels, nothing would stay in fractals.
+    // With at most two panels, no update would ever store to the fractal copy.
     let mut fractals = match options.mode {
         LuMode::Fractal if m.min(n) > 2 * width => match in_fractals(device, [m, n]) {
             Err(Error::OutOfMemory { .. }) => None,
@@ -130,7 +131,7 @@ fn in_fractals<T: Solvable>(device: &Device, [m, n]: [usize; 2]) -> Result<Matri
 
 struct Steps<'a, T> {
     a: ViewMut<'a, T>,
-    /// Has the shape of A, or is A.
+    /// The copy that holds the trailing matrix, with the shape of A. If there is no copy, this is A itself.
     fractals: ViewMut<'a, T>,
     mode: LuMode,
     width: usize,
@@ -172,12 +173,12 @@ impl<'a, T: Solvable> Steps<'a, T> {
         Ok(())
     }
 
-    /// Where the step at `first` finds what lies below its block row and right of its panel.
+    /// The matrix that holds the trailing matrix for the step whose panel starts at column `first`.
     fn trailing(&self, first: usize) -> ViewMut<'a, T> {
         if first > 0 && self.mode == LuMode::Fractal { self.fractals } else { self.a }
     }
 
-    /// Factors the columns `part` of `panel`, from the diagonal down, by halves.
+    /// Factors the columns `part` of `panel`, from the diagonal down, by recursive halving.
     fn factor_part(
         &mut self,
         stream: &Device,
@@ -212,7 +213,7 @@ impl<'a, T: Solvable> Steps<'a, T> {
         self.factor_part(stream, blocks, panel, right)
     }
 
-    /// Applies the exchanges of the rows `top` to the columns `cols`, whose lower rows lie in `below`.
+    /// Applies the exchanges of the rows `top` to the columns `cols`. The rows after `top` are stored in `below`.
     fn exchange(&self, top: &Range<usize>, below: ViewMut<T>, cols: Range<usize>) -> Result<(), Error> {
         let rows = 0..self.a.rows();
         let matrices = [self.a.submatrix(rows.clone(), cols.clone())?, below.submatrix(rows, cols)?];
@@ -226,7 +227,8 @@ impl<'a, T: Solvable> Steps<'a, T> {
         solve(stream, (Triangle::Lower, Diagonal::Unit), triangle.view(), self.a.submatrix(top.clone(), cols)?)
     }
 
-    /// Updates the columns `cols` below the rows `top`. The rows before `border` go to A in any mode.
+    /// Updates the columns `cols` of the trailing matrix, below the rows `top`. Rows before `border` are stored to A,
+    /// and the others to `fractals`.
     fn update(&self, top: &Range<usize>, cols: Range<usize>, border: usize, max_blocks: usize) -> Result<(), Error> {
         if cols.is_empty() {
             return Ok(());

@@ -10,22 +10,22 @@ use dx::{Error, Matrix, Memory, MemoryMut};
 /// Whether [`getrs`] solves with the matrix, its transpose or its conjugate transpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    /// The matrix itself.
+    /// Solves with A itself.
     Plain,
-    /// Its transpose.
+    /// Solves with the transpose of A.
     Transpose,
-    /// The conjugate of its transpose.
+    /// Solves with the conjugate transpose of A.
     ConjugateTranspose,
 }
 
 /// Enqueues the solve of `op(A) X = B`, which overwrites `b` with X. `factors` and `pivots` are the results of
-/// [`getrf`](crate::getrf) for a square A, which has an example.
+/// [`getrf`](crate::getrf) for a square A. That function has an example.
 ///
 /// If U has a zero on its diagonal, the result has infinities or NaN.
 ///
 /// # Errors
-/// Those of [`trsm`](crate::trsm()). It also fails unless there is one pivot for each row, which names that row or a
-/// later one.
+/// Those of [`trsm`](crate::trsm()). It also fails unless there is one pivot for each of the N rows, and each
+/// `pivots[i]` is in `i..N`.
 pub fn getrs<T: Solvable>(
     op: Op,
     factors: &Matrix<impl Memory<Element = T>>,

@@ -1,31 +1,32 @@
-//! Shares the multiprocessors between the next panel and the update that runs beside it.
+//! LU's look-ahead: divides the multiprocessors between factoring the next panel and updating the trailing matrix.
 //!
-//! Times are in multiply-adds of one multiprocessor, at an H100's rates.
+//! The unit of time is one multiply-add on one multiprocessor of an H100.
 
 use crate::kernels::solve::panel::PANEL_THREADS;
 
-/// What the pivot of one column takes, with its share of the launches between.
+/// The time to find the pivot of one column, including that column's share of the launch overhead.
 const COLUMN: f64 = 550_000.0;
-/// A panel's products are thin, so they take this much longer.
+/// A panel's products are thin, so each of their multiply-adds takes this many times as long.
 const THIN_PRODUCTS: f64 = 3.5;
-/// The columns of a tile.
+/// The width of the update's tiles.
 const TILE: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sharing {
-    /// For the panel.
+    /// The multiprocessors that factor the panel.
     pub blocks: usize,
-    /// The columns that the others update meanwhile.
+    /// The number of columns that the other multiprocessors update meanwhile.
     pub beside: usize,
 }
 
-/// For a panel of `rows` x `width`, and `cols` columns after it. A complex multiply-add counts as four `parts`.
+/// Finds the fastest division for a panel of `rows` x `width` that has `cols` columns to its right. `parts` is the
+/// number of real multiply-adds in one of the element type: 1, or 4 if it is complex.
 pub fn share(sm_count: usize, [rows, width, cols]: [usize; 3], parts: usize) -> Sharing {
     let per_column = (rows * width * parts) as f64;
     let option = |blocks: usize| {
         let panel = width as f64 * (COLUMN + THIN_PRODUCTS * per_column / (2 * blocks) as f64);
         let beside = (panel * (sm_count - blocks) as f64 / per_column) as usize;
-        // A short rest would not fill the device.
+        // A few columns left over for a later launch would not fill the device, so take them now.
         let beside = if beside + 4 * TILE >= cols && blocks < sm_count { cols } else { beside / TILE * TILE };
         let first = panel.max(beside as f64 * per_column / (sm_count - blocks).max(1) as f64);
         (first + (cols - beside) as f64 * per_column / sm_count as f64, Sharing { blocks, beside })

@@ -1,4 +1,4 @@
-//! Cholesky by bands of rows, and the solve with its factor.
+//! Blocked Cholesky factorisation, a band of rows at a time, and the solve with its factor.
 //!
 //! The work is done on a copy that holds U in its upper triangle and the adjoint of U in its lower one. So all products
 //! have aligned, column-major operands, and the caller's other triangle stays as it is.
@@ -9,21 +9,22 @@ use super::trsm::{Diagonal, Triangle, require_system, require_writable, solve};
 use crate::view::{View, ViewMut};
 use dx::{Error, Layout, Matrix, Memory, MemoryMut};
 
-/// One kernel factors so many rows, after the pipeline has brought them up to all earlier ones.
+/// The rows that one launch factors, after a GEMM has subtracted the contribution of all earlier rows from them.
 const BAND: usize = 1024;
 /// Up to this order the steps along the diagonal take longer than the products, so the whole matrix is one band.
 const MAX_SINGLE_BAND: usize = 6144;
 
-/// In the copy, each column starts on a line of the cache.
+/// In the copy, each column starts on a cache line.
 const LINE_BYTES: usize = 128;
 
 /// Factors a Hermitian positive definite matrix as `A = L L^H` or `A = U^H U`, and waits for the result. The factor
 /// overwrites the given triangle of `a`. The other triangle is neither read nor written.
 ///
-/// It returns `None`, or the first step `k` whose pivot is not positive, counted from 0. Then A is not positive
-/// definite. Its first `k` rows and columns hold their own factor, and the rest of the triangle may hold anything.
+/// It returns `None` on success. If A is not positive definite, it returns the first step `k` whose pivot is not
+/// positive, counted from 0. The first `k` rows and columns then hold the factor of A's leading `k` x `k` submatrix,
+/// and the rest of the triangle may hold anything.
 ///
-/// The matrix may have any strides. The call takes memory for a second one.
+/// The matrix may have any strides. The call works on a temporary copy, so it needs device memory for a second matrix.
 ///
 /// ```
 /// use dx::prelude::*;
@@ -40,8 +41,8 @@ const LINE_BYTES: usize = 128;
 /// ```
 ///
 /// # Errors
-/// If the matrix is not square, lies in fractals or has elements that overlap, if there is no room for the copy, or if
-/// the GPU is older than sm_80. It is then unchanged.
+/// If the matrix is not square, is stored in fractals or has elements that overlap, if there is no room for the copy,
+/// or if the GPU is older than sm_80. The matrix is then unchanged.
 pub fn potrf<T: Solvable>(
     triangle: Triangle,
     a: &mut Matrix<impl MemoryMut<Element = T>>,

@@ -1,4 +1,4 @@
-//! The way to the batched kernels: each launch takes the smallest that holds the matrices.
+//! Launches the batched kernels. Each routine has three size classes, and takes the smallest that holds the matrices.
 
 use crate::kernels::solve::batched::*;
 use crate::kernels::{C32, C64};
@@ -6,9 +6,9 @@ use crate::view::{Views, ViewsMut};
 use dx::Error;
 use dx::prelude::*;
 
-/// No other crate can name it. Its functions are inlined, so that a program compiles only those that it calls.
+/// No other crate can name this trait. Its functions are inlined, so that a program compiles only those that it calls.
 pub trait SizeClasses: Field {
-    /// The most rows and columns.
+    /// The most rows or columns that a matrix may have.
     const MAX_BATCHED: usize;
 
     fn getrf_each(a: ViewsMut<Self>, pivots: &mut Buffer<u32>, info: &mut Buffer<u32>) -> Result<(), Error>;
@@ -24,7 +24,7 @@ pub trait SizeClasses: Field {
     ) -> Result<(), Error>;
 }
 
-/// Enqueues `$kernel` for the matrices `$a`, on the stream of `$output`. Large ones may have `$other` kernel.
+/// Enqueues `$kernel` for the matrices `$a`, on the stream of `$output`. `$other` is the kernel for the largest class.
 macro_rules! enqueue {
     ($kernel:ident<$Solver:ident<$Wrapper:ident<$T:ty, $large:ident>>>, $a:ident, $output:ident, $arguments:expr) => {
         enqueue!($kernel<$Solver<$Wrapper<$T>>>, $kernel<$Solver<$Wrapper<Large<$T, $large>>>>, $a, $output, $arguments)

@@ -1,4 +1,4 @@
-//! The types in which systems are solved, and the way to each of their kernels.
+//! The element types of the solvers, and the table of kernel launches for each.
 
 #[cfg(feature = "batched")]
 use super::size_classes::SizeClasses;
@@ -10,24 +10,24 @@ use crate::view::{View, ViewMut};
 use dx::Error;
 use dx::prelude::*;
 
-/// Without the feature, a type needs no batched kernels.
+/// A stand-in, as a type needs no batched kernels without the feature `batched`.
 #[cfg(not(feature = "batched"))]
 pub trait SizeClasses {}
 
 #[cfg(not(feature = "batched"))]
 impl<T> SizeClasses for T {}
 
-/// `f32`, `f64`, or a `Complex` of either.
+/// An element type that the factorisations and solves take: `f32`, `f64`, or a `Complex` of either.
 #[diagnostic::on_unimplemented(
     message = "dx-blas cannot solve in `{Self}`: use f32, f64, Complex<f32> or Complex<f64>, with its feature on"
 )]
 pub trait Solvable: Input<Sum = Self, Output = Self> + Field + SizeClasses {
-    /// No other crate can name the type, which seals the trait.
+    /// No other crate can name `Launches`, which seals the trait.
     #[doc(hidden)]
     const LAUNCHES: &'static Launches<Self>;
 }
 
-/// Each enqueues one kernel on the given stream.
+/// Each function enqueues one kernel: on the `Device` that it is given, or else on the stream of its output.
 #[allow(clippy::type_complexity)]
 pub struct Launches<T> {
     /// The most columns that `factor_columns` takes.
@@ -43,7 +43,7 @@ pub struct Launches<T> {
     pub copy_upper: fn(View<T>, bool, ViewMut<T>) -> Result<(), Error>,
 }
 
-/// Whether the tiles of `G` would leave most of the blocks that an update may have with nothing to do.
+/// Whether `G`'s tiles are so large that at least half of the blocks that the update may use would be idle.
 #[cfg(feature = "f64")]
 fn is_too_large<G: Gemm, T: Element>(device: &Device, update: &Update<T>) -> bool {
     let tiles = update.a.rows().div_ceil(G::M) * update.b.cols().div_ceil(G::N);
@@ -65,7 +65,7 @@ macro_rules! solvable {
         #[cfg(feature = $feature)]
         impl Solvable for $T {
             const LAUNCHES: &'static Launches<Self> = {
-                // Not closures in a constant, which every user of it would compile again.
+                // A static, as every crate that uses a constant would compile its closures again.
                 static LAUNCHES: Launches<$T> = Launches {
                     width: $width,
                     tile: $step,

@@ -1,13 +1,13 @@
-//! What the kernels of a factorisation work on.
+//! The device buffers of an LU, and the arguments of a trailing-matrix update.
 
 use crate::kernels::solve::exchange::MAIL_WORDS_PER_BLOCK;
 use crate::view::{View, ViewMut};
 use dx::{Buffer, Device, Error};
 
-/// What the kernels of a factorisation keep on the device.
+/// What the kernels of an LU keep on the device.
 pub struct State {
     pub pivots: Buffer<u32>,
-    /// For the exchanges of a few columns, and for those of a whole panel.
+    /// The row moves (see `kernels::solve::rows`) of one `factor_columns` launch, and then those of a whole panel.
     pub inner_moves: Buffer<u32>,
     pub outer_moves: Buffer<u32>,
     pub first_zero: Buffer<u32>,
@@ -25,7 +25,7 @@ impl State {
     }
 }
 
-/// `from - a b`, with the rows before `border` stored in `upper` and the others in `lower`.
+/// Describes `from - a b`, whose rows before `border` are stored to `upper`, and whose other rows to `lower`.
 pub struct Update<'a, T> {
     pub a: View<'a, T>,
     pub b: View<'a, T>,
@@ -34,7 +34,8 @@ pub struct Update<'a, T> {
     pub upper: ViewMut<'a, T>,
     pub lower: ViewMut<'a, T>,
     pub max_blocks: usize,
-    /// A fork would have to allocate for partial sums, and the bits would depend on `max_blocks`.
+    /// LU leaves this off: its second stream would have to allocate for the partial sums, and the rounding would depend
+    /// on `max_blocks`.
     pub may_split_k: bool,
 }
 

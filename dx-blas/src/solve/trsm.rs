@@ -5,33 +5,33 @@ use super::state::Update;
 use crate::view::{View, ViewMut};
 use dx::{Device, Error, Matrix, Memory, MemoryMut};
 
-/// Up to this order one kernel solves. Beyond it, products by the pipeline pay for their launches.
+/// Up to this order, one kernel does the whole solve. A larger triangle is halved, as a GEMM is then worth its launch.
 const MAX_DIRECT: usize = 512;
 
 /// Where the symmetric or triangular matrix stands in a product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
-    /// `a b`
+    /// On the left, as in `a b`.
     Left,
-    /// `b a`
+    /// On the right, as in `b a`.
     Right,
 }
 
-/// The part of a square matrix that counts, with the diagonal.
+/// The triangle of a square matrix that a routine uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Triangle {
-    /// Below the diagonal.
+    /// The diagonal and the elements below it.
     Lower,
-    /// Above it.
+    /// The diagonal and the elements above it.
     Upper,
 }
 
 /// Whether a triangle's diagonal is read, or taken to be ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Diagonal {
-    /// Ones, whatever is stored there.
+    /// The diagonal is taken to be ones, whatever is stored there.
     Unit,
-    /// What is stored there.
+    /// The stored diagonal is used.
     NonUnit,
 }
 
@@ -42,8 +42,9 @@ pub enum Diagonal {
 /// diagonal gives infinities or NaN.
 ///
 /// # Errors
-/// If `a` is not square with as many rows as `b`, a matrix is stored in fractals, the two lie on different devices,
-/// elements of `b` overlap, or the GPU is older than sm_80.
+/// If `a` is not square or differs from `b` in its number of rows, if a matrix is stored in fractals or has a side
+/// longer than 2^30, if the two are on different devices, if elements of `b` overlap, or if the GPU is older than
+/// sm_80.
 ///
 /// # Example
 /// ```
@@ -69,7 +70,7 @@ pub fn trsm<T: Solvable>(
     solve(b.device(), (triangle, diagonal), a, b)
 }
 
-/// Checks everything that a launch could reject, so that no call fails with B half solved.
+/// Checks the shapes and layouts before the first launch, so that no later launch rejects them with B half solved.
 pub fn require_system<T: Solvable>(a: &View<T>, b: &ViewMut<T>) -> Result<(), Error> {
     if a.rows() != a.cols() || a.rows() != b.rows() {
         let value = format!("{} x {}, with B of {} x {}", a.rows(), a.cols(), b.rows(), b.cols());
@@ -79,7 +80,7 @@ pub fn require_system<T: Solvable>(a: &View<T>, b: &ViewMut<T>) -> Result<(), Er
     require_writable("the layout of B", b)
 }
 
-/// A launch sees only a part of the matrix, in which nothing may overlap.
+/// Each launch checks only its own submatrix, so it could miss elements that overlap in the whole matrix.
 pub fn require_writable<T: Solvable>(name: &'static str, matrix: &ViewMut<T>) -> Result<(), Error> {
     require_plain(name, &matrix.view())?;
     if let Some(strides) = matrix.layout().strides().filter(|_| matrix.layout().overlaps()) {

@@ -25,7 +25,8 @@ pub struct Call {
 }
 
 impl Operand {
-    /// `None` where it stores nothing and is not mirrored. Unless it is full, its rows and columns are cut alike.
+    /// The operand's submatrix, or `None` if that lies in a missing triangle that is not mirrored. Unless the operand
+    /// is full, its rows and columns must be cut at the same places.
     fn piece(self, rows: &Piece, cols: &Piece) -> Option<Self> {
         let Self { view, structure } = self;
         match if rows.start > cols.start { structure.has_lower } else { structure.has_upper } {
@@ -43,10 +44,10 @@ impl Operand {
     }
 }
 
-/// Visits each row, column and step, with the steps of one row and column in order, and the rows of one step too.
+/// Visits each (row, column, step). For each row and column the steps come in order, and within a step so do the rows.
 ///
-/// The output is worked off in blocks of at most `side` pieces each way. A block stays on the devices while the inputs
-/// pass by once, so larger blocks need fewer copies and more memory.
+/// The output is computed in blocks of at most `side` x `side` pieces. A block stays on the devices while the inputs
+/// stream past once, so larger blocks need fewer copies but more memory.
 fn sweep([rows, cols, steps]: [usize; 3], side: usize, mut visit: impl FnMut(usize, usize, usize)) {
     let blocks = |count: usize| {
         let parts = count.div_ceil(side);
@@ -71,7 +72,8 @@ impl Call {
         }
     }
 
-    /// In an order that gives the result, with blocks of about `side` x `side` tiles of the output.
+    /// The call's tasks, in an order that is correct if they run in sequence. The output is computed in blocks of about
+    /// `side` x `side` tiles.
     pub fn tasks(&self, side: usize) -> Vec<Task> {
         let (output, mut tasks) = (self.output, Vec::new());
         let mut emit = |operation, output| tasks.push(Task { routine: self.routine, operation, output });
@@ -103,7 +105,7 @@ fn sum(products: &[(Scale, Operand, View)], beta: Scale, c: Operand, side: usize
         across.push((b, 1));
         deep.extend([(a.view, 1), (b, 0)]);
     }
-    // Along a diagonal both axes are cut alike, so that the pieces on it are square.
+    // For a triangle, both axes are cut at the same places, so that the pieces on its diagonal are square.
     if !c.is_full() {
         down.append(&mut across);
         across.clone_from(&down);
@@ -127,7 +129,7 @@ fn sum(products: &[(Scale, Operand, View)], beta: Scale, c: Operand, side: usize
     });
 }
 
-/// The pieces of B's rows, which are those of A too, and of its columns.
+/// The pieces of B's rows, which also cut both axes of A, and the pieces of B's columns.
 fn triangular_pieces(a: Operand, b: View, is_upwards: bool) -> [Vec<Piece>; 2] {
     let mut rows = pieces(&[(a.view, 0), (a.view, 1), (b, 0)]);
     if is_upwards {
@@ -136,7 +138,7 @@ fn triangular_pieces(a: Operand, b: View, is_upwards: bool) -> [Vec<Piece>; 2] {
     [rows, pieces(&[(b, 1)])]
 }
 
-/// Starts at the wide end of the triangle, so that a row is replaced only once no other needs it.
+/// Starts at the triangle's longest row, so that a row of B is overwritten only once no other row needs it.
 fn multiply(alpha: Scale, a: Operand, b: View, side: usize, emit: Emit) {
     let [rows, cols] = triangular_pieces(a, b, a.structure.has_lower);
     sweep([rows.len(), cols.len(), rows.len()], side, |row, col, step| {
@@ -147,7 +149,7 @@ fn multiply(alpha: Scale, a: Operand, b: View, side: usize, emit: Emit) {
     });
 }
 
-/// Starts at the tip of the triangle. The first step on each row brings in alpha.
+/// Starts at the triangle's shortest row. The first step on each row of B also multiplies it by alpha.
 fn solve(alpha: Scale, a: Operand, b: View, side: usize, emit: Emit) {
     let [rows, cols] = triangular_pieces(a, b, a.structure.has_upper);
     sweep([rows.len(), cols.len(), rows.len()], side, |row, col, step| {

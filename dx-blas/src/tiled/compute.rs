@@ -12,14 +12,14 @@ use dx::{Buffer, Complex, Device, Element, Error, Layout, Matrix, Order, Pipelin
 
 type Result<T> = std::result::Result<T, Error>;
 
-/// Up to this size each way, one plain kernel beats the fast ones and what they need prepared.
+/// If M, N and K are at most this, one simple kernel is faster than the fast kernels with their temporary copies.
 const TINY: usize = 32;
 const SIDE_PER_SM: usize = 8;
 
 /// An operand on a device.
 type Factor<'a, T> = (Source<'a, T>, Structure);
 
-/// `c = alpha a b + beta c` for a full `c` that is neither of the others.
+/// `c = alpha a b + beta c`, where `c` is a full rectangle and overlaps neither `a` nor `b`.
 type Product<T> = fn([T; 2], Factor<T>, Factor<T>, Target<T>) -> Result<()>;
 
 /// Enqueues a task.
@@ -29,7 +29,7 @@ type Product<T> = fn([T; 2], Factor<T>, Factor<T>, Target<T>) -> Result<()>;
 /// write any of them or read the output.
 pub unsafe fn enqueue(device: &Device, task: &Task, addresses: &[u64], math_mode: MathMode) -> Result<()> {
     let element = task.output.view.storage.element;
-    // SAFETY: the caller's, and the tiles hold that type.
+    // SAFETY: the caller gives the task exclusive use of its output tile, and each arm names the task's element type.
     unsafe {
         match (element.scalar, element.complex, math_mode) {
             (Scalar::F32, false, MathMode::Tf32) => typed(device, task, addresses, tf32_product),
@@ -53,7 +53,7 @@ unsafe fn placed<T: Element>(
 ) -> Result<Matrix<Buffer<T>>> {
     let (tile, stored) = (view.tile(), view.as_stored());
     let [row, col] = [0, 1].map(|axis| stored.start[axis] - tile.start()[axis]);
-    // SAFETY: the caller's.
+    // SAFETY: the caller guarantees that `address` is that of this tile, which has `tile.bytes()` bytes.
     let buffer = unsafe { Buffer::from_raw_parts(device, address, tile.bytes() / size_of::<T>()) };
     let layout = Layout::col_major(stored.shape[0], stored.shape[1]).with_ld(tile.ld());
     let matrix = Matrix::starting_at(buffer, row + col * tile.ld(), layout)?;
@@ -63,7 +63,7 @@ unsafe fn placed<T: Element>(
 /// # Safety
 /// As for [`enqueue`], and the task must have this element type.
 unsafe fn typed<T: Number>(device: &Device, task: &Task, addresses: &[u64], product: Product<T>) -> Result<()> {
-    // SAFETY: the caller's.
+    // SAFETY: the caller guarantees that `addresses` has the inputs' tiles and then the output's, all of `T`s.
     let place = |operand, index: usize| unsafe { placed::<T>(device, operand, addresses[index]) };
     let (mut output, of_c) = (place(task.output, addresses.len() - 1)?, task.output.structure);
     let c = output.view_mut();
@@ -106,14 +106,15 @@ fn multiply<T: Number>(
     }
     if of_c == Structure::FULL {
         product([alpha, beta], a, b, c)?;
-        // The zeros beside a triangle spread an infinity or NaN over the result. Only TRMM has them, and its beta is
-        // zero.
+        // Multiplying by a triangle's zeros spreads an infinity or NaN over the result. Only TRMM has a triangular
+        // operand, and its beta is zero, so those elements can be recomputed.
         if a.1.is_triangular() || b.1.is_triangular() {
             T::recompute_nans(alpha, &a.0, &b.0, &mut c, [a.1, b.1])?;
         }
         return Ok(());
     }
-    // Halves of a triangle waste less than the whole square would, as long as they fill the device.
+    // Split a triangular C into two triangles and a rectangle. That wastes less work than computing the whole square,
+    // as long as the parts still fill the device.
     if c.rows() > TINY.max(SIDE_PER_SM * c.device().sm_count()) {
         let (half, deep) = (c.rows().div_ceil(2).next_multiple_of(16), 0..a.0.cols());
         let [first, second] = [0..half, half..c.rows()];
@@ -150,14 +151,14 @@ fn solve<T: Number>(alpha: T, (a, of_a): Factor<T>, mut b: Target<T>) -> Result<
     trsm(triangle, diagonal, &conjugate.as_ref().map_or(a, Matrix::view), &mut b)
 }
 
-/// With each line on a multiple of 16 bytes.
+/// Allocates a matrix whose leading dimension is a multiple of 16 bytes.
 fn temporary<T: Element>(device: &Device, [rows, cols]: [usize; 2], order: Order) -> Result<Matrix<Buffer<T>>> {
     let line = if order == Order::ColMajor { rows } else { cols };
     let layout = Layout::packed(rows, cols, order).with_ld(line.next_multiple_of(16 / size_of::<T>()));
     Matrix::new(device.temporary(layout.cosize())?, layout)
 }
 
-/// A copy with every element that the operand stands for, in the same order.
+/// A full copy of the operand, with its structure and conjugation applied, in the same storage order.
 fn made_full<T: Number>(factor @ (matrix, structure): Factor<T>) -> Result<Matrix<Buffer<T>>> {
     if matrix.layout().order() == Order::RowMajor {
         return made_full(transposed(factor)).map(Matrix::transposed);
@@ -194,7 +195,7 @@ fn full_product<T: Number>(
     )
 }
 
-/// Makes `$factor` a matrix of `$To` whose lines lie along K, as tensor cores want them.
+/// Rounds `$factor` to a column-major matrix of `$To`. Callers pass K as the rows, as tensor cores need K contiguous.
 macro_rules! narrowed {
     ($To:ty, $factor:expr) => {{
         let (matrix, structure) = $factor;
@@ -209,7 +210,7 @@ fn tf32_product([alpha, beta]: [f32; 2], a: Factor<f32>, b: Factor<f32>, mut c: 
     gemm(alpha, &narrowed!(tf32, transposed(a)).transposed(), &narrowed!(tf32, b), beta, &mut c)
 }
 
-/// The kernel's result is row-major, so it makes the transpose.
+/// The kernel's result is row-major and `c` is column-major, so this computes the transposed product.
 fn f16_product([alpha, beta]: [f32; 2], a: Factor<f32>, b: Factor<f32>, c: Target<f32>) -> Result<()> {
     let (left, right) = (narrowed!(f16, b).transposed(), narrowed!(f16, transposed(a)));
     let launcher = multiply_halves::on(c.device())?;

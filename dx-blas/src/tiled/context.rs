@@ -8,7 +8,7 @@ use dx::Device;
 
 /// Devices, a cache of tiles on each, and a thread that schedules their work.
 ///
-/// Between scopes it keeps the cache's memory, but no tile.
+/// Between scopes it keeps the caches' memory allocated, but no tile's values.
 pub struct Context {
     pub(super) runtime: Runtime,
     devices: Vec<Device>,
@@ -33,7 +33,7 @@ impl Context {
         Ok(Self { runtime: Runtime::start(settings)?, devices, tile, cache_limit })
     }
 
-    /// Its devices, as [`Place`](super::Place) numbers them.
+    /// Returns the devices, in the order in which [`Place`](super::Place) numbers them.
     pub fn devices(&self) -> &[Device] {
         &self.devices
     }
@@ -43,27 +43,27 @@ impl Context {
         self.tile
     }
 
-    /// The most bytes of tiles on each device.
+    /// The limit on the bytes of tiles that each device caches.
     #[doc(hidden)]
     pub fn cache_limit(&self) -> usize {
         self.cache_limit
     }
 
-    /// Waits for everything, and frees the cache's memory that holds no tile.
+    /// Waits for all work, and frees the cache memory that holds no tile.
     #[doc(hidden)]
     pub fn free_spare_memory(&self) -> Result<()> {
         self.runtime.ask_when_idle(|scheduler| scheduler.free_spares())?
     }
 
-    /// What was enqueued since the context was made.
+    /// Returns the totals of the tasks and copies that were enqueued since the context was made.
     ///
     /// # Errors
-    /// If its thread has stopped.
+    /// If the context's thread has stopped.
     pub fn counters(&self) -> Result<Counters> {
         self.runtime.ask(|scheduler| scheduler.counters())
     }
 
-    /// The tasks and copies that have finished. It is empty without [`Options::with_timeline`].
+    /// Returns the timeline of the tasks and copies that have finished. It is empty without [`Options::with_timeline`].
     ///
     /// # Errors
     /// If the context's thread has stopped.

@@ -14,11 +14,11 @@ pub enum Error {
     #[error("{name} is {value:?}: use {expected}")]
     #[non_exhaustive]
     Invalid { name: &'static str, value: String, expected: String },
-    /// The columns of a matrix would overlap.
+    /// The leading dimension is less than the number of rows, so the columns would overlap.
     #[error("the leading dimension {ld} is less than the {rows} rows of the matrix")]
     #[non_exhaustive]
     LeadingDimension { ld: usize, rows: usize },
-    /// The memory does not hold the matrix.
+    /// The slice is too short for the matrix.
     #[error("a {rows} x {cols} matrix with the leading dimension {ld} needs {needed} elements, but there are {len}")]
     #[non_exhaustive]
     SliceTooShort { rows: usize, cols: usize, ld: usize, needed: u128, len: usize },
@@ -34,7 +34,7 @@ pub enum Error {
     #[error("the result of {routine} shares elements with its input {name}: write to another part")]
     #[non_exhaustive]
     Overlap { routine: &'static str, name: &'static str },
-    /// A result is in a matrix that was registered for reading.
+    /// A call would write a matrix that was registered as read-only.
     #[error("{routine} cannot write a matrix that is only borrowed: use `register_mut`")]
     #[non_exhaustive]
     ReadOnly { routine: &'static str },
@@ -46,7 +46,7 @@ pub enum Error {
     #[error("{routine} got a matrix that is not registered in this scope")]
     #[non_exhaustive]
     NotRegistered { routine: &'static str },
-    /// The cache does not hold the tiles of one task.
+    /// The cache's limit is too low for the tiles of a single task.
     #[error(
         "{routine} needs {needed} bytes for tiles of side {tile}, but the cache's limit is {limit}: raise it, or use smaller tiles"
     )]

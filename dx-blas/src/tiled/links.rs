@@ -1,4 +1,4 @@
-//! How fast tiles travel.
+//! The bandwidths of the links between the host and the devices.
 
 use super::Result;
 use super::error::Error;
@@ -22,13 +22,14 @@ pub struct Links {
 }
 
 impl Links {
-    /// Each of `devices` has a link of speed `host` to the host, and one of `between(from, to)` to each other device.
+    /// Describes the links of this many `devices`. Each has a link of speed `host` to the host, and one of speed
+    /// `between(from, to)` to each other device.
     pub fn new(devices: usize, host: f64, between: impl Fn(usize, usize) -> f64) -> Self {
         let row = |from| (0..devices).map(|to| if from == to { host } else { between(from, to) }).collect();
         Self { host: vec![host; devices], between: (0..devices).map(row).collect() }
     }
 
-    /// Measured, where there is a choice between real links.
+    /// Measures the links if there are several GPUs. Otherwise it assumes PCIe speeds.
     pub(super) fn of(devices: &[Device]) -> Result<Self> {
         let mut links = Self::new(devices.len(), PCIE_FROM_HOST, |_, _| PCIE_BETWEEN);
         if devices.len() == 1 || !devices[0].is_gpu() {
@@ -36,7 +37,7 @@ impl Links {
         }
         let (host, mut buffers) = (vec![1u8; PROBE_BYTES], Vec::new());
         let on_host = host.as_ptr().expose_provenance() as u64;
-        // SAFETY: it is dropped before `host`, and each copy is waited for.
+        // SAFETY: `_pinned` is dropped before `host`, and each copy is waited for.
         let _pinned = unsafe { devices[0].pin(on_host, PROBE_BYTES) }?;
         for device in devices {
             buffers.push(device.zeros::<u8>(PROBE_BYTES)?);
@@ -45,7 +46,7 @@ impl Links {
         for (to, device) in devices.iter().enumerate() {
             let target = buffers[to].raw_address();
             let speed = |from: Option<usize>| {
-                // SAFETY: both are that long, and used by nothing else until `time` has waited.
+                // SAFETY: both ends have `PROBE_BYTES` bytes, and nothing else uses them until `time` has waited.
                 let copy = || unsafe {
                     match from {
                         Some(from) => {

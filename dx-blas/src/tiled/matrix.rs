@@ -31,10 +31,11 @@ impl<T> HostMatrix<'_, T> {
         self.view.shape[1]
     }
 
-    /// Some rows and columns. Calls are fastest if these start on multiples of the tile size.
+    /// Returns the submatrix with these rows and columns. Calls are fastest if both ranges start on multiples of the
+    /// tile size.
     ///
     /// # Errors
-    /// If they do not all exist.
+    /// If a range is reversed, or reaches beyond the matrix.
     pub fn submatrix(self, rows: Range<usize>, cols: Range<usize>) -> Result<Self> {
         let fits = |range: &Range<usize>, extent| range.start <= range.end && range.end <= extent;
         match fits(&rows, self.rows()) && fits(&cols, self.cols()) {
@@ -43,13 +44,13 @@ impl<T> HostMatrix<'_, T> {
         }
     }
 
-    /// The same elements, with rows and columns exchanged.
+    /// Returns the transpose, as a handle to the same elements.
     #[must_use]
     pub fn transposed(self) -> Self {
         Self::new(self.view.transposed())
     }
 
-    /// The conjugate transpose. If it is complex, calls can only read it.
+    /// Returns the conjugate transpose. For a complex type, that handle can be an input of a call but not its result.
     #[must_use]
     pub fn adjoint(self) -> Self {
         Self::new(self.view.transposed().conjugated_if(true))

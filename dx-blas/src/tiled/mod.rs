@@ -1,7 +1,8 @@
 //! Asynchronous BLAS 3 on matrices in host memory, across devices.
 //!
-//! A [`Context`] owns the devices. In its [`Scope`], each call becomes tasks on square tiles and returns at once; the
-//! results equal those of running the calls in sequence. Leaving the scope waits, and writes them back.
+//! A [`Context`] owns the devices. Inside its [`Scope`], each call is cut into tasks on square tiles, and returns at
+//! once. The results are the same as if the calls had run in sequence. Leaving the scope waits for all calls, and
+//! writes their results back to host memory.
 //!
 //! ```
 //! use dx_blas::tiled::{Context, Options};

@@ -1,11 +1,11 @@
-//! The four types of the BLAS, and the way to their kernels.
+//! The four element types of the BLAS, and the kernel launches for each.
 
 use crate::kernels::tiles::{LINE, SQUARE, Structure, merge, plain_product, plain_solve, recompute_nans};
 use crate::solve::solvable::Solvable;
 use crate::view::{View as Source, ViewMut as Target};
 use dx::{Complex, Element, Error};
 
-/// `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
+/// An element type of the BLAS: `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
 pub trait Number: Solvable + Kernels {}
 
 /// No other crate can name it, which seals [`Number`].

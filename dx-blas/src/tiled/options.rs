@@ -5,28 +5,30 @@ use super::error::Error;
 use super::links::Links;
 use dx::Device;
 
-/// Smaller tiles are slower both to copy and to multiply, but several devices need more of them to share out.
+/// The default tile sides for one device and for several. Smaller tiles are slower both to copy and to multiply, but
+/// several devices need more tiles to share out.
 const LONE_TILE: usize = 4096;
 const SHARED_TILE: usize = 2048;
 const MAX_TILE: usize = 32768;
 const MAX_DEVICES: usize = 64;
-/// Unless it is given, the tile shrinks until the cache holds this many of the widest type.
+/// If no tile size is set, it shrinks until the cache holds this many tiles of complex f64.
 const LEAST_TILES: usize = 6;
-/// With the default cache limit it must hold this many, so that the kernels' workspace fits in the 5% that is left.
+/// With the default limit, the cache must hold this many, so that the kernels' five tiles of workspace fit in the 5% of
+/// memory that is left.
 const LEAST_TILES_BY_DEFAULT: usize = 5 * 19;
 
-/// How products of `f32` tiles are made. Other types, and tiny products, are always in full precision.
+/// How tiles are multiplied. `Tf32` and `F16` apply only to real `f32`. Tiny products always use full precision.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MathMode {
-    /// In `f32`.
+    /// In the matrices' own type.
     #[default]
     Full,
     /// On tensor cores, with inputs rounded to tf32 and sums in `f32`.
     Tf32,
     /// On tensor cores, with inputs rounded to f16 and sums in `f32`. Inputs beyond 65504 become infinite.
     F16,
-    /// All four types, with the default [`Emulation`](crate::Emulation) wherever tiles are large enough to gain.
+    /// With the default [`Emulation`](crate::Emulation), in all four types, wherever tiles are large enough to gain.
     Emulated,
 }
 
@@ -39,23 +41,23 @@ pub enum Routing {
     Host,
     /// Over the fastest link that has a valid copy.
     FastestLink,
-    /// If no copy has arrived behind a faster link than the host's, from a device that is about to have one.
+    /// Also from a device that is still receiving the tile, if no link at least as fast as the host's has a valid copy.
     #[default]
     Forwarding,
 }
 
-/// For tests: what fails once, after that many of its kind.
+/// For tests: an operation that fails once, after this many of its kind have succeeded.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub enum Failure {
     Allocation(usize),
     Copy(usize),
     Launch(usize),
-    /// Instead, each device always runs out of memory beyond this many bytes of tiles.
+    /// Not a single failure: each device runs out of memory whenever its tiles would exceed this many bytes.
     RoomFor(usize),
 }
 
-/// The choices for a [`Context`](super::Context), which checks them.
+/// The settings of a [`Context`](super::Context). They are checked when the context is made.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
@@ -80,7 +82,7 @@ impl Options {
     /// | `DX_BLAS_MATH` | `full`, `tf32`, `f16` or `emulated` |
     ///
     /// # Errors
-    /// If a value has another form, or a GPU that it names cannot be opened.
+    /// If a value cannot be parsed, or a GPU that it names cannot be opened.
     pub fn from_env() -> Result<Self> {
         let number = |name: &str| if name == "cpu" { Some(None) } else { name.parse().ok().map(Some) };
         let numbers = variable("DX_BLAS_DEVICES", "numbers of GPUs, or cpu, with commas between", |text| {
@@ -122,7 +124,7 @@ impl Options {
         Self { cache_limit: Some(bytes), ..self }
     }
 
-    /// Lets products use tensor cores of another type.
+    /// Sets how tiles are multiplied, which lets them use the tensor cores of another type.
     pub fn with_math_mode(self, math_mode: MathMode) -> Self {
         Self { math_mode, ..self }
     }

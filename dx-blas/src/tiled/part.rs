@@ -3,7 +3,7 @@
 use crate::solve::trsm::Triangle;
 use std::ops::Range;
 
-/// Some elements of a matrix.
+/// A part of a matrix: all of it, or one triangle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     /// Every element.
@@ -15,7 +15,7 @@ pub enum Part {
 }
 
 impl Part {
-    /// Its rows in a column of `len`.
+    /// The rows of column `col` that belong to this part, in a matrix of `len` rows.
     pub(super) fn rows(self, col: usize, len: usize) -> Range<usize> {
         match self {
             Self::All => 0..len,

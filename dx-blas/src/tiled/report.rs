@@ -12,7 +12,7 @@ use std::ops::Range;
 pub enum Place {
     /// Host memory.
     Host,
-    /// A device, by its place in the context's list.
+    /// A device, by its index in the context's list.
     Device(usize),
 }
 
@@ -25,17 +25,17 @@ impl fmt::Display for Place {
     }
 }
 
-/// Totals of a context. They print as a line for each link and device.
+/// The totals of a context's work. They print as one line for each link and each device.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
     /// The bytes over each link that was used, by its sender and receiver.
     pub bytes: BTreeMap<(Place, Place), u64>,
-    /// The tasks whose kernels each device has launched.
+    /// The number of tasks that each device has launched.
     pub tasks: Vec<u64>,
-    /// Those that an idle device took from another.
+    /// The number of tasks that an idle device took from another's queue.
     pub steals: u64,
-    /// The tiles that left a cache to make room.
+    /// The number of tiles that were evicted from a cache to make room.
     pub evictions: u64,
     /// The most bytes that any one cache has held.
     pub peak_cache: usize,
@@ -65,7 +65,7 @@ impl fmt::Display for Counters {
 #[derive(Clone, Debug)]
 pub struct Span {
     pub device: usize,
-    /// What the device does one at a time.
+    /// The name of its stream: the device's kernels, or one link.
     pub track: String,
     pub name: &'static str,
     /// The tile that it writes.
@@ -73,7 +73,7 @@ pub struct Span {
     pub seconds: Range<f64>,
 }
 
-/// When each task and copy ran: on GPUs by their own clocks, and on CPU-backed devices by a model.
+/// When each task and copy ran. The times come from the GPUs' own clocks, or are simulated for CPU-backed devices.
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     pub(super) devices: Vec<String>,
@@ -81,15 +81,14 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Writes it in Chrome's trace format, which Perfetto opens. A device is a process, with a thread for its kernels
-    /// and one for each link.
+    /// Writes the timeline in Chrome's trace format, which Perfetto opens. Each device appears as a process, with one
+    /// thread for its kernels and one for each link.
     ///
     /// # Errors
-    /// Those of `to`.
+    /// If writing to `to` fails.
     pub fn write_json(&self, to: impl Write) -> io::Result<()> {
         let tracks = Vec::from_iter(BTreeSet::from_iter(self.spans.iter().map(|span| (span.device, &span.track))));
-        // Perfetto gives the number zero to an idle processor, and takes a thread with its process's number as the
-        // main.
+        // Perfetto reserves the id 0 for an idle processor, and takes a thread with its process's id as the main one.
         let (process, thread) = (|device: usize| device + 1, |track: usize| self.devices.len() + track + 1);
         let devices = self.devices.iter().enumerate().map(|(device, name)| {
             let name = format!("device {device}: {name}");

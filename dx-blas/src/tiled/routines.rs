@@ -14,8 +14,9 @@ use crate::solve::trsm::Diagonal;
 use crate::solve::trsm::{Side, Triangle};
 use dx::convert;
 
-/// Each routine returns at once. If `alpha` is zero its inputs are not read, and if `beta` is zero `c` is not. A
-/// [`Triangle`] is that of the handle as it is passed, and the other triangle has no effect and keeps its values.
+/// Each routine returns at once. If `alpha` is zero its inputs are not read, and if `beta` is zero `c` is not read. A
+/// [`Triangle`] refers to the handle as it is passed, after any transposition. The other triangle has no effect, and
+/// keeps its values.
 ///
 /// # Errors
 /// Each returns an error if the shapes do not match, if the result is read-only, is conjugated or shares elements with
@@ -46,7 +47,7 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(general("gemmt", triangle.into(), [alpha, beta].map(convert), [a.view, b.view, c.view])?)
     }
 
-    /// `c = alpha a b + beta c`, or with `b a`, where one triangle holds the symmetric `a`.
+    /// `c = alpha a b + beta c`, or `alpha b a + beta c` with `Side::Right`, for a symmetric `a` stored in `triangle`.
     #[expect(clippy::too_many_arguments, reason = "they are those of the BLAS")]
     pub fn symm<T: Number>(
         &mut self,
@@ -62,7 +63,7 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(mirrored("symm", side, [alpha, beta].map(convert), a, b.view, c.view)?)
     }
 
-    /// [`Self::symm`] for a Hermitian `a`, whose diagonal counts as real.
+    /// The same as [`Self::symm`], for a Hermitian `a`. The imaginary parts of its diagonal are taken to be zero.
     #[expect(clippy::too_many_arguments, reason = "they are those of the BLAS")]
     pub fn hemm<T: Number>(
         &mut self,
@@ -78,7 +79,7 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(mirrored("hemm", side, [alpha, beta].map(convert), a, b.view, c.view)?)
     }
 
-    /// `c = alpha a a' + beta c` on one triangle, where `'` transposes.
+    /// `c = alpha a aᵀ + beta c`, on one triangle of `c`.
     pub fn syrk<T: Number>(
         &mut self,
         triangle: Triangle,
@@ -90,7 +91,8 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(rank_update("syrk", triangle, false, [alpha, beta].map(convert), a.view, None, c.view)?)
     }
 
-    /// [`Self::syrk`] with the adjoint. The diagonal of `c` counts as real, and is left so.
+    /// The same as [`Self::syrk`], with the conjugate transpose: `c = alpha a aᴴ + beta c`. The diagonal of `c` is
+    /// taken to be real, and stays real.
     pub fn herk<T: Number>(
         &mut self,
         triangle: Triangle,
@@ -102,7 +104,7 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(rank_update("herk", triangle, true, [alpha, beta].map(convert), a.view, None, c.view)?)
     }
 
-    /// `c = alpha a b' + alpha b a' + beta c` on one triangle, where `'` transposes.
+    /// `c = alpha a bᵀ + alpha b aᵀ + beta c`, on one triangle of `c`.
     pub fn syr2k<T: Number>(
         &mut self,
         triangle: Triangle,
@@ -115,8 +117,8 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(rank_update("syr2k", triangle, false, [alpha, beta].map(convert), a.view, Some(b.view), c.view)?)
     }
 
-    /// [`Self::syr2k`] with adjoints, and the second `alpha` conjugated. The diagonal of `c` counts as real, and is
-    /// left so.
+    /// The same as [`Self::syr2k`], with conjugate transposes: `c = alpha a bᴴ + conj(alpha) b aᴴ + beta c`. The
+    /// diagonal of `c` is taken to be real, and stays real.
     pub fn her2k<T: Number>(
         &mut self,
         triangle: Triangle,
@@ -130,7 +132,7 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(rank_update("her2k", triangle, true, scales, a.view, Some(b.view), c.view)?)
     }
 
-    /// `b = alpha a b`, or `alpha b a`, for a triangular `a`.
+    /// `b = alpha a b`, or `alpha b a` with `Side::Right`, for a triangular `a`.
     pub fn trmm<T: Number>(
         &mut self,
         side: Side,
@@ -144,7 +146,8 @@ impl<'scope> Scope<'scope, '_> {
         self.submit(Call { routine: "trmm", algorithm: Algorithm::Multiply { alpha: convert(alpha), a }, output })
     }
 
-    /// `b = alpha inverse(a) b`, or `alpha b inverse(a)`, for a triangular `a`. A singular one gives infinities or NaN.
+    /// `b = alpha inverse(a) b`, or `alpha b inverse(a)` with `Side::Right`, for a triangular `a`. A singular `a` gives
+    /// infinities or NaN.
     pub fn trsm<T: Number>(
         &mut self,
         side: Side,
@@ -176,7 +179,7 @@ fn triangular(a: View, triangle: Triangle, diagonal: Diagonal) -> Operand {
     Operand::new(a, Structure { is_unit: diagonal == Diagonal::Unit, ..Structure::of(triangle.into()) })
 }
 
-/// Both transposed if `a` stands on the right.
+/// Returns `a` and `b` for a product with `a` on the left, by transposing both if `side` is `Right`.
 fn from_the_left(routine: &'static str, side: Side, a: Operand, b: View) -> Result<(Operand, Operand)> {
     let (a, b) = if side == Side::Left { (a, b) } else { (a.transposed(), b.transposed()) };
     let as_passed = if side == Side::Left { a.view } else { a.view.transposed() };

@@ -16,9 +16,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// The handle through which matrices are registered and routines are called, from [`Context::scope`]. It borrows
 /// matrices that live for `'env`. The [module](super) has an example.
 ///
-/// Once an allocation, a copy or a launch has failed, the remaining work is dropped and its results are lost. No matrix
-/// is coherent after that, and every call that waits returns that error, until all matrices are released or the scope
-/// ends.
+/// Once an allocation, a copy or a launch has failed, the remaining work is dropped and its results are lost. After
+/// that, no matrix is coherent (up to date in host memory), and every call that waits returns that error, until all
+/// matrices are released or the scope ends.
 pub struct Scope<'scope, 'env> {
     context: &'scope Context,
     matrices: BTreeMap<u64, Storage>,
@@ -41,7 +41,7 @@ impl Context {
     /// ```
     ///
     /// # Errors
-    /// That of `calls`, or else those of [`Scope::sync`].
+    /// The error that `calls` returns, or else that of an allocation, a copy or a launch that has failed.
     pub fn scope<'env, R>(
         &mut self,
         calls: impl for<'scope> FnOnce(&mut Scope<'scope, 'env>) -> Result<R>,
@@ -65,7 +65,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         Self { context, matrices: BTreeMap::new(), lifetimes: PhantomData }
     }
 
-    /// The context, for its counters and timeline.
+    /// Returns the context, for its counters and timeline.
     pub fn context(&self) -> &'scope Context {
         self.context
     }
@@ -84,7 +84,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         self.add(values.as_ptr(), values.len(), [rows, cols], ld, false)
     }
 
-    /// [`Self::register`] for a matrix that calls may write too.
+    /// Borrows a matrix as [`Self::register`] does, but calls may also write it.
     ///
     /// # Errors
     /// Those of [`Self::register`].
@@ -102,13 +102,13 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     /// interleaved with those of another.
     ///
     /// # Errors
-    /// If `ld` is less than `rows`, or no memory is that large.
+    /// If `ld` is less than `rows`, or the matrix would span more than `isize::MAX` bytes.
     ///
     /// # Safety
-    /// Until the matrix is released, its elements must stay aligned, initialised and allocated. Nothing else may write
-    /// an element that a call or `columns_mut` uses, while that call has not been waited for or while `columns` lends
-    /// the element. Elements that they write must be writable, and nothing else may read those during that time either.
-    /// No other element is written.
+    /// Until the matrix is released, its elements must stay aligned, initialised and allocated. An element is in use
+    /// from a call that reads or writes it until that call has been waited for, and while `columns` or `columns_mut`
+    /// lends it. Nothing else may write an element that is in use. If a call or `columns_mut` writes the element, it
+    /// must be writable, and nothing else may read it during that time either. The scope writes no other element.
     pub unsafe fn register_raw<T: Number>(
         &mut self,
         first: *mut T,
@@ -136,7 +136,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             return Err(Error::SliceTooShort { rows, cols, ld, needed, len });
         }
         let (id, address) = (NEXT_ID.fetch_add(1, Relaxed), first.expose_provenance() as u64);
-        // Where `ld` leads to no element it may be any size, and would overflow.
+        // With one column or no elements, `ld` is unused and may be so large that a pitch in bytes would overflow.
         let ld = if needed > rows as u128 { ld } else { rows };
         let storage = Storage { id, address, shape, ld, element: T::TYPE, tile: self.context.tile_size(), is_writable };
         self.matrices.insert(id, storage);
@@ -171,18 +171,19 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     }
 
     /// Starts to page-lock the whole registered matrix, until it is released. Its copies then run at the link's full
-    /// speed, beside all else. Locking takes longer than a copy, so it pays for a matrix that moves several times.
-    /// Memory that cannot be written is locked for reading, if the GPU can do that.
+    /// speed, and overlap with other work. Locking takes longer than one copy, so it pays only for a matrix that is
+    /// copied several times. Read-only memory is locked for reading, if the GPU supports that.
     ///
     /// # Errors
-    /// If the matrix was released. If the system refuses, the next [`Self::sync`] says so, and no result is lost.
+    /// If the matrix was released. If the system refuses to lock it, the next [`Self::sync`] returns that error, and no
+    /// result is lost.
     pub fn pin<T: Number>(&mut self, matrix: HostMatrix<'scope, T>) -> Result<()> {
         let storage = self.known("pin", matrix.view)?.storage;
         self.context.runtime.tell(move |scheduler| scheduler.pin(storage))
     }
 
-    /// Asks for a part to be written back to the host, each tile as soon as the calls so far are done with it. It is
-    /// there after the next [`Self::sync`], and stays on the devices too.
+    /// Asks for a part of a matrix to be written back to the host, each tile as soon as the calls so far have finished
+    /// writing it. The host has the values after the next [`Self::sync`], and the devices keep their copies.
     ///
     /// # Errors
     /// If the matrix was released.
@@ -198,16 +199,16 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         self.known("is_coherent", matrix.view).and_then(ask).unwrap_or(false)
     }
 
-    /// Waits for all calls, and for all that was to be made coherent.
+    /// Waits for all calls, and for all write-backs that were asked for.
     ///
     /// # Errors
-    /// If an allocation, a copy or a launch has failed.
+    /// If an allocation, a copy or a launch has failed, or once if the system has refused a `pin`.
     pub fn sync(&mut self) -> Result<()> {
         self.context.runtime.ask_when_idle(|scheduler| scheduler.outcome())?
     }
 
-    /// Waits for everything, and tells whether any of the registered matrix may have changed in host memory. If not, a
-    /// failure has lost none of its old values.
+    /// Waits for all work, and returns whether any element of the registered matrix may have changed in host memory. If
+    /// none has, the old values are intact even after a failure.
     #[doc(hidden)]
     pub fn has_written_back<T: Number>(&mut self, matrix: HostMatrix<'scope, T>) -> bool {
         let id = matrix.view.storage.id;
@@ -224,7 +225,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         part: Part,
     ) -> Result<impl Iterator<Item = &[T]>> {
         let columns = self.coherent_columns("columns", matrix, part)?;
-        // SAFETY: the scope has borrowed the elements. It is idle, and takes no call while they are lent on.
+        // SAFETY: the scope has borrowed the elements. No work runs, and none can start while the slices borrow `self`.
         Ok(columns.map(|column| unsafe { &*column }))
     }
 
@@ -275,7 +276,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     /// Writes the whole registered matrix back, waits as [`Self::sync`] does, and stops using its memory.
     ///
     /// # Errors
-    /// Those of [`Self::sync`]. The matrix is released even then.
+    /// If the matrix was already released, or if an allocation, a copy or a launch has failed. The matrix is released
+    /// even after such a failure.
     pub fn release<T: Number>(&mut self, matrix: HostMatrix<'scope, T>) -> Result<()> {
         let storage = self.known("release", matrix.view)?.storage;
         self.matrices.remove(&storage.id);

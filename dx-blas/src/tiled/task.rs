@@ -1,4 +1,4 @@
-//! One step on one tile.
+//! Tasks. Each is one operation that writes to one tile.
 
 use super::part::Part;
 use super::view::{Tile, View};
@@ -22,7 +22,7 @@ impl Structure {
         Self { is_mirrored: true, is_hermitian, ..self }
     }
 
-    /// What it stores.
+    /// The part of the matrix that is stored.
     pub fn part(self) -> Part {
         match (self.has_lower, self.has_upper) {
             (true, true) => Part::All,
@@ -40,7 +40,7 @@ impl Structure {
     }
 }
 
-/// A view, and what its elements stand for.
+/// A view, and how to interpret its elements: as full, triangular or mirrored.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
     pub view: View,
@@ -71,7 +71,7 @@ pub enum Operation {
     Solve { alpha: Scale, a: Operand },
 }
 
-/// Each of its views lies in one tile.
+/// One operation. Each of its views lies within a single tile.
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
     /// The routine that it is part of.
@@ -98,7 +98,7 @@ impl Task {
             && view.as_stored().shape == view.tile().shape()
     }
 
-    /// Real operations, for the model of time.
+    /// The real floating-point operations, for the simulated clock of CPU-backed devices.
     pub fn flops(&self) -> f64 {
         let depth = match self.operation {
             Operation::Scale { .. } => 1,

@@ -1,4 +1,4 @@
-//! Registered matrices, their tiles and their parts, with no types.
+//! Registered matrices, their tiles and their submatrices, with the element type erased.
 
 use super::part::Part;
 use dx::ElementType;
@@ -7,7 +7,7 @@ use std::ops::Range;
 /// A column-major matrix in host memory, which is cut into tiles from its first element on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Storage {
-    /// No two in a process have the same.
+    /// Unique within the process.
     pub id: u64,
     pub address: u64,
     pub shape: [usize; 2],
@@ -22,14 +22,14 @@ impl Storage {
         self.address + ((row + col * self.ld) * self.element.size()) as u64
     }
 
-    /// From the first element to the end of the last.
+    /// The bytes from the start of the first element to the end of the last.
     pub fn bytes(&self) -> usize {
         let [rows, cols] = self.shape;
         if rows.min(cols) == 0 { 0 } else { (self.address_of([rows, cols - 1]) - self.address) as usize }
     }
 }
 
-/// A matrix's id, and a row and a column of its tiles.
+/// A matrix's id, and the tile's row and column in the grid of tiles.
 pub type TileId = (u64, [usize; 2]);
 
 /// The unit of caching, of copies and of dependencies.
@@ -53,12 +53,12 @@ impl Tile {
         [tile.min(shape[0] - start[0]), tile.min(shape[1] - start[1])]
     }
 
-    /// On a device, where TMA needs each column on a multiple of 16 bytes.
+    /// The leading dimension on a device, where TMA needs each column to start on a multiple of 16 bytes.
     pub fn ld(&self) -> usize {
         self.shape()[0].next_multiple_of(16 / self.storage.element.size())
     }
 
-    /// On a device.
+    /// The size on a device, with padding.
     pub fn bytes(&self) -> usize {
         self.ld() * self.shape()[1] * self.storage.element.size()
     }

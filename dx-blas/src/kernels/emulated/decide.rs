@@ -1,9 +1,11 @@
-//! Finds the fewest moduli with which every element of the product is accurate enough, and each line's power of two.
+//! Finds the fewest moduli with which every element of the product is accurate enough, and the power of two that scales
+//! each line.
 //!
-//! Rounding a line to integers moves each element by up to a half. So an element of the product moves by up to half the
-//! sum of both lines' magnitudes, which must be small beside that element of `|A| |B|`. That has a lower bound which
-//! needs no product: two lines are both nonzero in at least `common` places, and the mean of their products there is at
-//! least the geometric mean, which is the product of a number for each line.
+//! Rounding a scaled line to integers changes each element by at most 1/2. So an element of the product changes by up
+//! to half the sum of both lines' magnitudes, which must be small relative to that element of `|A| |B|`. That element
+//! has a lower bound which needs no matrix product. Any two lines are both nonzero in at least `common` places. The
+//! arithmetic mean of their products there is at least the geometric mean, and that splits into one factor for each
+//! line.
 
 use super::moduli::{MIN_COUNT, NORMS};
 use super::survey::{NOT_FINITE, Survey};
@@ -14,21 +16,21 @@ const THREADS: usize = 1024;
 /// Covers the rounding of the sums in a [`Survey`], and of the arithmetic here.
 const MARGIN: f32 = 1.01;
 
-/// What the host asks for.
+/// The accuracy that the host asks for, and the limit on the number of moduli.
 #[derive(Clone, Copy, Parameter)]
 #[repr(C)]
 pub struct Demand {
-    /// The real numbers in a line.
+    /// The number of real values in a line: K, or 2K for complex types.
     pub terms: u32,
     pub max_count: u32,
-    /// The error of an element, as a part of `|A| |B|`.
+    /// The largest error that an element may have, relative to that element of `|A| |B|`.
     pub tolerance: f32,
-    /// Two to the power of the mantissa bits. The power of two above a line's largest element becomes at least this, so
-    /// that small differences between large elements survive.
+    /// 2^bits, for the mantissa bits asked for. Scaling takes the power of two above a line's largest element to at
+    /// least this, so that small differences between large elements survive the rounding.
     pub units: f32,
 }
 
-/// The worst of an operand's lines, in units of their geometric means: the mean magnitude, and the norm.
+/// The largest mean magnitude and 2-norm among an operand's lines, each relative to its line's geometric mean.
 #[derive(Clone, Copy)]
 pub struct Spread {
     pub mean: f32,
@@ -36,11 +38,11 @@ pub struct Spread {
 }
 
 impl Demand {
-    /// The fewest moduli that are enough, or zero. `longest` is the largest norm in any [`Survey`].
+    /// The fewest moduli that meet the demand, or else zero. `longest` is the largest norm in any [`Survey`].
     #[inline]
     pub fn count(self, [a, b]: [Spread; 2], longest: f32, common: u32) -> u32 {
         let is_enough = |&count: &u32| {
-            // A power of two brings a line's norm to at least half the limit, so these are the roundings at most.
+            // Scaling brings a line's norm to at least half the limit, so these bound each element's rounding error.
             let [of_a, of_b] = [a.norm, b.norm].map(|norm| norm / NORMS[count as usize]);
             let error = a.mean * of_b + b.mean * of_a + of_a * of_b * (self.terms as f32 / common as f32);
             error <= self.tolerance && self.units * longest <= NORMS[count as usize]
@@ -49,8 +51,8 @@ impl Demand {
     }
 }
 
-/// Sets `count`, which is zero if the product must be native, and the exponent of each line's power of two. The first
-/// `lines_of_a` surveys are those of A.
+/// Writes the number of moduli to `count`, or zero if the product must be native, and the exponent of each line's scale
+/// to `shifts`. The first `lines_of_a` surveys are those of A.
 #[cfg(any(feature = "f32", feature = "f64"))]
 #[kernel(sm = 80, block = THREADS, shared = 32)]
 pub fn decide(
@@ -61,8 +63,8 @@ pub fn decide(
     shifts: GlobalVectorMut<i32>,
     shared: SharedMemory,
 ) {
-    // For each operand, the most zeros in a line, and the bits of its spread. Then those of the longest norm.
-    // The bits of positive floats have their order.
+    // `zeros` has each operand's largest number of zeros in a line. `worst` has the `Spread` of A, that of B, and the
+    // largest norm. It holds them as bits, as positive floats sort in the same order as their bits.
     let (zeros, worst) = (shared.vector::<u32>(2), shared.vector::<u32>(5));
     if thread::rank() < 5 {
         worst.set(thread::rank(), 0);

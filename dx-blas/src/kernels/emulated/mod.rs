@@ -1,8 +1,9 @@
-//! Products of floats from exact products of bytes, by the Chinese remainder theorem (Ozaki's scheme II).
+//! Floating-point products from exact int8 products, by the Chinese remainder theorem (Ozaki's scheme II).
 //!
-//! Each row of A and each column of B is a *line*. It is multiplied by a power of two and rounded to integers, whose
-//! norm is at most [`moduli::NORMS`], so that no sum reaches half the product of the moduli. Those integers are
-//! multiplied exactly, once for each modulus, and joined. So the only errors are that rounding and the result's own.
+//! Each row of A and each column of B is called a *line*. A line is scaled by a power of two and rounded to integers.
+//! Its 2-norm is then at most [`moduli::NORMS`], so no dot product reaches half the product of the moduli. The integers
+//! are multiplied exactly, once for each modulus, and the theorem joins the residues into the exact product. So the
+//! only errors are the rounding of the lines and that of the result.
 //!
 //! A complex product takes three real ones for each modulus: of the real parts, the imaginary parts, and their sums.
 

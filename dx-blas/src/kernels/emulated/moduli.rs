@@ -1,35 +1,37 @@
-//! The moduli, and the constants that join residues.
+//! The moduli, and the constants with which the Chinese remainder theorem joins residues.
 
 use dx::prelude::*;
 
-/// No two have a common factor. The product of all is below 2^126, so a sum fits an `i128`.
+/// They are pairwise coprime. The product of all is below 2^126, so a joined sum fits an `i128`.
 pub const MODULI: [u32; 16] = [256, 255, 253, 251, 247, 241, 239, 233, 229, 227, 223, 217, 211, 199, 197, 193];
 
-/// With fewer, rounding could add a part to a line's norm that [`NORMS`] has no room for.
+/// With fewer moduli, rounding could raise a line's norm by more than the margin that [`NORMS`] leaves.
 pub const MIN_COUNT: usize = 4;
 
-/// Sums of so many products of signed residues fit an `i32`. Those of 256 may wrap, which keeps their residue.
+/// The longest K for which a sum of products of signed residues fits an `i32`. A sum modulo 256 may wrap, but that does
+/// not change its residue.
 pub const MAX_DEPTH: usize = 1 << 17;
 
 /// The bits of [`Weight::fraction`].
 pub const FRACTION_BITS: u32 = 18;
 
-/// The most moduli that a product of `T`s takes. With more, it would gain too little for the workspace.
+/// The most moduli that a product of `T`s takes. With more, the speed-up would be too small to justify the workspace.
 pub const fn max_count<T: Element>() -> usize {
     if size_of::<T::Real>() == 4 { 10 } else { MODULI.len() }
 }
 
-/// The real products for each modulus.
+/// The number of real products, or *planes*, for each modulus.
 pub const fn planes<T: Element>() -> usize {
     if T::TYPE.complex { 3 } else { 1 }
 }
 
-/// The product of the first so many moduli.
+/// The product of the first `count` moduli.
 pub const fn range(count: usize) -> u128 {
     if count == 0 { 1 } else { range(count - 1) * MODULI[count - 1] as u128 }
 }
 
-/// For each count, the largest norm of a line. By Cauchy and Schwarz, a sum is then at most 0.4 of the range.
+/// The largest 2-norm that a scaled line may have, for each number of moduli. By the Cauchy-Schwarz inequality, a dot
+/// product is then at most 0.4 of the range.
 pub static NORMS: [f32; MODULI.len() + 1] = {
     let (mut norms, mut count) = ([0.0; MODULI.len() + 1], 0);
     while count < norms.len() {
@@ -43,14 +45,14 @@ pub static NORMS: [f32; MODULI.len() + 1] = {
 #[derive(Clone, Copy)]
 #[repr(C, align(16))]
 pub struct Weight {
-    /// The lowest first.
+    /// The weight, least significant word first.
     pub words: [u32; 4],
-    /// As a part of the range, in fixed point.
+    /// The weight divided by the range, in fixed point.
     pub fraction: u32,
     pub modulus: u32,
 }
 
-/// What joins the residues of one count of moduli.
+/// The constants that join the residues, for one number of moduli.
 #[derive(Clone, Copy)]
 pub struct Basis {
     pub weights: [Weight; MODULI.len()],
@@ -85,7 +87,7 @@ const fn weight(range: u128, modulus: u32) -> Weight {
     }
 }
 
-/// A sum of residues times their weights, in words that carry only at the end.
+/// A sum of residues times their weights. Carries between its words are propagated only at the end.
 #[derive(Clone, Copy, Default)]
 pub struct Joined {
     words: [u64; 4],
@@ -102,8 +104,8 @@ impl Joined {
         self.fraction += residue * weight.fraction;
     }
 
-    /// The integer nearest to zero that has those residues. The fraction is off by less than 0.03, so that integer
-    /// must lie within 0.47 of the `range`.
+    /// The integer nearest to zero that has the added residues. `fraction` has an error of up to 0.03, so the result is
+    /// right only if its magnitude is at most 0.47 of `range`.
     #[inline]
     pub fn value(self, range: u128) -> i128 {
         let sum = (0..4).fold(0_u128, |sum, word| sum.wrapping_add(u128::from(self.words[word]) << (32 * word)));

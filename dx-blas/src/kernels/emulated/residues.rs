@@ -9,15 +9,15 @@ use core::array::from_fn;
 use dx::prelude::*;
 
 pub const THREADS: usize = 256;
-/// The adjacent residues of one thread: a word.
+/// The number of adjacent residues that one thread handles, which fill a 32-bit word.
 pub const RUN: usize = 4;
-/// A block splits so much of each of its lines.
+/// The number of elements that a block splits in each of its lines.
 pub const SPAN: usize = 32 * RUN;
 
-/// The moduli that are joined in one round.
+/// The number of moduli that `join` loads in one iteration.
 const AT_ONCE: usize = 4;
 
-/// A column of it lies in many banks.
+/// A row-major tile, padded so that writing a column causes fewer bank conflicts.
 struct Padded<T>(core::marker::PhantomData<T>);
 
 impl<T: Element> TileLayout for Padded<T> {
@@ -34,7 +34,7 @@ fn times_power_of_two(value: f64, exponent: i32) -> f64 {
 
 #[inline]
 fn nearest_integer(value: f64) -> i64 {
-    // From this on, every `f64` is an integer.
+    // Every `f64` of at least this magnitude is an integer, so adding and subtracting it rounds.
     let whole = ((1_u64 << 52) as f64).copysign(value);
     (if value.abs() < whole.abs() { value + whole - whole } else { value }) as i64
 }
@@ -60,7 +60,8 @@ impl Digits {
     }
 }
 
-/// The rows of `from` are its lines, and `shifts` has theirs from `first_line` on.
+/// Scales and rounds each row of `from`, and writes its residues to `to`. The rows' exponents start at
+/// `shifts[first_line]`.
 #[kernel(sm = 80, block = THREADS, shared = Padded::<T>::LAYOUT.cosize() * size_of::<T>(), instances = [
     #[cfg(feature = "f32")] <f32>,
     #[cfg(feature = "f64")] <f64>,
@@ -103,7 +104,7 @@ pub fn split<T: Element>(
 
 pub type Bytes = Tile<i8, i32, 128, 256, 128, 256, 90, RowCol, RowMajor, ()>;
 
-/// Each matrix of `c` gets the residues of its product, from zero up.
+/// Multiplies the residues, and reduces each sum to the range `0..modulus`.
 #[cfg(any(feature = "f32", feature = "f64"))]
 #[kernel(sm = 90)]
 pub fn multiply_residues(pipeline: OpenPipeline<Bytes>, count: GlobalVector<u32>, planes: u32, c: Output<u8>) {
@@ -112,18 +113,19 @@ pub fn multiply_residues(pipeline: OpenPipeline<Bytes>, count: GlobalVector<u32>
         let modulus = MODULI[(tile.matrix as u32 / planes) as usize];
         let reciprocal = (u32::MAX / modulus + 1) as i32;
         let residues = sum.map(|sum| {
-            // The quotient is off by less than one, so one of these is the residue, and the others are larger.
+            // The estimated quotient is off by at most one, so the residue is the least of these three as a `u32`.
             let rest = sum
                 .wrapping_sub((((i64::from(sum) * i64::from(reciprocal)) >> 32) as i32).wrapping_mul(modulus as i32))
                 as u32;
             rest.min(rest.wrapping_add(modulus)).min(rest.wrapping_sub(modulus)) as u8
         });
-        // Bytes that wait for a later store would each take a register.
+        // Store at once, as bytes that were kept for a later store would each take a register.
         tile.store(&residues, c);
     })
 }
 
-/// `c = alpha a b + beta c`, from the `products` of the residues. `shifts` has those of B's lines from `lines_of_a` on.
+/// `c = alpha a b + beta c`, from the `products` of the residues. The exponents of B's lines start at
+/// `shifts[lines_of_a]`.
 #[kernel(sm = 80, block = THREADS, blocks_per_sm = if T::TYPE.complex { 2 } else { 3 }, instances = [
     #[cfg(feature = "f32")] <f32>,
     #[cfg(feature = "f64")] <f64>,
@@ -145,7 +147,7 @@ pub fn join<T: Narrowed>(
         return;
     }
     let (basis, mut sums) = (&BASES[count], [[Joined::default(); 2]; RUN]);
-    // The loads of a few moduli share one latency. The weights beyond `count` are zero.
+    // Load a few moduli at once, so that their latencies overlap. The weights beyond `count` are zero.
     for first in (0..count).step_by(AT_ONCE) {
         let load = |index: usize, plane: usize| products.at(index.min(count - 1) * planes::<T>() + plane).get(row, run);
         let words: [[u32; 3]; AT_ONCE] =
@@ -174,7 +176,7 @@ pub fn join<T: Narrowed>(
     }
 }
 
-/// `value as f64`, by the GPU's conversion of 64 bits. A sticky bit stands for the others.
+/// `value as f64`, using the GPU's 64-bit conversion. A sticky bit stands for the lower bits, so it rounds correctly.
 #[inline]
 fn nearest_float(value: i128) -> f64 {
     let zeros = (value.unsigned_abs() | 1).leading_zeros();
@@ -184,7 +186,7 @@ fn nearest_float(value: i128) -> f64 {
     if value < 0 { -magnitude } else { magnitude }
 }
 
-/// `alpha sum + beta old`, in `f64`. No zero of a scale meets an infinity.
+/// `alpha sum + beta old`, in `f64`. It skips a zero beta or imaginary part of a scale, as 0 times infinity is NaN.
 #[inline]
 fn scaled<T: Narrowed>(scales: [T; 2], sum: C64, old: impl Fn() -> T) -> T {
     let [alpha, beta] = scales.map(convert::<T, C64>);
@@ -194,7 +196,7 @@ fn scaled<T: Narrowed>(scales: [T; 2], sum: C64, old: impl Fn() -> T) -> T {
     T::narrowed(result)
 }
 
-/// A type of the results.
+/// An element type of C, to which a result is rounded from complex f64.
 pub trait Narrowed: Element {
     fn narrowed(value: C64) -> Self;
 }

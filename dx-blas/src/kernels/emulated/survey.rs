@@ -1,11 +1,11 @@
 //! Measures each line: its largest exponent, its norms, and how far its elements lie below that exponent.
 //!
-//! It works on the upper 32 bits of each `f64`. Those give every bound, with no arithmetic that could overflow.
+//! It reads only the upper 32 bits of each `f64`. They give all the bounds, with no arithmetic that could overflow.
 
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
 
-/// The lines of a block, and the threads for each.
+/// The lines that a block measures, and the threads for each line.
 pub const LINES: usize = 16;
 const LANES: usize = 16;
 /// The loads that a thread has in flight.
@@ -17,20 +17,21 @@ pub const NOT_FINITE: u32 = 0x7ff;
 pub const WORDS: usize = 6;
 const FRACTION_BITS: u32 = 20;
 
-/// What is known of some real numbers. The norms are upper bounds, in units of the power of two above the largest.
+/// Statistics of a line, or of a part of one. `sum` and `squares` are upper bounds for the sums of the magnitudes and
+/// of their squares. Their *unit* is the power of two above the largest magnitude.
 #[derive(Clone, Copy, Default)]
 pub struct Survey {
     /// The largest exponent field, and at least 1 unless all are zero.
     pub top: u32,
     pub sum: f32,
     pub squares: f32,
-    /// How many are neither zero nor subnormal, and the sum of their upper words.
+    /// The number of values that are neither zero nor subnormal, and then the sum of their upper words.
     pub normal: u32,
     upper_words: u64,
 }
 
 impl Survey {
-    /// What an upper word is as a part of the unit, or 2^-60 if that is more.
+    /// An upper bound for the magnitude that has this upper word, divided by the unit. It is never less than 2^-60.
     #[inline]
     fn relative(&self, upper: u32) -> f32 {
         let below = (((self.top + 1) << FRACTION_BITS) - upper).min(60 << FRACTION_BITS);
@@ -71,8 +72,8 @@ impl Survey {
         }
     }
 
-    /// At least the sum, over the normal numbers, of how many halvings each lies below the unit. The bits of a float,
-    /// read as a fixed-point number, never exceed its logarithm.
+    /// An upper bound for the sum of `log2(unit / magnitude)` over the normal numbers. It is one because the bits of a
+    /// float, read as a fixed-point number, never exceed its biased logarithm.
     #[inline]
     pub fn halvings(&self) -> f32 {
         let of_unit = u64::from(self.normal) * u64::from((self.top + 1) << FRACTION_BITS);
@@ -92,8 +93,8 @@ impl Survey {
     }
 }
 
-/// The rows of `a` are its lines, and so are those of `b`. Row `i` of `surveys` gets the `i`th of them all, where those
-/// of `a` are padded to whole blocks. `by_rows` says of each whether its rows are contiguous.
+/// Measures each row of `a` and of `b`, and writes its `Survey` to a row of `surveys`. Those of `a` come first, padded
+/// to a multiple of `LINES`. `by_rows` says for each matrix whether its rows are contiguous.
 #[kernel(sm = 80, block = LINES * LANES, shared = 4 * WORDS * LINES * LANES, instances = [
     #[cfg(feature = "f32")] <f32>,
     #[cfg(feature = "f64")] <f64>,

@@ -10,11 +10,11 @@ pub const THREADS: usize = 128;
 #[derive(Clone, Copy, Parameter)]
 #[repr(C)]
 pub struct Int4Source {
-    /// K.
+    /// The number of inputs, K.
     pub depth: usize,
-    /// The columns of the weights that share a scale.
+    /// The number of consecutive inputs that share a scale.
     pub group_size: usize,
-    /// What a word of zero points was lessened by.
+    /// What the checkpoint has subtracted from each word of zero points.
     pub zero_point_offset: u32,
     /// AWQ has eight outputs in a word, the even ones first. GPTQ has eight inputs, in order.
     pub is_awq: bool,

@@ -12,9 +12,9 @@ pub type Mxfp4Word = PackedWord<e2m1, ScalesA<e8m0, 1, 32>>;
 pub type PackedTile<T, Format, const M: usize, const N: usize, const K: usize, const THREADS: usize, const SM: u32> =
     Tile<T, f32, M, N, K, THREADS, SM, RowCol, ColMajor, Format>;
 
-/// Passes `$consumer` the table of kernels. Each format has its feature, the type of its activations, its operators
-/// and its word. Then come the tiles for one product and those for groups, each with M, N, K, the threads, the
-/// blocks on a multiprocessor and the architecture.
+/// Passes `$consumer` the table of kernels. Each format names its cargo feature, the type of its activations, its
+/// operators and its packed word. Then come the tiles for a single product and those for a grouped one, each with M, N,
+/// K, the threads, the blocks per multiprocessor and the architecture.
 macro_rules! packed_tiles {
     ($consumer:ident) => {
         $crate::kernels::quantized::packed::packed_tiles!(
@@ -51,7 +51,7 @@ macro_rules! kernels {
             pipeline.run(|tile, sum| tile.store(&sum, c))
         }
 
-        /// The same for each group.
+        /// `c = a b` for each group.
         #[kernel(sm = G::SM, blocks_per_sm = BLOCKS, instances = [$($(
             #[cfg(feature = $feature)] <PackedTile<$T, $Format, $gm, $gn, $gk, $gthreads, $gsm>, $gblocks>,
         )*)*])]

@@ -1,4 +1,4 @@
-//! Products of fp8 with scales for blocks.
+//! Block-scaled fp8 products.
 
 use crate::kernels::gemm::{RowCol, Tile};
 use dx::prelude::*;
@@ -7,9 +7,9 @@ use dx::{Ordered, PlainForm};
 /// The side of a block of weights, and the length of a block of activations.
 pub const BLOCK: usize = 128;
 
-/// With the activations as A.
+/// The scales' operators when the activations are A.
 pub type ByTokens = (ScalesA<f32, 1, BLOCK>, ScalesB<f32, BLOCK, BLOCK>);
-/// With the weights as A, for the transposed product.
+/// The scales' operators for the transposed product, in which the weights are A.
 pub type ByWeights = (ScalesA<f32, BLOCK, BLOCK>, ScalesB<f32, BLOCK, 1>);
 
 pub type ScaledTile<const M: usize, const N: usize, const K: usize, const THREADS: usize, const SM: u32, C, Scales> =

@@ -1,16 +1,16 @@
-//! Factorisations of many small matrices, and the solves with them. Each has three kernels, for growing sizes.
+//! Batched factorisations of small matrices, and the solves with them. Each has a small, a medium and a large kernel.
 
 use super::cholesky::{Common, Padded, Product, THREADS};
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
 
-/// The right-hand sides that a team holds at once.
+/// How many right-hand sides a team (the threads that work on one system) holds at once.
 const SIDES: usize = 8;
 
-/// The most rows and columns of the small and the medium kernels.
+/// The most rows or columns that the small and the medium kernels take.
 pub const SMALL: usize = 32;
 pub const MEDIUM: usize = 64;
-/// Those of the large ones. At 128, a matrix of complex f64 would fit no GPU's shared memory.
+/// The same limit for the large kernels. At 128, a matrix of complex f64 would not fit any GPU's shared memory.
 pub const LARGE: usize = 128;
 pub const LARGE_C64: usize = 96;
 
@@ -21,7 +21,8 @@ pub type Large<T, const N: usize> = UpTo<T, N, BlockDim<256>>;
 pub type Factoring<Operators> = Operators;
 pub type Solving<Operators> = (Operators, RightHandSides<SIDES>);
 
-/// The thread's system, if the batch has it. No team is smaller than a warp, so a spare one can just leave.
+/// The index of this thread's system, or `None` past the end of the batch. A team is at least a whole warp, so one with
+/// no system can return early.
 fn own_system<S: Solver>(count: usize) -> Option<usize> {
     Some(block::idx_x() * S::SYSTEMS + S::system()).filter(|&system| system < count)
 }
@@ -30,14 +31,14 @@ fn team_size<S: Solver>() -> usize {
     S::BLOCK_DIM.count() / S::SYSTEMS
 }
 
-/// As in LAPACK: 0, or the step counted from 1.
+/// Writes the system's `info` as LAPACK does: 0, or the failing step counted from 1.
 fn report<S: Solver>(info: GlobalVectorMut<u32>, system: usize, step: Option<usize>) {
     if thread::rank().is_multiple_of(team_size::<S>()) {
         info.set(system, step.map_or(0, |step| step as u32 + 1));
     }
 }
 
-/// The system's pivots or tau.
+/// One system's part of the pivots or of tau, as a column.
 fn column_of<T: Element, const MUT: bool>(
     all: dx::VectorView<T, MUT>,
     system: usize,
@@ -48,7 +49,8 @@ fn column_of<T: Element, const MUT: bool>(
 
 type Sides<'k, S> = Shared<'k, <S as Solver>::Element, dx::SolverTile<S, 2>>;
 
-/// Passes all columns of `b` through `solve`, a tile at a time. It also waits for earlier copies.
+/// Passes all columns of `b` through `solve`, a tile at a time. It waits for the caller's earlier copies too, even if
+/// `b` has no columns.
 fn for_each_tile<S: Solver>(b: GlobalMut<S::Element>, shared: &SharedMemory, mut solve: impl FnMut(Sides<S>)) {
     let whole = S::right_hand_sides(shared);
     if b.cols() == 0 {
@@ -68,14 +70,14 @@ fn for_each_tile<S: Solver>(b: GlobalMut<S::Element>, shared: &SharedMemory, mut
 fn conjugate<S: Solver>(tile: Sides<S>) {
     let (rows, cols) = tile.extent();
     let row = thread::rank() % team_size::<S>();
-    // Each team has a thread for each row.
+    // A team has at least as many threads as the tile has rows.
     if row < rows {
         (0..cols).for_each(|col| tile.set(row, col, math::conjugate(tile.get(row, col))));
     }
     S::sync();
 }
 
-/// Makes each function a kernel of its solver, in every type and size.
+/// Makes each function a kernel, with an instance of the named solver for every element type and size class.
 macro_rules! kernels {
     ($($Solver:ident<$Wrapper:ident>: $function:item)*) => {$(
         #[kernel(
@@ -227,8 +229,8 @@ pub fn potrf_each<S: CholeskySolver>(a: GlobalBatchMut<S::Element>, info: Global
 type Quarter<T, const HALF: usize> = Cholesky<(Size<HALF>, RuntimeSize, Common<T>)>;
 type Below<T, const HALF: usize> = Trsm<(Size<HALF>, Right, Lower, ConjugateTranspose, Common<T>)>;
 
-/// For matrices of more than `HALF` rows. It holds only two quarters at a time, so that several blocks share a
-/// multiprocessor, and hide one another's latencies.
+/// Cholesky of a matrix of more than `HALF` rows, as 2 x 2 tiles. Only two tiles are in shared memory at a time, so
+/// that several blocks fit on a multiprocessor and hide one another's latencies.
 #[kernel(
     sm = 80,
     block = THREADS,

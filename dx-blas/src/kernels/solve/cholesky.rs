@@ -1,4 +1,4 @@
-//! What Cholesky of a whole matrix needs beside the solves and products of LU.
+//! The kernels for Cholesky of a whole matrix. Its GEMM updates and triangular solves use the same kernels as LU.
 
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
@@ -13,14 +13,14 @@ pub type Product<T, const TILE: usize, B = ColMajor> =
 type Diagonal<T, const TILE: usize> = Cholesky<(Size<TILE>, Lower, Common<T>)>;
 type Beside<T, const TILE: usize> = Trsm<(Size<TILE>, Lower, Common<T>)>;
 
-/// A square that suits both products and solvers. Those need more instructions for a swizzled one.
+/// A padded tile that suits both the GEMM and the solvers, which would need more instructions for a swizzled one.
 pub struct Padded<const SIDE: usize>;
 
 impl<const SIDE: usize> TileLayout for Padded<SIDE> {
     const LAYOUT: Layout = Layout::col_major(SIDE, SIDE).with_ld(SIDE + 4).aligned(16);
 }
 
-/// The tile that has this number, counted row by row through the upper triangle of so many columns.
+/// The row and column of tile `number`, counting row by row through an upper triangle that is `cols` tiles wide.
 fn tile_of(mut number: usize, cols: usize) -> [usize; 2] {
     let mut row = 0;
     while number >= cols - row {
@@ -29,7 +29,8 @@ fn tile_of(mut number: usize, cols: usize) -> [usize; 2] {
     [row, row + number]
 }
 
-/// Gives all threads what the first one finds, and all that other blocks wrote before that.
+/// Runs `find` on thread 0 and broadcasts its result. The fence makes visible what other blocks wrote before the values
+/// that `find` has read.
 fn by_first_thread(message: SharedVector<u32>, find: impl FnOnce() -> u32) -> usize {
     if thread::rank() == 0 {
         message.set(0, find());
@@ -39,14 +40,15 @@ fn by_first_thread(message: SharedVector<u32>, find: impl FnOnce() -> u32) -> us
     message.get(0) as usize
 }
 
-/// Computes the next rows of U in the upper triangle of `a`, with a block for each of their tiles, and writes their
-/// adjoint to the lower triangle. A tile on the diagonal gets only the adjoint. The rows start at `first`, and have
-/// been updated from all before that. `failed_step` keeps the earliest failure.
+/// Computes a band of rows of U in the upper triangle of `a`, with one block for each tile, and writes their adjoint to
+/// the lower triangle. A diagonal tile gets only the adjoint. The band starts at row `first`, and the contribution of
+/// all earlier rows must already have been subtracted. `failed_step` is lowered to the first pivot that is not
+/// positive.
 ///
-/// A block subtracts the product of the tiles above its own as soon as each is finished, so all rows are under way at
-/// once, and only the steps along the diagonal wait for one another. `progress` is zero before the first launch. It
-/// counts the finished tiles of each column, and then the blocks that have started: each takes the next tile, so it
-/// waits for none that has yet to start.
+/// A block subtracts the contribution of each earlier row of tiles as soon as the two tiles that it needs are finished,
+/// so all rows are under way at once, and only the steps along the diagonal are serial. `progress` must be zero before
+/// the first launch. It holds the number of finished tiles in each column, and then a counter from which each block
+/// takes its tile as it starts. So a block waits only for blocks that have already started, and cannot deadlock.
 #[kernel(
     sm = 80,
     block = THREADS,
@@ -70,7 +72,7 @@ pub fn factor_rows<T: Field, const TILE: usize>(
     let message = shared.vector::<u32>(1);
     let cols = a.cols().div_ceil(TILE);
     let [row, col] = tile_of(by_first_thread(message, || progress.atomic(cols).fetch_add(1)), cols);
-    // Returns how many tiles of two columns are finished, once those are more than `done`.
+    // Waits until both columns have more than `done` finished tiles, and returns the smaller of their counts.
     let wait = |columns: [usize; 2], done: usize| {
         sync_threads();
         by_first_thread(message, || {
@@ -83,7 +85,7 @@ pub fn factor_rows<T: Field, const TILE: usize>(
         })
     };
 
-    // It has the opposite sign, as a product can only add.
+    // The accumulator holds the negated tile, because a GEMM can only add to it.
     let mut sum = Product::<T, TILE>::accumulator();
     sum = sum.axpby_from(T::ZERO, convert(-1), a.tile(row, col)).with_padding();
     let mut finished = 0;
@@ -102,7 +104,7 @@ pub fn factor_rows<T: Field, const TILE: usize>(
     let rest = sum.map(|value| math::multiply_subtract(T::ONE, value, T::ZERO));
 
     if row == col {
-        // Beyond the matrix, the tile continues as the identity.
+        // Pad an edge tile with the identity, so that the padding has no zero pivot.
         let order = a.rows() - row * TILE;
         let entry = |down, across, value| if down == across && down >= order { T::ONE } else { math::conjugate(value) };
         rest.map_indexed(entry).store(left.transposed());
@@ -129,15 +131,16 @@ pub fn factor_rows<T: Field, const TILE: usize>(
     }
 }
 
-/// Its rows and its columns each lie in different banks.
+/// Padded by one element, so that neither a row nor a column has bank conflicts.
 struct Square;
 
 impl TileLayout for Square {
     const LAYOUT: Layout = Layout::col_major(SIDE, SIDE).with_ld(SIDE + 1);
 }
 
-/// Copies the upper triangle of a square, in smaller squares that are numbered down the columns. The diagonal is taken
-/// to be real. `by_rows` says of each matrix whether its rows are contiguous. It `conjugates` the elements if asked.
+/// Copies the upper triangle of a square matrix, with a block for each tile, numbered down the columns. It drops the
+/// imaginary part of the diagonal, and conjugates the other elements if `conjugates` is set. `by_rows` says for `from`
+/// and for `to` whether the rows are contiguous.
 #[kernel(
     sm = 80,
     block = THREADS,

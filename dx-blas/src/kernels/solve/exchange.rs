@@ -1,20 +1,22 @@
 //! How the blocks of a panel agree on a pivot, through global memory.
 //!
-//! Each word of the mail has 32 bits of a message and the number of its column, so it needs no fence and no flag. A
-//! block has two boxes and uses them in turn: none gets two columns ahead, as each waits for the offers of all.
+//! The *mail* is a buffer in which each block posts its *offer*: its best candidate for the pivot, and that row's
+//! values. Each 64-bit word holds 32 bits of data and a stamp that identifies the column, so a reader needs no fence
+//! and no flag. A block alternates between two mailboxes. That is enough because each block waits for the offers of all
+//! others, so none can get two columns ahead.
 
 use dx::prelude::*;
 
 const OFFER_WORDS: usize = 4;
 const ROW_WORDS: usize = 64;
 
-/// With no more blocks, a warp reads all their rows along with their offers, and so waits for memory only once.
+/// Up to this many blocks, a warp reads every block's row along with the offers, and so waits for memory only once.
 pub const FEW_BLOCKS: usize = 4;
 
 /// The mail must start as zeros.
 pub const MAIL_WORDS_PER_BLOCK: usize = 2 * (OFFER_WORDS + ROW_WORDS);
 
-/// A type that the mail carries.
+/// An element type that can be sent as 32-bit words.
 pub trait Words: Field {
     fn word(self, index: usize) -> u32;
     fn from_words(words: [u32; 4]) -> Self;
@@ -58,9 +60,9 @@ where
 /// A row that could be the pivot.
 #[derive(Clone, Copy)]
 pub struct Offer {
-    /// The bits of its magnitude, which are ordered as magnitudes are.
+    /// The bits of the candidate's magnitude as an `f64`. As integers, they sort in the same order as the magnitudes.
     pub key: u64,
-    /// Where the exchanges so far have put it.
+    /// The row's index after the exchanges so far.
     pub position: u32,
 }
 
@@ -75,7 +77,7 @@ impl Offer {
         Self { key: u64::from(words[0]) | u64::from(words[1]) << 32, position: words[2] }
     }
 
-    /// Of equals, the first wins.
+    /// Of equal magnitudes, the earlier row wins, as in LAPACK.
     pub fn beats(self, other: Self) -> bool {
         (self.key > other.key) | (self.key == other.key) & (self.position < other.position)
     }
@@ -89,7 +91,7 @@ impl Offer {
     }
 }
 
-/// The boxes for one column. Whole warps use them.
+/// The mailboxes of all blocks for one column. All lanes of a warp call its methods together.
 #[derive(Clone, Copy)]
 pub struct Mail<'k> {
     words: GlobalVectorMut<'k, u64>,
@@ -113,7 +115,7 @@ impl<'k> Mail<'k> {
         self.words.atomic(index).store(u64::from(self.stamp) << 32 | u64::from(word));
     }
 
-    /// Reads `count` words that lie `step` apart. It also returns some bits that are zero if all have arrived.
+    /// Reads `count` words that are `step` apart, without waiting. The second result is zero if all have arrived.
     fn peek(self, first: usize, step: usize, count: usize) -> ([u32; 4], u32) {
         let blank = u64::from(self.stamp) << 32;
         let load = |index: usize| if index < count { self.words.atomic(first + index * step).load() } else { blank };
@@ -122,7 +124,7 @@ impl<'k> Mail<'k> {
         (words.map(|word| word as u32), missing as u32)
     }
 
-    /// Waits for them.
+    /// Spins until `peek` finds that all the words have arrived.
     fn receive(self, first: usize, step: usize, count: usize) -> [u32; 4] {
         loop {
             if let (words, 0) = self.peek(first, step, count) {
@@ -141,14 +143,14 @@ impl<'k> Mail<'k> {
         }
     }
 
-    /// One of the `width` first lanes' values.
+    /// Posts this lane's element of the offered row. Only the first `width` lanes call it.
     pub fn send_value<T: Words>(self, width: usize, value: T) {
         for index in 0..size_of::<T>() / 4 {
             self.send(self.row_of(block::idx_x()) + index * width + warp::lane(), value.word(index));
         }
     }
 
-    /// The position that wins, and the block that has it.
+    /// Waits for all offers, and returns the position of the pivot's row and the block that holds it.
     pub fn winner(self) -> (u32, usize) {
         let (mut own, mut owner, mut block) = (Offer::NONE, 0, warp::lane());
         while block < grid::dim_x() {
@@ -162,7 +164,7 @@ impl<'k> Mail<'k> {
         (position, warp::max(if own.position == position { owner } else { 0 }) as usize)
     }
 
-    /// The position that wins among [`FEW_BLOCKS`], and this lane's value of its row.
+    /// For at most [`FEW_BLOCKS`] blocks: returns the position of the pivot's row, and this lane's element of that row.
     pub fn winner_of_few<T: Words>(self, width: usize) -> (u32, T) {
         let (last, lane) = (grid::dim_x() - 1, warp::lane());
         loop {

@@ -1,6 +1,7 @@
 //! LU of a few columns of any height, with a row in the registers of each thread.
 //!
-//! No row moves: each keeps count of where the exchanges would have put it, and `move_rows` puts it there later.
+//! The kernel does not exchange rows. Each thread tracks where the exchanges would have put its row, and `move_rows`
+//! moves it there later.
 
 use super::exchange::{FEW_BLOCKS, Mail, Offer, Words};
 use super::rows::trace;
@@ -14,16 +15,17 @@ const MAX_WIDTH: usize = 32;
 /// What a block keeps in shared memory.
 #[derive(Clone, Copy)]
 struct Board<'k, T> {
-    /// From the current column on: the row that the block offers, and the pivot's.
+    /// The block's candidate for the pivot's row, and then the chosen row. Both start at the current column.
     offered: SharedVector<'k, T>,
     chosen: SharedVector<'k, T>,
-    /// Of each warp's offer.
+    /// The key and the position of each warp's best offer.
     keys: SharedVector<'k, u64>,
     positions: SharedVector<'k, u32>,
     pivots: SharedVector<'k, u32>,
 }
 
-/// Factors `a`, which has at most `WIDTH` columns and starts on the diagonal at `first`. All blocks must run at once.
+/// Factors `a`, which has at most `WIDTH` columns and starts at the diagonal element `first` of the whole matrix. The
+/// blocks wait for one another, so several of them need a cooperative launch.
 ///
 /// `pivots` and `moves` get their entries from `first` on, and `first_zero` is lowered to the first zero pivot.
 #[kernel(
@@ -47,7 +49,8 @@ pub fn factor_columns<T: Words, const WIDTH: usize>(
     shared: SharedMemory,
 ) {
     let (own, steps) = (block::idx_x() * PANEL_THREADS + thread::rank(), a.rows().min(a.cols()));
-    // With lengths that it knows, LLVM would unroll the loops of spilled rows, and keep their addresses in registers.
+    // Hides the length from LLVM, which would otherwise unroll the loops over `Spilled` rows, and keep their addresses
+    // in registers.
     let len = a.cols().max(MAX_WIDTH);
     let board = Board::<T> {
         offered: shared.vector(len),
@@ -58,7 +61,7 @@ pub fn factor_columns<T: Words, const WIDTH: usize>(
     };
     let spilled = Spilled { a, board, first: own + grid::dim_x() * PANEL_THREADS };
     let has_rows = own - warp::lane() < a.rows();
-    // The current column is always the first.
+    // Each step shifts the row left by one, so the current column is always `row[0]` and all indices are constants.
     let mut row: [T; WIDTH] = core::array::from_fn(|col| a.try_get(own, col).unwrap_or(T::ZERO));
     let mut position = if own < a.rows() { own as u32 } else { u32::MAX };
     if warp::lane() == 0 {
@@ -84,7 +87,7 @@ pub fn factor_columns<T: Words, const WIDTH: usize>(
         sync_threads();
         if has_rows {
             let best = board.offer_of(warp::lane() % WARPS).best_in_warp();
-            // A block whose rows are all used up still has to say so.
+            // A block with no candidate left must still post an empty offer, as the others wait for it.
             let leads = offer.position == best.position && (best.position != u32::MAX || thread::rank() == 0);
             if warp::ballot(leads) != 0 {
                 let mail = Mail::for_column(mail, first + step);
@@ -130,7 +133,7 @@ pub fn factor_columns<T: Words, const WIDTH: usize>(
         });
     }
 
-    // A pivot's registers have stood still since its step.
+    // A pivot's row has not been shifted since its step, so its registers hold a row of U, from the diagonal on.
     for (index, value) in row.iter().enumerate() {
         if (position as usize) < steps && position as usize + index < a.cols() {
             a.set(own, position as usize + index, *value);
@@ -154,7 +157,7 @@ impl<T: Words> Board<'_, T> {
         Offer { key: self.keys.get(warp), position: self.positions.get(warp) }
     }
 
-    /// One warp turns the block's offer, a row of `len` values, into the grid's pivot.
+    /// Run by one warp: sends the block's offer, a row of `len` values, and stores the grid's choice in shared memory.
     fn agree<const WIDTH: usize>(self, mail: Mail, step: usize, len: usize, mut position: u32) {
         let lane = warp::lane();
         let mut value = if lane < len { self.offered.get(lane) } else { T::ZERO };
@@ -177,7 +180,7 @@ impl<T: Words> Board<'_, T> {
     }
 }
 
-/// A thread's further rows, where the grid has too few threads. They stay in global memory.
+/// A thread's additional rows, if the panel has more rows than the grid has threads. They stay in global memory.
 #[derive(Clone, Copy)]
 struct Spilled<'k, T> {
     a: GlobalMut<'k, T>,
@@ -186,7 +189,7 @@ struct Spilled<'k, T> {
 }
 
 impl<T: Element> Spilled<'_, T> {
-    /// Visits those that none of the first `steps` took as its pivot.
+    /// Visits each of these rows that was not a pivot in the first `steps` steps.
     fn for_each(self, steps: usize, mut visit: impl FnMut(usize)) {
         let mut index = self.first;
         while index < self.a.rows() {

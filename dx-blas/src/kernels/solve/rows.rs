@@ -1,7 +1,7 @@
 //! Applies row exchanges, many at once.
 //!
-//! The exchanges of one group become two entries of `moves` for each of its rows: the row that ends up there, and where
-//! the row itself ends up. Nothing else moves.
+//! A group of consecutive exchanges is first turned into a permutation. For each row of the group, `moves` has two
+//! entries: the row whose values end up there, and the row to which its own values go. No other row moves.
 
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
@@ -9,11 +9,11 @@ use dx::prelude::*;
 /// The most exchanges in a group.
 pub const MAX_GROUP: usize = 512;
 pub const TRACING_THREADS: usize = 64;
-/// Of one block. In a row-major fractal they fill whole sectors.
+/// The columns that one block moves. In a row-major fractal they fill whole 32-byte sectors.
 pub const MOVED_COLUMNS: usize = 4;
 const MOVING_THREADS: usize = 256;
 
-/// The two entries of `row`, after `count` exchanges of a row with `pivot(row)`.
+/// The two entries of `moves` for `row`, where each step in `0..count` exchanges row `step` with row `pivot(step)`.
 pub fn trace(row: usize, count: usize, pivot: impl Fn(usize) -> u32) -> [u32; 2] {
     let exchanged = |place: u32, step: usize| match pivot(step) {
         other if place == step as u32 => other,
@@ -49,13 +49,13 @@ pub fn trace_moves(
     }
 }
 
-/// The exchanges of the rows from `first` on.
+/// The `count` exchanges that start at row `first`. With `is_undone`, their inverse is applied.
 #[derive(Clone, Copy, Parameter)]
 #[repr(C)]
 pub struct Group {
     pub first: u32,
     pub count: u32,
-    /// The rows from here on lie in the second matrix.
+    /// Rows from this one on are stored in `lower`, and earlier ones in `upper`.
     pub border: u32,
     pub is_undone: bool,
 }
@@ -86,13 +86,13 @@ pub fn move_rows<T: Element>(
         false => lower.set(row as usize, col, value),
     };
 
-    // First all entries, and then all values, so that the loads of each kind wait together.
+    // Load all entries of `moves` first and then all values, so that the latencies of each kind of load overlap.
     let mut paths = [[(0, 0); 2]; TURNS];
     for (turn, paths) in paths.iter_mut().enumerate() {
         let row = first + (turn * AT_ONCE + thread::rank() / MOVED_COLUMNS) as u32;
         if row < first + count && col < upper.cols() {
             let (from, to) = (moves.get(2 * row as usize), moves.get(2 * row as usize + 1));
-            // A move within the group is another row's first.
+            // Skip a move to a row inside the group, as that row's own first entry already covers it.
             let to = if to < first + count { row } else { to };
             *paths = if group.is_undone { [(row, from), (to, row)] } else { [(from, row), (row, to)] };
         }

@@ -3,7 +3,7 @@
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
 
-/// Of one block.
+/// The right-hand sides that one block solves.
 pub const SIDES: usize = 32;
 const THREADS: usize = 128;
 
@@ -42,7 +42,7 @@ pub fn solve_sides<T: Field, const STEP: usize>(
     let place = |turn: usize| if is_upper { steps - 1 - turn } else { turn };
     for turn in 0..steps {
         let (row, mut sum) = (place(turn), Product::<T, STEP>::accumulator());
-        // The last tiles to arrive are the diagonal's and the right-hand sides.
+        // The last iteration only loads the diagonal tile of A, and the tile of B that is to be solved.
         for earlier in 0..turn + 1 {
             copy(a.tile(row, place(earlier)), tile_a);
             copy(b.tile(place(earlier), col), tile_b);

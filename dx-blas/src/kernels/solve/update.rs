@@ -1,4 +1,4 @@
-//! The product of a factorisation, which changes the layout of C on its way.
+//! The trailing-matrix update of a factorisation: a GEMM whose epilogue can store C in another layout than it read.
 
 use crate::kernels::gemm::{ColCol, Tile};
 use crate::kernels::{C32, C64};
@@ -12,7 +12,7 @@ pub type UpdateC32<const SM: u32> = Tile<C32, C32, 128, 64, 16, 256, SM, ColCol,
 pub type UpdateC64 = Tile<C64, C64, 128, 64, 16, 256, 90, ColCol, RowMajor, WholeRows>;
 pub type UpdateC64Before90 = Tile<C64, C64, 64, 64, 8, 256, 80, ColCol, RowMajor, ()>;
 
-/// Stores `from - A B` by location: the rows before `border` in `upper`, and the others in `lower`.
+/// Computes `from - A B`, and stores the rows before `border` to `upper`, and the others to `lower`.
 #[kernel(
     sm = G::SM,
     instances = [
@@ -38,7 +38,7 @@ pub fn subtract_product<G: Gemm<C = T>, T: Field>(
         let (row, col) = (tile.row, tile.col);
         let (result, above) =
             (sum.axpby_from(convert(-1), T::ONE, from.tile(row, col)), border.saturating_sub(row * G::M).min(G::M));
-        // A loop, so that the stores are compiled once. Few tiles lie on both sides.
+        // A loop, so that the stores are compiled only once. It runs twice only for the few tiles that cross `border`.
         for side in usize::from(above == 0)..1 + usize::from(above < G::M) {
             let (matrix, first, count) = if side == 0 { (upper, 0, above) } else { (lower, above, G::M) };
             result.store_if(matrix.tile(row, col), |row, _| (row as u32).wrapping_sub(first as u32) < count as u32);

@@ -1,4 +1,4 @@
-//! One device's tiles, within a limit.
+//! One device's cache of tiles, which evicts the least recently used.
 
 use super::lanes::{Lanes, Ticket};
 use crate::tiled::Result;
@@ -8,16 +8,16 @@ use crate::tiled::view::{Tile, TileId};
 use dx::{Buffer, Device};
 use std::collections::{BTreeMap, VecDeque};
 
-/// How many tiles kernels may need besides, for copies of their operands.
+/// The memory that kernels may need outside the cache for copies of their operands, in tiles.
 const WORKSPACE_TILES: usize = 5;
-/// For a smaller tile, asking the driver what is free takes longer than the task.
+/// For a smaller tile than this, asking the driver for the free memory takes longer than the task.
 const LEAST_CHECKED_BYTES: usize = 1 << 20;
 
 /// The work that last wrote some memory, and what has read it since.
 #[derive(Default)]
 pub struct Access {
     pub written: Option<Ticket>,
-    /// The last of each lane.
+    /// The last read on each lane.
     reads: Vec<Ticket>,
 }
 
@@ -37,7 +37,8 @@ impl Access {
     }
 }
 
-/// Room for a tile. It can pass to another tile while work still uses it, as the next write waits for that.
+/// Device memory for one tile. It can be given to another tile while work still uses it, as the next write waits for
+/// that work.
 pub struct Slot {
     pub memory: Buffer<u8>,
     pub access: Access,
@@ -49,10 +50,10 @@ impl Slot {
     }
 }
 
-/// What it takes to get a slot.
+/// The outcome of looking for a slot.
 pub enum Room {
     Found(Box<Slot>),
-    /// A tile must leave first.
+    /// A tile must be evicted first.
     Full,
     /// Spare slots of other sizes can be freed once their work is done.
     Later,
@@ -67,16 +68,16 @@ impl Room {
 pub struct Cache {
     /// A stream with no other work, so that new memory is ready at once.
     allocator: Device,
-    /// It falls when something else has taken the device's memory.
+    /// In bytes. It is lowered when something else has taken the device's memory.
     pub limit: usize,
-    /// Of tiles and spares.
+    /// The bytes of all slots, both those that hold tiles and the spare ones.
     bytes: usize,
     pub peak_bytes: usize,
-    /// Each has the latest values, or will once its write is done. With the time of its last use.
+    /// Each slot has its tile's latest values, or will once its write is done. The number is the time of its last use.
     tiles: BTreeMap<TileId, (Slot, u64)>,
     by_last_use: BTreeMap<u64, Tile>,
     uses: u64,
-    /// By size, the oldest first.
+    /// Slots that hold no tile, by size, the oldest first.
     spares: BTreeMap<usize, VecDeque<Slot>>,
 }
 
@@ -106,7 +107,7 @@ impl Cache {
         Some(slot)
     }
 
-    /// Makes a tile the last to leave, if it is there.
+    /// Marks a tile as the most recently used, if it is cached.
     pub fn touch(&mut self, tile: Tile) {
         if let Some(slot) = self.remove(tile.id()) {
             self.insert(tile, slot);
@@ -137,7 +138,7 @@ impl Cache {
         slot
     }
 
-    /// For a tile of a task whose tiles take `task_bytes` in all. The cache never shrinks below that.
+    /// Looks for a slot of `bytes`, for a task whose tiles take `task_bytes` in all. The limit never falls below that.
     pub fn find_room(&mut self, bytes: usize, task_bytes: usize, lanes: &mut Lanes) -> Result<Room> {
         self.limit = self.limit.max(task_bytes);
         if self.spares.get(&bytes).is_some_and(|slots| slots[0].is_idle(lanes)) {
@@ -164,7 +165,7 @@ impl Cache {
         Ok(self.take_spare(bytes).map_or(otherwise, Room::found))
     }
 
-    /// Whether one more tile would leave kernels too little.
+    /// Whether one more tile would leave too little memory for the kernels' workspace.
     fn is_device_full(&self, bytes: usize) -> Result<bool> {
         Ok(bytes >= LEAST_CHECKED_BYTES && self.allocator.free_memory()? < (1 + WORKSPACE_TILES) * bytes)
     }
@@ -182,7 +183,7 @@ impl Cache {
         Ok(Slot { memory, access: Access::default() })
     }
 
-    /// No work may be using them.
+    /// Frees the spare slots. No work may be using them.
     pub fn free_spares(&mut self) -> Result<()> {
         self.bytes -= self.spare_bytes();
         self.spares.clear();
@@ -196,7 +197,7 @@ impl Cache {
     /// Frees all memory. No work may be using it.
     pub fn clear(&mut self) {
         (self.tiles, self.by_last_use, self.spares, self.bytes) = Default::default();
-        // Only then does the device get the memory back.
+        // The frees are stream-ordered, so the device gets the memory back only after this wait.
         let _ = self.allocator.synchronize();
     }
 }

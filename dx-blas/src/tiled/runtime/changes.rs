@@ -1,4 +1,4 @@
-//! Which elements of a tile tasks have written. Only those go back, as other threads may be using the rest.
+//! Tracks which elements of a tile were written. Only those are copied to the host, as other threads may use the rest.
 
 use crate::tiled::part::Part;
 use crate::tiled::task::Operand;
@@ -38,7 +38,7 @@ impl Region {
         self == other || (self.part == Part::All && spans(0) && spans(1))
     }
 
-    /// The rectangle that both make up, if they do.
+    /// The union of the two regions, if both are rectangles and it is one too.
     fn joined(&self, other: &Self) -> Option<Self> {
         let meet = |axis| self.start[axis] <= other.range(axis).end && other.start[axis] <= self.range(axis).end;
         let is_rectangle = |axis: usize| meet(axis) && self.range(1 - axis) == other.range(1 - axis);

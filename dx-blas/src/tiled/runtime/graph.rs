@@ -1,4 +1,4 @@
-//! The order among jobs, which follows from the tiles that they read and write.
+//! The dependencies between jobs, which follow from the tiles that they read and write.
 
 use crate::tiled::task::Task;
 use crate::tiled::view::{Tile, TileId};
@@ -36,7 +36,7 @@ struct Users {
     readers: BTreeSet<JobId>,
 }
 
-/// The jobs that are not yet enqueued on a device. From then on, events keep their order.
+/// The jobs that are not yet enqueued on a device. Once a job is enqueued, events order it instead.
 #[derive(Default)]
 pub struct Graph {
     next_id: JobId,

@@ -1,4 +1,4 @@
-//! Queues of work that run side by side: one for each device's kernels, and one for each link.
+//! Lanes: queues of work that run concurrently, one for each device's kernels and one for each link.
 //!
 //! On a GPU a lane is a stream. CPU-backed devices keep simulated time, and do each piece of work only at the moment
 //! when it would end. So their work overlaps as on GPUs, and a missing wait gives wrong results there too.
@@ -17,21 +17,21 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// In the model, a tile of any size stands for one of this side, on a GPU of a DGX-1.
+/// On the simulated clock, a tile of any size costs as much as one of this side on a GPU of a DGX-1.
 const MODEL_TILE: f64 = 2048.0;
 const MODEL_FLOPS: f64 = 7e12;
 const MODEL_LATENCY: f64 = 5e-6;
 
-/// From where to where. Kernels have their device at both ends.
+/// A lane's source and destination. A lane of kernels has its device as both.
 pub type LaneId = (Place, Place);
 
-/// One piece of work: its lane, and how many came before it there.
+/// Identifies one piece of work, by its lane and its sequence number in that lane.
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket(pub LaneId, u64);
 
 #[expect(clippy::large_enum_variant, reason = "most are of the largest")]
 pub enum Work {
-    /// Each end is the tile's address, and the bytes between its columns. Only a copy to the host may leave some out.
+    /// `to` and `from` are the tile's address and pitch in bytes. Only a copy to the host may cover part of a tile.
     Copy {
         tile: Tile,
         region: Region,
@@ -59,7 +59,7 @@ struct Lane {
 pub struct Lanes {
     settings: Arc<Settings>,
     lanes: BTreeMap<LaneId, Lane>,
-    /// The present, in the model.
+    /// The simulated time, in seconds.
     now: f64,
     /// For each GPU, where its timeline starts.
     origins: Vec<Event>,
@@ -67,7 +67,7 @@ pub struct Lanes {
     pub failure: Option<Failure>,
 }
 
-/// Whose stream it is.
+/// The device that owns the lane's stream.
 fn device_of(lane: LaneId) -> usize {
     match lane {
         (_, Place::Device(device)) | (Place::Device(device), Place::Host) => device,
@@ -93,13 +93,13 @@ impl Lanes {
         self.lanes.values().all(|lane| lane.pending.is_empty())
     }
 
-    /// `None` once it is done.
+    /// Returns `None` if the work is done.
     fn timing(&self, Ticket(lane, number): Ticket) -> Option<&Timing> {
         let lane = &self.lanes[&lane];
         Some(&lane.pending[number.checked_sub(lane.finished)? as usize].1)
     }
 
-    /// Fails where a test has asked for that. `kind` gives the count of a failure that concerns the caller.
+    /// Injects the failure that a test has asked for. `kind` returns its countdown if it applies to this `call`.
     pub fn inject(&mut self, call: &'static str, kind: fn(&mut Failure) -> Option<&mut usize>) -> Result<()> {
         let Some(left) = self.failure.as_mut().and_then(kind) else { return Ok(()) };
         if let Some(fewer) = left.checked_sub(1) {
@@ -130,7 +130,7 @@ impl Lanes {
         }
         let timing = if stream.is_gpu() {
             let start = self.settings.has_timeline.then(|| stream.record_timed()).transpose()?;
-            // SAFETY: the caller's.
+            // SAFETY: the caller keeps the memory allocated, and the stream now waits for all conflicting work.
             unsafe { self.perform(id, &stream, &work) }?;
             let end = if start.is_some() { stream.record_timed() } else { stream.record() };
             Timing::Events(start, end?)
@@ -164,7 +164,8 @@ impl Lanes {
                 let [to, from] =
                     [to, from].map(|(address, pitch)| (address + (row * size + col * pitch) as u64, pitch));
                 let wanted = |col| part.rows(col, rows).start * size..part.rows(col, rows).end * size;
-                // SAFETY: that of `submit`. A tile has the same layout on every device.
+                // SAFETY: the caller keeps both tiles allocated and free of conflicting work. A tile has the same
+                // layout on every device.
                 Ok(unsafe {
                     match id {
                         (Place::Device(source), Place::Device(_)) => {
@@ -177,14 +178,14 @@ impl Lanes {
             }
             Work::Compute { task, addresses } => {
                 self.inject("a launch", |failure| if let Failure::Launch(left) = failure { Some(left) } else { None })?;
-                // SAFETY: that of `submit`.
+                // SAFETY: the caller keeps the task's tiles allocated and free of conflicting work.
                 Ok(unsafe { compute::enqueue(stream, task, addresses, self.settings.math_mode) }?)
             }
         }
     }
 
-    /// Takes note of what GPUs have finished, or else lets the model's time pass until the next work ends. False if
-    /// nothing is new.
+    /// Records what the GPUs have finished, or advances the simulated time until the next piece of work ends. Returns
+    /// false if nothing has finished.
     pub fn advance(&mut self) -> Result<bool> {
         let (mut finished, mut earliest) = (Vec::new(), None::<(f64, LaneId)>);
         for (&id, lane) in &self.lanes {
@@ -207,7 +208,7 @@ impl Lanes {
         let seconds = match timing {
             Timing::Modelled(seconds) => {
                 self.now = seconds.end;
-                // SAFETY: that of `submit`, as all that it waits for has ended earlier.
+                // SAFETY: the caller of `submit` keeps the memory allocated, and all conflicting work has ended.
                 unsafe { self.perform(id, &stream, &work) }?;
                 seconds
             }
@@ -229,7 +230,7 @@ impl Lanes {
     /// Waits for what GPUs have been given, and drops the rest. Then every ticket counts as done.
     pub fn abandon(&mut self) {
         for lane in self.lanes.values_mut() {
-            // After a fault the GPU has stopped, which does as well.
+            // An error means that the GPU has faulted, and then its work has stopped too.
             let _ = lane.stream.synchronize();
             lane.finished += lane.pending.drain(..).count() as u64;
         }

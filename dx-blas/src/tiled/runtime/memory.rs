@@ -14,15 +14,15 @@ use std::sync::Arc;
 
 #[derive(Default)]
 struct HostTile {
-    /// Where only devices have the latest values, and no copy is on its way.
+    /// The regions whose latest values are only on devices, with no write-back enqueued yet.
     stale: Vec<Region>,
     access: Access,
 }
 
-/// The host's memory and all caches. Only this enqueues work, and it notes each use, so that all work finds its memory
-/// allocated and waits for what it conflicts with.
+/// The host's memory and all caches. All work is enqueued through this type, which records each use of a tile, so that
+/// work finds its memory allocated and waits for whatever it conflicts with.
 pub struct Memory {
-    /// First, so that dropping it waits for all work before memory is freed.
+    /// Declared first, so that its drop waits for all work before the caches free their memory.
     pub lanes: Lanes,
     settings: Arc<Settings>,
     caches: Vec<Cache>,
@@ -83,7 +83,7 @@ impl Memory {
         let (target, access) = self.locate(to, tile);
         waits.extend(access.all());
         let work = Work::Copy { tile, region, to: target, from: source };
-        // SAFETY: it waits for all uses that were noted, and a scope keeps the host's memory until all is idle.
+        // SAFETY: `waits` has every conflicting use, and a scope keeps the host's memory until all work is done.
         let ticket = unsafe { self.lanes.submit((from, to), &waits, work) }?;
         self.locate(from, tile).1.note_read(ticket);
         self.locate(to, tile).1.note_write(ticket);
@@ -136,8 +136,8 @@ impl Memory {
         stale.into_iter().try_for_each(|region| self.copy(tile, region, Place::Device(holder), Place::Host))
     }
 
-    /// Gives a tile a slot on `device`, with its values if `is_read`. False if that has to wait. All tiles of its task
-    /// take `task_bytes`.
+    /// Gives a tile a slot on `device`, and copies its values there if `is_read`. Returns false if there is no room
+    /// yet. `task_bytes` is the size of all tiles of its task.
     fn bring(&mut self, tile: Tile, device: usize, is_read: bool, task_bytes: usize) -> Result<bool> {
         while !self.has(device, tile.id()) {
             match self.caches[device].find_room(tile.bytes(), task_bytes, &mut self.lanes)? {
@@ -172,7 +172,7 @@ impl Memory {
         // All tiles of the task fit. Marked as the most recently used, none of them is evicted for another.
         inputs.iter().chain([&output]).for_each(|&tile| self.caches[device].touch(tile));
         let task_bytes = inputs.iter().chain([&output]).map(Tile::bytes).sum();
-        // The output comes last, as a slot that gets no values must not be left behind.
+        // The output comes last. Its slot may get no values, so an early return must not leave it in the cache.
         for (tile, is_read) in inputs.iter().map(|&tile| (tile, true)).chain([(output, !task.replaces_tile())]) {
             if !self.bring(tile, device, is_read, task_bytes)? {
                 return Ok(false);
@@ -184,7 +184,7 @@ impl Memory {
             addresses.push(address);
             waits.extend(access.written);
         }
-        // SAFETY: it waits for all uses that were noted, and only idle slots are freed.
+        // SAFETY: `waits` has every conflicting use, and only idle slots are freed.
         let ticket = unsafe { self.lanes.submit((place, place), &waits, Work::Compute { task, addresses }) }?;
         inputs.iter().for_each(|&tile| self.locate(place, tile).1.note_read(ticket));
         self.locate(place, output).1.note_write(ticket);
@@ -195,7 +195,7 @@ impl Memory {
         Ok(true)
     }
 
-    /// The host must have the latest values.
+    /// Drops the devices' copies of a tile. The host must have its latest values.
     pub fn invalidate(&mut self, tile: TileId) {
         self.caches.iter_mut().for_each(|cache| cache.discard(tile));
     }
@@ -206,12 +206,12 @@ impl Memory {
         self.written_back.remove(&matrix);
     }
 
-    /// Lets the caches grow again, as what took their room may have left.
+    /// Lets the caches grow again, as whatever took the device's memory may have freed it.
     pub fn restore_limits(&mut self) {
         self.caches.iter_mut().for_each(|cache| cache.limit = self.settings.cache_limit);
     }
 
-    /// All must be idle.
+    /// No work may be running.
     pub fn free_spares(&mut self) -> Result<()> {
         self.caches.iter_mut().try_for_each(Cache::free_spares)
     }

@@ -1,4 +1,4 @@
-//! The thread that owns the scheduler, and the way to it.
+//! The thread that owns the scheduler, and the channel through which callers reach it.
 
 mod cache;
 mod changes;
@@ -16,7 +16,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// Waking from a sleep takes longer than a small task, so for this long the thread asks the GPU without one.
+/// Waking from a sleep takes longer than a small task, so the thread polls the GPU for this long before it sleeps.
 const SPIN: Duration = Duration::from_micros(500);
 const NAP: Duration = Duration::from_micros(100);
 
@@ -48,7 +48,7 @@ impl Runtime {
         self.exchange(Message::Now, question)
     }
 
-    /// Once all work is done, or dropped.
+    /// Runs `question` once all work has finished, or has been dropped after a failure.
     pub fn ask_when_idle<R: Send + 'static>(
         &self,
         question: impl FnOnce(&mut Scheduler) -> R + Send + 'static,
@@ -66,7 +66,7 @@ impl Runtime {
         self.sender.send(message).ok().and_then(|()| answer.recv().ok()).ok_or_else(|| self.join())
     }
 
-    /// A thread that unwinds still waits for its copies, and until then they use the caller's memory.
+    /// Waits for the thread to end. Even after a panic, its copies use the caller's memory until then.
     fn join(&self) -> Error {
         let _ = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join);
         Error::Stopped
@@ -83,7 +83,7 @@ impl Drop for Runtime {
 fn serve(mut scheduler: Scheduler, messages: &Receiver<Message>) {
     let (mut waiting, mut last_progress) = (Vec::<Action>::new(), Instant::now());
     loop {
-        // The model's time stands still while nobody waits, so that a program always gets the same schedule.
+        // Simulated time stands still while no caller waits, so that a program always gets the same schedule.
         let is_paused = scheduler.is_modelled() && waiting.is_empty();
         let first = match if is_paused { Progress::Idle } else { scheduler.step() } {
             Progress::Idle => {

@@ -14,11 +14,11 @@ use dx::Pinned;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-/// How many tasks a lone device is given ahead. Their tiles travel while it works on the first.
+/// How many tasks may be enqueued on a single device. The tiles of later tasks are copied while it runs the first.
 const LONE_BACKLOG: usize = 192;
-/// With several, the rest must stay where it can be stolen.
+/// The same limit with several devices. It is low, so that tasks stay in the queues, where they can be stolen.
 const SHARED_BACKLOG: usize = 8;
-/// With fewer than this, and none in its queue, a device steals.
+/// A device steals work if its queue is empty and fewer than this many of its tasks are in flight.
 const IDLE_BACKLOG: usize = 2;
 /// A device that steals work picks among this many of the tasks that would run last.
 const STEALING_CHOICES: usize = 16;
@@ -28,22 +28,22 @@ const BALANCED_SIDE: usize = 12288;
 
 pub enum Progress {
     Made,
-    /// For a GPU.
+    /// Nothing can be done until a GPU finishes some work.
     Waiting,
     Idle,
 }
 
 pub struct Scheduler {
-    /// First, so that dropping it waits for all copies before their memory is unpinned.
+    /// Declared first, so that its drop waits for all copies before their memory is unpinned.
     memory: Memory,
     settings: Arc<Settings>,
     graph: Graph,
     /// For each device, the tasks that are ready. It takes the oldest.
     queues: Vec<BTreeSet<JobId>>,
-    /// Those that are ready, in the order in which they start.
+    /// The write-backs that are ready, in the order in which they start.
     write_backs: VecDeque<(JobId, Tile)>,
     pins: BTreeMap<u64, Pinned>,
-    /// It costs only speed, so the work goes on.
+    /// A refused pin costs only speed, so the work goes on, and the next `sync` reports it.
     refused_pin: Option<Error>,
     failure: Option<Error>,
 }
@@ -70,7 +70,7 @@ impl Scheduler {
         }
     }
 
-    /// In tiles.
+    /// The side of the blocks in which a call's output is computed, in tiles.
     fn block_side(&self, call: &Call) -> usize {
         let (&Settings { tile, cache_limit, .. }, output) = (&*self.settings, call.output.view);
         let room = cache_limit / output.storage.element.size();
@@ -89,7 +89,7 @@ impl Scheduler {
 
     pub fn pin(&mut self, storage: Storage) {
         if self.failure.is_none() && !self.pins.contains_key(&storage.id) {
-            // SAFETY: `release` drops it while all is idle, and before the scope lets the memory go.
+            // SAFETY: `release` drops the pin while no work is running, and before the scope gives the memory back.
             match unsafe { self.settings.devices[0].pin(storage.address, storage.bytes()) } {
                 Ok(pinned) => drop(self.pins.insert(storage.id, pinned)),
                 Err(error) => self.refused_pin = Some(error.into()),
@@ -102,7 +102,7 @@ impl Scheduler {
     }
 
     pub fn is_coherent(&mut self, view: View, part: Part) -> bool {
-        // To ask again and again is to wait.
+        // Make progress, so that a caller that polls in a loop also advances the simulated time.
         self.step();
         let mut tiles = view.tiles(part).into_iter().map(|tile| tile.id());
         self.failure.is_none() && tiles.all(|tile| !self.graph.will_write(tile) && self.memory.is_on_host(tile))
@@ -116,7 +116,7 @@ impl Scheduler {
         self.failure.clone().or_else(|| self.refused_pin.take()).map_or(Ok(()), Err)
     }
 
-    /// All must be idle. A failure is forgotten with the last matrix that it may have spoilt.
+    /// No work may be running. A failure is cleared with the last matrix, since it may have spoilt any of them.
     pub fn release(&mut self, matrices: &[Storage], is_last: bool) -> Result<()> {
         for matrix in matrices {
             self.memory.forget(matrix.id);
@@ -153,7 +153,7 @@ impl Scheduler {
         (self.graph, self.failure) = (Graph::default(), Some(error));
     }
 
-    /// Gives each device that can take one a task, or else looks for work that has finished.
+    /// Enqueues a task on each device that can take one, or else looks for work that has finished.
     pub fn step(&mut self) -> Progress {
         let outcome = self.hand_out().and_then(|handed_out| Ok(handed_out || self.memory.lanes.advance()?));
         match outcome.map_err(|error| self.fail(error)) {
@@ -180,7 +180,7 @@ impl Scheduler {
         Ok(has_moved)
     }
 
-    /// Queues the tasks that have become ready, and starts such write-backs. False if there were none.
+    /// Queues the tasks that have become ready, and starts the write-backs that can start. False if there were neither.
     fn sort_ready(&mut self) -> Result<bool> {
         let ready = self.graph.take_ready();
         for &id in &ready {
@@ -224,7 +224,8 @@ impl Scheduler {
         (self.memory.has(device, task.output.view.tile().id()), inputs)
     }
 
-    /// Where its data is. Among equals, tiles are dealt over a grid of devices, whose rows and columns share inputs.
+    /// The device with most affinity for the task. Ties go by a 2D cyclic distribution of the output's tiles, in which
+    /// the devices of a row or a column share inputs.
     fn home(&self, task: &Task) -> usize {
         let (count, [row, col]) = (self.queues.len(), task.output.view.tile().index);
         let down = (1..=count.isqrt()).rfind(|down| count.is_multiple_of(*down)).unwrap_or(1);
