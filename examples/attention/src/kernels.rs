@@ -5,9 +5,9 @@ use dx::prelude::*;
 const KEYS: usize = 128;
 
 type Common<const THREADS: usize> = (Precision<bf16, bf16, f32>, BlockDim<THREADS>, WholeRows, Sm<90>);
-/// `q k'`, for `ROWS` queries of size `D`.
+/// `q kᵀ`, for `ROWS` queries of size `D`.
 type Scores<const D: usize, const ROWS: usize, const THREADS: usize> = Blas<(Size<ROWS, KEYS, D>, Common<THREADS>)>;
-/// The weights times `v`.
+/// The softmax's weights times `v`.
 type Mix<const D: usize, const ROWS: usize, const THREADS: usize> =
     Blas<(Size<ROWS, D, KEYS>, Arrangement<RowMajor, RowMajor>, Common<THREADS>)>;
 
@@ -32,14 +32,14 @@ impl Head for Head128 {
 }
 
 type Queries<H> = SuggestedA<<H as Head>::Scores>;
-/// Keys and values both have one in each row.
+/// A row-major tile with one key, or one value, in each row.
 type Rows<H> = SuggestedB<<H as Head>::Mix>;
 type Block<H> = Roles<
     <H as Head>::Scores,
     (Ring<Slot<bf16, Queries<H>>, 1>, Ring<Slot<bf16, Rows<H>>, 2>, Ring<Slot<bf16, Rows<H>>, 2>),
 >;
 
-/// `out = softmax(q k' / sqrt(d)) v` for each head of a batch. If `causal`, query `i` sees the keys up to `i`.
+/// `out = softmax(q kᵀ / sqrt(d)) v` for each head of a batch. If `causal`, query `i` sees the keys up to `i`.
 #[kernel(sm = 90, block = Block::<H>::BLOCK_DIM, shared = Block::<H>::SHARED_SIZE, instances = [<Head64>, <Head128>])]
 pub fn attend<H: Head>(
     q: Source<bf16, Queries<H>>,
