@@ -1,4 +1,4 @@
-//! What the rest of dx relies on of these types. Both the host's build and the GPU's check it.
+//! Properties of the public types that the rest of dx relies on. Both the host's build and the GPU's check them.
 
 use crate::fragment::accumulator::Accumulator;
 use crate::memory::slicer::SharedMemory;
@@ -39,7 +39,7 @@ assert_words! {
 }
 assert_eq_align!(Global<'static, f32, Fractal>, u64);
 
-/// A view or a fragment means something only on the thread that has it, but may be copied there.
+/// A view or a fragment can be copied, but is valid only on its own thread, so it must not be `Send` or `Sync`.
 macro_rules! assert_views {
     ($($type:ty),*) => {$(
         assert_impl_all!($type: Copy);
@@ -61,7 +61,7 @@ assert_views!(
     Consumers<'static, G>
 );
 
-// A copy of one of these would hand out the same memory, take or release a stage, or store a tile for a second time.
+// Cloning one of these would let a kernel allocate the same memory, take or release a stage, or store a tile twice.
 assert_not_impl_any!(SharedMemory<'static>: Clone, Send);
 assert_not_impl_any!(TilePipeline<'static, G>: Clone, Send);
 assert_not_impl_any!(OpenPipeline<'static, G>: Clone, Send);

@@ -1,16 +1,17 @@
 //! What a dx kernel calls: views, slicing, copies, products and accumulators.
 //!
-//! On the GPU each of these becomes PTX. On the CPU the same code runs, down to twins of the instructions.
+//! On the GPU each of these becomes PTX. On the CPU the same code runs, and each instruction is replaced by its *twin*:
+//! a Rust function that emulates it.
 //!
-//! The GPU build inlines everything, and LLVM optimises a function's code once more in each caller. So a function that
-//! mostly passes a call on is `inline(always)` there, which merges it with its caller first.
+//! The GPU build inlines everything, and LLVM optimises a function's code again in each caller. So a function that
+//! mostly forwards a call is `inline(always)` on the GPU, which merges it into its caller before that work.
 //!
-//! This crate is a part of `dx-gemm`. Only what that re-exports is kept stable.
+//! This crate is a part of `dx-gemm`. Only the items that `dx-gemm` re-exports are kept stable.
 #![no_std]
 #![cfg_attr(target_os = "cuda", feature(asm_experimental_arch, link_llvm_intrinsics), allow(internal_features))]
 // The builder sets this for a rustc that has no `extern "llvm-intrinsic"`.
 #![cfg_attr(dx_unadjusted_abi, feature(abi_unadjusted))]
-// Counted loops are what LLVM unrolls most surely, and an index that stays variable costs local memory.
+// LLVM unrolls counted loops most reliably, and an array whose index is not a constant goes to local memory.
 #![allow(clippy::needless_range_loop)]
 
 #[cfg(not(target_os = "cuda"))]
@@ -70,7 +71,7 @@ mod sealed {
     impl<T: Sealed, const LEN: usize> Sealed for [T; LEN] {}
 }
 
-/// `Clone` and `Copy`, without the bounds that a derive puts on marker types.
+/// Implements `Clone` and `Copy`, without the bounds that a derive would put on marker types.
 macro_rules! copyable {
     ([$($generics:tt)*] $type:ty) => {
         impl<$($generics)*> Clone for $type {

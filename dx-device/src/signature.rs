@@ -13,15 +13,15 @@ use dx_layout::{Order, Text, TileLayout, refusal};
 
 type Members = Text<512>;
 
-/// What a kernel can take.
+/// A type that a kernel can take as a parameter.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel: use numbers, arrays, views, or a struct with `#[derive(Parameter)]`"
 )]
 #[allow(missing_docs)]
 pub trait Passed: Sized {
-    /// The members of its JSON object, except its name.
+    /// The members of the parameter's JSON object, except its name.
     const MEMBERS: Members = start::<Self>("opaque");
-    /// What else the host and the GPU must agree on.
+    /// A fingerprint of what the host and the GPU must agree on, beyond what the JSON shows.
     const HIDDEN: Fingerprint = Fingerprint::NEW;
     const FINGERPRINT: usize = Self::HIDDEN.text(Self::MEMBERS.as_str()).0 as usize;
 }
@@ -67,7 +67,7 @@ const fn view<P, T: Element>(kind: &str, writes: bool) -> Members {
     with(with_text(start::<P>(kind), "element", T::TYPE.name()), "writes", if writes { "true" } else { "false" })
 }
 
-/// What the launch of a matrix must check.
+/// The JSON members of a matrix or a batch, which say what a launch must check.
 const fn matrices<P, T: Element, F: Form>(kind: &str, writes: bool) -> Members {
     if F::Addressing::IS_FRACTAL {
         return start::<P>("opaque");
@@ -144,8 +144,8 @@ pub struct Built {
     pub ptx: &'static str,
 }
 
-/// Picks the PTX of the kernel in `module`, as a macro may write the same function into several. It refuses PTX whose
-/// kernel is not the one that the host sees, which could reach outside its arguments.
+/// Picks the PTX of the kernel in `module`, as a macro may write the same function into several modules. It refuses PTX
+/// whose fingerprint differs from the host's, as such a kernel could access memory outside its arguments.
 #[track_caller]
 pub const fn select(kernel: &'static str, module: &str, fingerprint: u32, mut candidates: &[Built]) -> Option<Built> {
     let mut found: Option<Built> = None;
@@ -183,7 +183,7 @@ const fn ends_with(mut text: &[u8], mut end: &[u8]) -> bool {
     end.is_empty()
 }
 
-/// `start`, such as `{"name":"a",`, and the rest of the object. The builder reads it back from the PTX.
+/// A parameter's JSON: `start`, such as `{"name":"a",`, and then its members. The builder reads it from the PTX.
 pub const fn describe<P: Passed, const LEN: usize>(start: &str) -> [u8; LEN] {
     let mut bytes = [b'}'; LEN];
     let (head, tail) = bytes.split_at_mut(start.len());
@@ -192,7 +192,7 @@ pub const fn describe<P: Passed, const LEN: usize>(start: &str) -> [u8; LEN] {
     bytes
 }
 
-/// The length of that.
+/// The length of the JSON that `describe` returns.
 pub const fn described_len<P: Passed>(start: &str) -> usize {
     start.len() + P::MEMBERS.as_str().len() + 1
 }

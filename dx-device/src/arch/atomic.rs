@@ -1,4 +1,4 @@
-//! Relaxed atomic operations on 4 and 8 bytes, with the scope of the device.
+//! Relaxed atomic operations on 4 and 8 bytes. Their scope is the device, or the block for shared memory.
 
 use super::Address;
 #[cfg(target_os = "cuda")]
@@ -8,10 +8,10 @@ use dx_core::Scalar;
 #[derive(Clone, Copy, Debug)]
 pub enum AtomicOp {
     Load,
-    /// Returns nothing of use.
+    /// The returned value has no meaning.
     Store,
     Swap,
-    /// Swaps if the old value has these bits.
+    /// Compare-and-swap: swaps only if the old value has these bits.
     SwapIf(u64),
     Add,
     Min,
@@ -85,7 +85,7 @@ pub unsafe fn atomic(address: Address, scalar: Scalar, op: AtomicOp, operand: u6
             I64 => i128::from(bits as i64),
             _ => i128::from(bits),
         };
-        // In global memory the hardware flushes the subnormal numbers of an f32 sum.
+        // In global memory, an atomic f32 addition flushes subnormal inputs and results to zero.
         let flush =
             |x: f32| if x.is_subnormal() && matches!(address, Address::Global(_)) { 0f32.copysign(x) } else { x };
         let float = |bits: u64| flush(f32::from_bits(bits as u32));
@@ -102,7 +102,7 @@ pub unsafe fn atomic(address: Address, scalar: Scalar, op: AtomicOp, operand: u6
     }
 }
 
-/// Reads a flag in global memory, and orders later accesses after it. A fence would also wait for earlier stores.
+/// Reads a flag in global memory with acquire ordering. Unlike a fence, this does not wait for earlier stores.
 #[inline(always)]
 pub unsafe fn acquire_flag(address: u64) -> u32 {
     #[cfg(target_os = "cuda")]

@@ -1,20 +1,20 @@
-//! What a CPU gets from its C library or its compiler's runtime, and a GPU lacks.
+//! Functions that a CPU gets from its C library or its compiler's runtime, and that a GPU lacks.
 //!
-//! The builder puts these in place of `%` on floats and of casts between floats and 128-bit integers, so they use
-//! neither. On the CPU only the tests call them.
+//! The builder replaces `%` on floats, and casts between floats and 128-bit integers, with calls to these functions. So
+//! they must not use those operations themselves. On the CPU only the tests call them.
 
 /// LLVM calls this for comparisons of slices.
 #[cfg(target_os = "cuda")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
-    // SAFETY: both hold `len` bytes, as in C.
+    // SAFETY: as in C, the caller passes two pointers to `len` bytes each.
     let difference = |at| unsafe { i32::from(left.add(at).read_volatile()) - i32::from(right.add(at).read()) };
     (0..len).map(difference).find(|&difference| difference != 0).unwrap_or(0)
 }
 
 macro_rules! builtins {
     ($float:ident $bits:ident: $rem:ident $from_unsigned:ident $from_signed:ident $to_unsigned:ident $to_signed:ident) => {
-        /// `x % y`, which is always exact. It divides the significands, taking the exponents' difference in steps.
+        /// `x % y`, which is always exact. It is a long division of the significands, several bits at a time.
         #[cfg_attr(target_os = "cuda", unsafe(export_name = concat!("dx_builtin_", stringify!($rem))))]
         pub fn $rem(x: $float, y: $float) -> $float {
             const FRACTION: u32 = $float::MANTISSA_DIGITS - 1;
@@ -43,8 +43,8 @@ macro_rules! builtins {
             (rest as $float * last_place).copysign(x)
         }
 
-        /// `x as f32` or `x as f64`. The top 64 bits round as the whole number does, if the last is a sticky bit for
-        /// all the bits below.
+        /// `x as f32` or `x as f64`. The top 64 bits round just as the whole number does, if their lowest is a sticky
+        /// bit that stands for all the bits below.
         #[cfg_attr(target_os = "cuda", unsafe(export_name = concat!("dx_builtin_", stringify!($from_unsigned))))]
         pub fn $from_unsigned(x: u128) -> $float {
             let shift = 64 - ((x >> 64) as u64).leading_zeros();
@@ -59,7 +59,7 @@ macro_rules! builtins {
             if x < 0 { -magnitude } else { magnitude }
         }
 
-        /// `x as u128`, which saturates, and is 0 for a NaN. Both halves of a float are exact.
+        /// `x as u128`, which saturates, and is 0 for a NaN. Splitting a float at 2^64 needs no rounding.
         #[cfg_attr(target_os = "cuda", unsafe(export_name = concat!("dx_builtin_", stringify!($to_unsigned))))]
         pub fn $to_unsigned(x: $float) -> u128 {
             const HALF: $float = (1u128 << 64) as $float;

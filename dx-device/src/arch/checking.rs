@@ -1,4 +1,4 @@
-//! What only the CPU executor is told, for its reports and counts. On the GPU all of it is nothing.
+//! Hooks that inform the CPU executor, for its reports and counts. On the GPU they compile to nothing.
 #![cfg_attr(target_os = "cuda", allow(unused_variables, clippy::extra_unused_type_parameters))]
 
 #[cfg(not(target_os = "cuda"))]
@@ -20,7 +20,7 @@ pub fn site() -> Site {
     )
 }
 
-/// While the guard lives, the CPU executor puts what the thread does down to `site`.
+/// While the guard lives, the CPU executor attributes everything that the thread does to `site`.
 #[inline(always)]
 pub fn enter_at(site: Site) -> impl Sized {
     #[cfg(not(target_os = "cuda"))]
@@ -31,14 +31,14 @@ pub fn enter_at(site: Site) -> impl Sized {
     core::marker::PhantomData::<()>
 }
 
-/// [`enter_at`] the caller's line.
+/// Calls [`enter_at`] with the caller's line.
 #[track_caller]
 #[inline(always)]
 pub fn enter() -> impl Sized {
     enter_at(site())
 }
 
-/// The caller has sliced `len` elements at `offset`.
+/// Records that `len` elements were allocated at `offset` in shared memory, so that reports can name them.
 #[track_caller]
 #[inline(always)]
 pub fn name_vector<T: Element>(offset: u32, len: usize) {
@@ -50,7 +50,7 @@ pub fn name_vector<T: Element>(offset: u32, len: usize) {
     }
 }
 
-/// The caller has sliced a tile at `offset`. `ld` counts if the layout leaves that to run time.
+/// Records that a tile was allocated at `offset`. `ld` is used only if `L` has a run-time leading dimension.
 #[track_caller]
 #[inline(always)]
 pub fn name_tile<T: Element, L: TileLayout>(offset: u32, ld: u32) {
@@ -74,21 +74,21 @@ fn name_layout(start: usize, element: dx_core::ElementType, layout: &dx_layout::
     });
 }
 
-/// The whole block has given up shared memory from `offset` on.
+/// Records that the whole block has freed shared memory from `offset` on.
 #[inline(always)]
 pub fn release_shared(offset: u32) {
     #[cfg(not(target_os = "cuda"))]
     emulator::release_shared(offset as usize);
 }
 
-/// Each thread of the warp has done `count` multiply-adds for a product.
+/// Records that each thread of the warp has done `count` multiply-adds for a product.
 #[inline(always)]
 pub fn count_fma(count: usize) {
     #[cfg(not(target_os = "cuda"))]
     emulator::count_instructions("fma", count);
 }
 
-/// The caller does `what` with the whole block, which a producer is no part of.
+/// Reports a fault if the caller is a producer thread. `what` names a block-wide operation, which is for consumers.
 #[inline(always)]
 pub fn refuse_producer(what: &str) {
     #[cfg(not(target_os = "cuda"))]

@@ -1,4 +1,4 @@
-//! Conversions of narrow floats. Their crates convert in software, which also serves GPUs that lack a `cvt`.
+//! Conversions of narrow floats. The CPU, and GPUs that lack the `cvt`, convert in software.
 
 #[cfg(target_os = "cuda")]
 use super::{Feature, has};
@@ -67,7 +67,7 @@ pub fn e4m3_to_f32(value: e4m3) -> f32 {
         let pair: u32 = cvt!("cvt.rn.f16x2.e4m3x2 {}, {};", reg32, reg16 u16::from(value.to_bits()));
         return f16_to_f32(f16::from_bits(pair as u16));
     }
-    // In the fields of an f32, the value is short by the difference of the two biases.
+    // Placed in the fields of an f32, the value is too small by 2^120, as the exponents' biases are 127 and 7.
     let (sign, magnitude) = (u32::from(value.to_bits() & 0x80), u32::from(value.to_bits() & 0x7f));
     let scaled = f32::from_bits(sign << 24 | magnitude << 20) * f32::from_bits((127 + 120) << 23);
     if magnitude == 0x7f { f32::NAN } else { scaled }

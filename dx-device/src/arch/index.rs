@@ -40,10 +40,10 @@ pub fn thread_rank() -> u32 {
     x + width * (y + height * z)
 }
 
-/// The warp's index, by way of a shuffle, which tells ptxas that it can live in a uniform register.
+/// The warp's index. It passes through a shuffle, which tells ptxas that it can live in a uniform register.
 ///
-/// Products ask for it in their loops, so LLVM must be free to merge and move it, also into a branch that only some
-/// lanes take. So it asks only the lanes that are active, which all have the same value.
+/// Products call this in their loops, so LLVM must be free to merge and move it, even into a branch that only some
+/// lanes take. That is why the shuffle involves only the active lanes, which all have the same value.
 #[inline(always)]
 pub fn uniform_warp_index() -> u32 {
     #[cfg(target_os = "cuda")]

@@ -1,12 +1,12 @@
-//! Instructions that a kernel brings itself.
+//! Inline PTX that users write for their own kernels.
 
-/// Defines a function that is PTX on a GPU, and its Rust body on the CPU executor.
+/// Defines a function that runs the given PTX on a GPU, and its Rust body on the CPU executor.
 ///
-/// In the PTX, `{0}` is the result, and `{1}`, `{2}` and so on are the parameters, all of which it must use. Each is a
-/// `u16`, `i16`, `u32`, `i32`, `f32`, `u64`, `i64` or `f64`. Use the macro in the module that holds the kernels.
+/// In the PTX, `{0}` is the result, and `{1}`, `{2}` and so on are the parameters, all of which it must use. Each has
+/// the type `u16`, `i16`, `u32`, `i32`, `f32`, `u64`, `i64` or `f64`. Use the macro in the module with the kernels.
 ///
-/// Nothing checks that the two agree, so test the kernel on a GPU too. The PTX is checked when the driver or ptxas
-/// assembles it, as `cargo dx resources` does.
+/// Nothing checks that the PTX and the body agree, so test the kernel on a GPU too. Errors in the PTX appear only when
+/// the driver or ptxas assembles it, for example in `cargo dx resources`.
 ///
 /// # Safety
 /// The PTX must only compute its result from its parameters. It must not touch memory, jump out, or involve other
@@ -53,7 +53,7 @@ macro_rules! inline_ptx {
     )*};
 }
 
-/// Gives each operand the class of registers that its type needs, and then issues the PTX.
+/// Gives each operand the register class that its type needs, and then emits the `asm!`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_registers {

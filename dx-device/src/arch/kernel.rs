@@ -1,7 +1,8 @@
-//! What a kernel's entry tells the code that it calls: the architecture, the block, and when that forks.
+//! What a kernel's entry tells the code that it calls: the architecture, the block's size, and when the block *forks*
+//! into consumers and a producer.
 //!
-//! On the GPU, the builder declares a register for each of a kernel's constants. The entry also states their values, so
-//! LLVM folds them in all that it inlines there. Only a function that stays a function reads the registers.
+//! On the GPU, the builder declares a register for each of these constants. The entry also states their values as
+//! assumptions, so LLVM folds them in all inlined code. Only a function that is not inlined reads the registers.
 
 #[cfg(target_os = "cuda")]
 use super::asm;
@@ -10,7 +11,7 @@ use super::emulator;
 use super::index::{launched_block_dim, thread_index};
 use dx_core::{Dim3, Feature, Fork};
 
-// The crate of kernels defines them, so that this crate is compiled once for all architectures.
+// The user's crate of kernels defines these, so that dx-device is compiled only once for all architectures.
 // SAFETY: `kernel_crate!` gives them these signatures.
 #[cfg(target_os = "cuda")]
 unsafe extern "Rust" {
@@ -18,8 +19,8 @@ unsafe extern "Rust" {
     safe fn dx_target_features() -> dx_core::Features;
 }
 
-/// Defines what a crate of kernels needs once: its architecture, its variables, and what `core` expects of a platform.
-/// With all of that in the crate itself, most kernels need not be linked.
+/// Defines what a crate of kernels needs once: its architecture, its global variables, and a panic handler. As all of
+/// those are then in the crate itself, most kernels need no link step.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! kernel_crate {
@@ -36,11 +37,11 @@ macro_rules! kernel_crate {
 
         ::core::arch::global_asm!(
             ".extern .shared .align 1024 .b8 dx_shared[];",
-            // The host stores the record's address when it loads the module.
+            // The host stores the address of the `PanicRecord` here when it loads the module.
             ".visible .global .align 8 .u64 dx_panic_record;",
             ".global .align 4 .u32 dx_panic_state;",
-            // The lines of this launch so far, and how many the driver's buffer holds. A host that sets no limit leaves
-            // it zero.
+            // The number of lines that this launch has printed, and the number that the driver's buffer holds. The
+            // second is zero if the host sets no limit.
             ".visible .global .align 8 .u64 dx_printed_lines[2];",
         );
 
@@ -59,7 +60,7 @@ macro_rules! kernel_crate {
             $crate::arch::write_report(at, message, has_values, a, b, c, d)
         }
 
-        // Inlined, so that a panic builds no `PanicInfo` on a stack. The kernels or a dependency may have their own.
+        // Inlined, so that a panic builds no `PanicInfo` on the stack. Omitted if the crate already has a handler.
         #[cfg(not(dx_has_panic_handler))]
         #[panic_handler]
         #[inline(always)]
@@ -86,7 +87,7 @@ pub fn has(feature: Feature) -> bool {
     emulator::launch_shape(|launch| launch.features.has(feature))
 }
 
-/// Refuses a description for `Sm<sm>`, which has the `features`, in a kernel whose architecture lacks some of that.
+/// Rejects a description for `Sm<sm>`, which has these `features`, if the kernel's architecture cannot run it.
 #[inline(always)]
 pub fn require_sm(sm: u32, features: Features) {
     #[cfg(target_os = "cuda")]
@@ -113,7 +114,7 @@ macro_rules! constant {
     }};
 }
 
-/// Whether the block forks at this time.
+/// Whether `when` is the point at which this kernel's block forks.
 #[inline(always)]
 pub fn forks(when: Fork) -> bool {
     #[cfg(target_os = "cuda")]
@@ -124,7 +125,7 @@ pub fn forks(when: Fork) -> bool {
     emulator::launch_shape(|launch| launch.fork == when)
 }
 
-/// The kernel's option of this name.
+/// The value of the kernel's option `blocks_per_sm`.
 #[inline(always)]
 pub fn blocks_per_sm() -> u32 {
     #[cfg(target_os = "cuda")]
@@ -135,11 +136,11 @@ pub fn blocks_per_sm() -> u32 {
     emulator::launch_shape(|launch| launch.blocks_per_sm as u32)
 }
 
-/// Lets LLVM fold all that depends on the kernel's bounds, which must be these.
+/// Lets LLVM fold everything that depends on the kernel's launch bounds. The arguments must be the true bounds.
 #[inline(always)]
 pub unsafe fn assume_bounds(block: Dim3, fork: Fork, blocks: usize) {
     let ([x, y, z], [width, height, depth]) = (thread_index(), launched_block_dim());
-    // No loop: LLVM deletes one that only assumes.
+    // Not a loop, as LLVM deletes a loop that contains only assumptions.
     let assume = |index: u32, size: u32, known: usize| unsafe {
         core::hint::assert_unchecked(size == known as u32);
         core::hint::assert_unchecked(index < known as u32);
@@ -153,14 +154,14 @@ pub unsafe fn assume_bounds(block: Dim3, fork: Fork, blocks: usize) {
     }
 }
 
-/// The threads of the block, without those that are or will be its producer. It is a constant.
+/// The number of threads in the block, not counting producer threads even before the fork. It is a constant.
 #[inline(always)]
 pub fn least_threads() -> u32 {
     let [x, y, z] = launched_block_dim();
     x * y * z - if forks(Fork::Never) { 0 } else { dx_core::PRODUCER_THREADS as u32 }
 }
 
-/// The block as the kernel's code sees it: after a fork, that is the consumers.
+/// The block's dimensions as the kernel's code sees them. After a fork, they cover only the consumers.
 #[inline(always)]
 pub fn block_dim() -> [u32; 3] {
     let [x, y, z] = launched_block_dim();
@@ -170,7 +171,7 @@ pub fn block_dim() -> [u32; 3] {
     } else if forks(Fork::AtEntry) {
         least_threads()
     } else {
-        // To LLVM this varies with the time. ptxas sees that it is one constant before the fork, and another after it.
+        // LLVM treats this register as a variable. ptxas sees one constant before the fork, and another after it.
         let width;
         unsafe { asm!("mov.u32 {}, dx_width;", out(reg32) width, options(nomem, nostack)) };
         width
@@ -186,13 +187,13 @@ pub fn thread_count() -> u32 {
     x * y * z
 }
 
-/// Whether the block has that many threads. For most, it need not ask whether it has forked.
+/// Whether the block has at least `count` threads. The first test is a constant, and usually decides.
 #[inline(always)]
 pub fn has_threads(count: u32) -> bool {
     count <= least_threads() || count <= thread_count()
 }
 
-/// From here on, the block is its first [`least_threads`]. Every thread calls this, once.
+/// Shrinks the block, as the kernel's code sees it, to its first [`least_threads`]. Every thread calls this once.
 #[inline(always)]
 pub fn fork() {
     #[cfg(target_os = "cuda")]

@@ -1,4 +1,4 @@
-//! Loads 8 x 8 matrices of 16-bit words into the lanes that `mma.sync` wants them in.
+//! `ldmatrix`: loads 8 x 8 matrices of 16-bit words from shared memory, as fragments for `mma.sync`.
 
 /// Loads 2 or 4 matrices. Lane `8 m + r` gives the address of row `r` of matrix `m`, and lane `l` gets words
 /// `2 (l % 4)` and `2 (l % 4) + 1` of row `l / 4` of each matrix, or of its transpose.

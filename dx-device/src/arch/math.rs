@@ -51,18 +51,18 @@ macro_rules! approximate {
 approximate! {
     /// Within 2 units in the last place. Subnormal numbers count as zero.
     exp2_approx = "ex2.approx.ftz.f32", f32::exp2;
-    /// Within 2^-11 of the result.
+    /// The relative error is at most 2^-11.
     tanh_approx = "tanh.approx.f32", f32::tanh;
     /// Within 1 unit in the last place. Subnormal numbers count as zero.
     reciprocal_approx = "rcp.approx.ftz.f32", f32::recip;
-    /// Within 2^-22 of the result. Subnormal numbers count as zero.
+    /// The relative error is at most 2^-22. Subnormal numbers count as zero.
     rsqrt_approx = "rsqrt.approx.ftz.f32", |x: f32| x.sqrt().recip();
 }
 
 macro_rules! of_high_words {
     ($($name:ident = $instruction:literal, $twin:expr;)*) => {$(
-        /// The high word of the result for the high word, so within 2^-19 of the true one. Subnormal numbers count as
-        /// zero.
+        /// Uses only the upper 32 bits of `x`, and computes only the upper 32 bits of the result, so the relative error
+        /// is up to 2^-19. Subnormal numbers count as zero.
         #[inline(always)]
         pub fn $name(x: f64) -> f64 {
             #[cfg(target_os = "cuda")]

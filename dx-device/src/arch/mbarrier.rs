@@ -1,11 +1,13 @@
-//! Barriers in shared memory that count arrivals and bytes. They need sm_80; bytes and other blocks need sm_90.
+//! mbarriers: barriers in shared memory that count arrivals and bytes. They need sm_80. Counting bytes, and arriving in
+//! another block of the cluster, need sm_90.
 
 #[cfg(not(target_os = "cuda"))]
 use super::emulator;
 #[cfg(target_os = "cuda")]
 use super::{Feature, asm, has};
 
-/// Each phase ends after `arrivals` arrivals. Others may use it after [`fence_mbarrier_init`] and a barrier.
+/// Each phase will end after `arrivals` arrivals. Other threads may use the mbarrier after [`fence_mbarrier_init`] and
+/// a barrier of the block or cluster.
 #[inline(always)]
 pub unsafe fn mbarrier_init(barrier: u32, arrivals: u32) {
     #[cfg(target_os = "cuda")]
@@ -58,8 +60,8 @@ pub unsafe fn mbarrier_arrive_expecting(barrier: u32, bytes: u32) {
     emulator::arrive_at_mbarrier(barrier, None, bytes);
 }
 
-/// If `arrives`, does so at the barrier with this address in a block of the cluster. As a predicate and not a branch,
-/// that keeps the warp's loops uniform.
+/// If `arrives`, arrives at the mbarrier with this address in the cluster's block `member`. The condition is a
+/// predicate and not a branch, which keeps the warp's loops uniform.
 #[inline(always)]
 pub unsafe fn mbarrier_arrive_in(barrier: u32, member: u32, arrives: bool) {
     #[cfg(target_os = "cuda")]
@@ -80,7 +82,7 @@ pub unsafe fn mbarrier_arrive_in(barrier: u32, member: u32, arrives: bool) {
     }
 }
 
-/// Makes the phase wait for the thread's asynchronous copies so far. It is no arrival.
+/// Makes the phase also wait for the thread's earlier `cp.async` copies. This does not count as an arrival.
 #[inline(always)]
 pub unsafe fn mbarrier_await_copies(barrier: u32) {
     #[cfg(target_os = "cuda")]

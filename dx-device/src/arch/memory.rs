@@ -1,4 +1,4 @@
-//! Loads, stores and asynchronous copies. Shared memory has 32-bit addresses: a pointer would give generic loads.
+//! Loads, stores and asynchronous copies. Shared addresses are `u32`s, as a pointer would compile to generic loads.
 
 use crate::arch::registers::Vector;
 
@@ -67,7 +67,7 @@ macro_rules! store_to {
     }};
 }
 
-/// Reads `count` adjacent `T`s, of 1, 2, 4, 8 or 16 bytes in all, from an address that is aligned to that.
+/// Reads `count` adjacent `T`s. Their total size is 1, 2, 4, 8 or 16 bytes, and the address is a multiple of it.
 #[inline(always)]
 pub unsafe fn load<T: dx_core::Element>(address: Address, count: u32) -> Vector {
     let bytes = count as usize * size_of::<T>();
@@ -82,7 +82,7 @@ pub unsafe fn load<T: dx_core::Element>(address: Address, count: u32) -> Vector 
     Vector::from_bits(emulator::load(address, bytes))
 }
 
-/// Reads shared memory. Unlike [`load`], it leaves no trace in a kernel that does not use the value.
+/// Reads shared memory. Unlike with [`load`], the compiler removes the load if the value is not used.
 #[inline(always)]
 pub unsafe fn load_if_used(address: u32) -> u64 {
     #[cfg(target_os = "cuda")]
@@ -102,7 +102,7 @@ pub fn prefetch(address: u64) {
     }
 }
 
-/// The reverse of [`load`].
+/// Writes `count` adjacent `T`s, with the same rules for size and alignment as [`load`].
 #[inline(always)]
 pub unsafe fn store<T: dx_core::Element>(address: Address, count: u32, values: Vector) {
     let bytes = count as usize * size_of::<T>();
@@ -117,7 +117,7 @@ pub unsafe fn store<T: dx_core::Element>(address: Address, count: u32, values: V
     emulator::store(address, bytes, values.to_bits());
 }
 
-/// Reads one element if `condition` holds, and else gives zero. In global memory that takes no branch.
+/// Reads one element if `condition` holds, and otherwise returns zero. A global load is predicated, with no branch.
 #[inline(always)]
 pub unsafe fn load_if<T: dx_core::Element>(condition: bool, address: Address) -> T {
     #[cfg(target_os = "cuda")]
@@ -147,7 +147,7 @@ pub unsafe fn load_if<T: dx_core::Element>(condition: bool, address: Address) ->
     if condition { unsafe { load::<T>(address, 1) }.get(0) } else { T::ZERO }
 }
 
-/// The reverse of [`load_if`].
+/// Writes one element if `condition` holds. As in [`load_if`], a global access is predicated.
 #[inline(always)]
 pub unsafe fn store_if<T: dx_core::Element>(condition: bool, address: Address, value: T) {
     #[cfg(target_os = "cuda")]
@@ -176,8 +176,8 @@ pub unsafe fn store_if<T: dx_core::Element>(condition: bool, address: Address, v
     }
 }
 
-/// Reads one element for the user's code. If that loops until it changes, the CPU lets the writer run, and so finds
-/// the race.
+/// Reads one element for the user's code. If that code spins until the element changes, the CPU executor lets the
+/// writing thread run, and so finds the race.
 #[inline(always)]
 pub unsafe fn get<T: dx_core::Element>(address: Address) -> T {
     let value = unsafe { load::<T>(address, 1) };
@@ -191,7 +191,7 @@ pub unsafe fn set<T: dx_core::Element>(address: Address, value: T) {
     unsafe { store::<T>(address, 1, Vector::of(value)) };
 }
 
-/// Starts to copy 4, 8 or 16 bytes. If `present` is given, the bytes from there on are zero. Needs sm_80.
+/// Starts a `cp.async` of 4, 8 or 16 bytes. With `present`, it reads that many and zero-fills the rest. Needs sm_80.
 #[inline(always)]
 pub unsafe fn copy_async(to: u32, from: u64, bytes: u32, present: Option<u32>) {
     #[cfg(target_os = "cuda")]
@@ -220,7 +220,7 @@ pub unsafe fn copy_async(to: u32, from: u64, bytes: u32, present: Option<u32>) {
     emulator::copy_async(to, from, bytes as usize, present.unwrap_or(bytes) as usize);
 }
 
-/// Starts to copy 4, 8 or 16 bytes if `condition` holds, and else to write zeros. Needs sm_80.
+/// Starts a `cp.async` of 4, 8 or 16 bytes, which writes zeros instead unless `condition` holds. It needs sm_80.
 #[inline(always)]
 pub unsafe fn copy_async_if(condition: bool, to: u32, from: u64, bytes: u32) {
     #[cfg(target_os = "cuda")]

@@ -5,7 +5,7 @@ use dx_core::Instruction;
 /// Carries an instruction to [`mma`] or `wgmma` at compile time.
 pub trait Chosen {
     const INSTRUCTION: Instruction;
-    /// Whether wgmma finds M, and N, contiguous.
+    /// Whether wgmma's A is contiguous along M, and whether its B is contiguous along N, rather than along K.
     const TRANSPOSED: [bool; 2] = [false; 2];
     /// Bit `i` is set if wgmma may get an N of `8 (i + 1)`. No code is generated for other widths.
     const WIDTHS: u32 = u32::MAX;
@@ -42,7 +42,7 @@ macro_rules! forms {
     };
 }
 
-/// `sum += a b`, in the registers of the PTX manual, each widened to 64 bits. A form uses the first few of each.
+/// `sum += a b`. The arrays hold the PTX manual's registers, each widened to 64 bits. Smaller shapes use the first few.
 #[inline(always)]
 pub fn mma<I: Chosen>(sum: &mut [u64; 4], a: [u64; 4], b: [u64; 2]) {
     #[cfg(target_os = "cuda")]

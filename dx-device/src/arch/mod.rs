@@ -1,13 +1,13 @@
 //! The instructions. Each has its PTX for the GPU, and for the CPU a twin that follows the PTX manual.
 //!
-//! Nothing else in device code knows the target. Barriers and shuffles are LLVM intrinsics, which it knows to be
-//! convergent; it does not know that of `asm!`.
+//! No other device code knows whether it is compiled for a GPU. Barriers and shuffles are LLVM intrinsics, because LLVM
+//! knows that those are convergent, and does not know that of `asm!`.
 
-// An `unsafe` block with no comment issues its function's instruction, or does what that does. An `unsafe fn` with no
-// section on safety asks what the PTX manual asks for its instruction: above all, addresses that are valid and aligned.
+// An `unsafe` block with no comment issues its function's instruction, or emulates it. An `unsafe fn` with no section
+// on safety requires what the PTX manual requires for its instruction: above all, valid and aligned addresses.
 #![allow(clippy::undocumented_unsafe_blocks, clippy::missing_safety_doc, missing_docs)]
 
-/// Declares intrinsics of LLVM for the GPU, in the way that this rustc takes.
+/// Declares LLVM intrinsics for the GPU, with whichever ABI name this version of rustc accepts.
 macro_rules! intrinsics {
     ($($declarations:tt)*) => {
         // SAFETY: LLVM refuses an intrinsic that is declared with other types than its own.
@@ -15,7 +15,7 @@ macro_rules! intrinsics {
         #[allow(improper_ctypes)]
         unsafe extern "unadjusted" { $($declarations)* }
 
-        // SAFETY: as above.
+        // SAFETY: LLVM checks the types here too.
         #[cfg(all(target_os = "cuda", not(dx_unadjusted_abi)))]
         #[allow(improper_ctypes)]
         unsafe extern "llvm-intrinsic" { $($declarations)* }
@@ -78,7 +78,7 @@ pub trait Count {
     const COUNT: usize;
 }
 
-/// Tells the builder how many registers a product needs, as only that knows the kernel's bounds.
+/// Tells the builder how many registers a product needs, as only the builder knows the kernel's launch bounds.
 #[inline(always)]
 pub fn require_registers<Registers: Count>() {
     #[cfg(target_os = "cuda")]
@@ -87,8 +87,8 @@ pub fn require_registers<Registers: Count>() {
     }
 }
 
-/// `value`, hidden from LLVM: so that a loop up to it stays a loop, or a constant that is added to it stays the last
-/// term, which ptxas folds into the instruction.
+/// Returns `value`, but hides it from LLVM. A loop with this bound is not unrolled, and a constant that is added to it
+/// stays the last term, which ptxas folds into the instruction as an immediate offset.
 #[inline(always)]
 pub fn opaque(value: u32) -> u32 {
     #[cfg(target_os = "cuda")]
@@ -101,13 +101,14 @@ pub fn opaque(value: u32) -> u32 {
     value
 }
 
-/// Zero, which not even ptxas knows.
+/// Returns zero, in a way that not even ptxas can fold.
 #[inline(always)]
 pub fn hidden_zero() -> u32 {
     if cfg!(target_os = "cuda") { shared_size() >> 24 } else { 0 }
 }
 
-/// `value`, from this place on: LLVM cannot move what depends on it out of a loop, where it would hold a register.
+/// Returns `value` as if it were computed at this point. LLVM then cannot hoist what depends on it out of a loop, where
+/// it would occupy a register throughout.
 #[inline(always)]
 pub fn here<T: dx_core::Element>(value: T) -> T {
     #[cfg(target_os = "cuda")]
@@ -133,7 +134,7 @@ pub fn opaque_address(address: u64) -> u64 {
     address
 }
 
-/// Makes LLVM finish computing these registers here, and use them no earlier. `as_pairs` if they hold 64-bit values.
+/// Makes LLVM compute these registers before this point, and use them only after it. Set `as_pairs` for 64-bit values.
 #[inline(always)]
 pub fn pin(registers: &mut [u32], as_pairs: bool) {
     #[cfg(target_os = "cuda")]
@@ -165,7 +166,7 @@ pub fn keep_rolled() {
     }
 }
 
-/// Keeps ptxas from moving instructions past this place, by a branch that is never taken.
+/// Keeps ptxas from moving instructions across this point, with a branch that is never taken.
 #[inline(always)]
 pub fn end_basic_block() {
     #[cfg(target_os = "cuda")]

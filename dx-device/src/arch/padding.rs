@@ -1,4 +1,4 @@
-//! What the CPU executor is told of padding, and asked about it. On the GPU all of it is nothing.
+//! Hooks for the CPU executor's tracking of padding. On the GPU they compile to nothing.
 #![cfg_attr(target_os = "cuda", allow(unused_variables, dead_code))]
 
 #[cfg(not(target_os = "cuda"))]
@@ -10,15 +10,15 @@ use dx_layout::Layout;
 /// Code under this constant is not even compiled for the GPU.
 pub const IS_EMULATED: bool = cfg!(not(target_os = "cuda"));
 
-/// A shared tile without its types, so that the work on it is compiled once, and optimised.
+/// A shared tile without type parameters, so that the code that inspects it is compiled once, with optimisation.
 #[derive(Clone, Copy)]
 pub struct UntypedTile {
     pub layout: &'static Layout,
     pub runtime_ld: Option<u32>,
     pub element_bytes: u32,
-    /// Of its slice.
+    /// The start of the slice of shared memory that holds the tile.
     pub address: u32,
-    /// Its start in the slice, in elements.
+    /// The tile's offset in the slice, in elements.
     pub origin: u32,
 }
 
@@ -35,8 +35,9 @@ impl UntypedTile {
         action(&SharedTile { shape, inner_axis: self.layout.order().inner_axis(), address: &|at| self.address_of(at) })
     }
 
-    /// The thread writes its share of the tile while the guard lives. All beyond `extent` is padding, and the rest
-    /// `is_copied` from a matrix, or computed. One thread `speaks` for all.
+    /// Records that the thread writes its share of the tile while the guard lives. Elements beyond `extent` are
+    /// padding. The others come from a matrix if `is_copied`, and are otherwise computed. One thread sets `speaks`, and
+    /// records that for the whole tile.
     pub fn fill(&self, extent: [u32; 2], is_copied: bool, speaks: bool) -> impl Sized + use<> {
         #[cfg(not(target_os = "cuda"))]
         {
@@ -48,7 +49,7 @@ impl UntypedTile {
         }
     }
 
-    /// The rows and columns before its padding, if the executor knows where it came from.
+    /// The numbers of rows and columns that are not padding, if the executor knows where the tile's data came from.
     pub fn traced_extent(&self) -> Option<[u32; 2]> {
         #[cfg(not(target_os = "cuda"))]
         {
@@ -58,7 +59,7 @@ impl UntypedTile {
         None
     }
 
-    /// An element, and whether it was copied from a matrix. It counts as no access.
+    /// Returns an element, and whether it was copied from a matrix. The executor does not count this as an access.
     pub fn peek(&self, at: [u32; 2]) -> (Vector, bool) {
         #[cfg(not(target_os = "cuda"))]
         {
@@ -96,7 +97,7 @@ pub fn writes_result(work: &mut dyn FnMut()) -> bool {
     }
 }
 
-/// Stops the grid: `what` continues "thread 3 at file:line".
+/// Stops the grid with a fault. The message is "thread 3 at file:line", followed by `what`.
 pub fn report_padding(what: fmt::Arguments) {
     #[cfg(not(target_os = "cuda"))]
     emulator::report_padding(&std::format!("{what}"));

@@ -1,4 +1,4 @@
-//! Two 16-bit floats in one word: the fused multiply-add from which all their arithmetic is made, and their bits.
+//! Two 16-bit floats in one word: the fused multiply-add on which all their arithmetic is built, and a bit operation.
 
 #[cfg(target_os = "cuda")]
 use super::{Feature, asm, has};
@@ -31,7 +31,7 @@ pub fn fma_bf16x2(a: u32, b: u32, c: u32) -> u32 {
     by_halves([a, b, c], |bits| bf16::from_bits(bits).to_f32(), |sum| bf16::from_f32(sum).to_bits())
 }
 
-/// `word & mask ^ bits`. With two constants, ptxas would make that two instructions.
+/// `word & mask ^ bits` in one `lop3`. If `mask` and `bits` are constants, ptxas would otherwise use two instructions.
 #[inline(always)]
 pub fn and_xor(word: u32, mask: u32, bits: u32) -> u32 {
     #[cfg(target_os = "cuda")]
@@ -58,7 +58,7 @@ fn by_halves(words: [u32; 3], widen: impl Fn(u16) -> f32, narrow: impl Fn(f32) -
     half(0) | half(16)
 }
 
-/// An inexact sum gets an odd last bit, so that rounding it to a narrower type gives what one rounding would.
+/// Rounds to odd: an inexact sum gets an odd last bit. Narrowing it further then equals a single rounding of `x + y`.
 #[inline]
 fn sum_rounded_to_odd(x: f64, y: f64) -> f32 {
     let sum = x + y;

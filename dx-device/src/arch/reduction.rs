@@ -6,13 +6,13 @@ use super::{Address, AtomicOp, atomic};
 use super::{Feature, asm, has};
 use dx_core::{Element, Scalar, bf16};
 
-/// An `f32` has over twice the bits, so rounding the sum in it first changes nothing.
+/// An `f32` has over twice the precision of a `bf16`, so rounding twice gives the same sum as rounding once.
 #[inline(always)]
 fn sum_of_bf16(x: u16, y: u16) -> u16 {
     bf16::from_f32(bf16::from_bits(x).to_f32() + bf16::from_bits(y).to_f32()).to_bits()
 }
 
-/// Adds `count` adjacent `T`s, each atomically, at an address that is aligned to all of them.
+/// Adds to `count` adjacent `T`s, each atomically. The address must be a multiple of their total size.
 #[inline(always)]
 pub unsafe fn add_atomically<T: Element>(address: u64, count: u32, values: Vector) {
     let (scalar, size) = (T::TYPE.scalar, size_of::<T>());
@@ -91,7 +91,7 @@ unsafe fn add_each<T: Element>(address: u64, count: u32, values: Vector) {
     }
 }
 
-/// The first guess is zero, as sums often start from there.
+/// A compare-and-swap loop. Its first guess of the old value is zero, as sums often start from zero.
 #[cfg(target_os = "cuda")]
 #[inline(always)]
 unsafe fn add_pair_of_bf16(address: u64, pair: u32) {

@@ -7,7 +7,7 @@ use dx_core::Element;
 #[repr(C, align(16))]
 pub struct RegisterArray<const WORDS: usize>(pub [u32; WORDS]);
 
-/// What one load takes.
+/// The 16 bytes of the widest load or store.
 pub type Vector = RegisterArray<4>;
 
 /// As many registers as a thread can have. Those that are never touched cost nothing.
@@ -21,7 +21,7 @@ impl<const WORDS: usize> RegisterArray<WORDS> {
     #[inline(always)]
     pub fn get<T: Element>(&self, index: u32) -> T {
         assert!((index as usize) < 4 * WORDS / size_of::<T>());
-        // SAFETY: in bounds and aligned, and any bits are an element.
+        // SAFETY: the index is checked, the array is aligned to 16 bytes, and any bit pattern is a valid element.
         unsafe { self.0.as_ptr().cast::<T>().add(index as usize).read() }
     }
 
@@ -29,13 +29,13 @@ impl<const WORDS: usize> RegisterArray<WORDS> {
     #[inline(always)]
     pub fn set<T: Element>(&mut self, index: u32, value: T) {
         assert!((index as usize) < 4 * WORDS / size_of::<T>());
-        // SAFETY: in bounds and aligned, and no element has padding.
+        // SAFETY: the index is checked, the array is aligned to 16 bytes, and no element type has padding bytes.
         unsafe { self.0.as_mut_ptr().cast::<T>().add(index as usize).write(value) }
     }
 }
 
 impl Vector {
-    /// `value`, then zeros.
+    /// A vector whose first element is `value`, and whose other bytes are zero.
     #[inline(always)]
     pub fn of<T: Element>(value: T) -> Self {
         let mut vector = Self::ZERO;
@@ -56,7 +56,7 @@ impl Vector {
     }
 }
 
-/// `value` as the type that a constant has shown it to be. In branches for other types it is dead code.
+/// The bits of `value` as a `To`, truncated or zero-extended. For generic code that has matched on the type.
 #[inline(always)]
 pub fn reinterpret<From: Element, To: Element>(value: From) -> To {
     Vector::of(value).get(0)

@@ -1,4 +1,4 @@
-//! How a kernel speaks to the host: panics and printing.
+//! Panics and printing, by which a kernel reports to the host.
 
 use core::fmt;
 
@@ -10,15 +10,15 @@ pub struct PanicRecord {
     pub line: u32,
     pub block: [u32; 3],
     pub thread: u32,
-    /// These stand for the message's `{}`, if `has_values` is not zero.
+    /// The values for the `{}` placeholders in `message`, if `has_values` is not zero.
     pub values: [u64; 4],
     pub has_values: u32,
-    /// Both end at the first zero.
+    /// This and `message` are NUL-terminated.
     pub file: [u8; 512],
     pub message: [u8; 512],
 }
 
-/// Panics at the user's line. Unlike `panic!`, it gets up to four numbers to the host with no stack frame.
+/// Panics at the user's line. Unlike `panic!`, it passes up to four numbers to the host, and needs no stack frame.
 macro_rules! fail {
     ($template:literal $(, $value:expr)*) => {{
         #[cfg(target_os = "cuda")]
@@ -29,7 +29,7 @@ macro_rules! fail {
 }
 pub(crate) use fail;
 
-/// [`fail`] for a line that was noted earlier, as a closure loses its caller's.
+/// Like [`fail`], but at a location that was saved earlier, as `#[track_caller]` does not reach into closures.
 macro_rules! fail_at {
     ($at:expr, $template:literal $(, $value:expr)*) => {{
         #[cfg(target_os = "cuda")]
@@ -60,7 +60,7 @@ pub fn print_line(line: fmt::Arguments) {
         let mut text = Line([0; 256], 0);
         let _ = fmt::write(&mut text, line);
         let arguments = [text.0.as_ptr()];
-        // SAFETY: the text ends in a zero, and the format takes one address.
+        // SAFETY: the text is NUL-terminated, and the format takes one pointer.
         unsafe { vprintf(c"%s\n".as_ptr().cast(), arguments.as_ptr().cast()) };
     }
     #[cfg(not(target_os = "cuda"))]
@@ -81,17 +81,17 @@ mod gpu {
         fn trap() -> !;
     }
 
-    // SAFETY: the driver defines it so.
+    // SAFETY: this is the signature of the driver's `vprintf`.
     unsafe extern "C" {
         pub(super) fn vprintf(format: *const u8, arguments: *const u8) -> i32;
     }
 
-    /// The driver would silently overwrite the oldest lines. So the first line beyond the limit says that the rest are
-    /// lost.
+    /// When its buffer is full, the driver silently overwrites the oldest lines. So printing stops at the limit, and
+    /// the first line beyond it is replaced by a notice that the rest are lost.
     #[inline(always)]
     pub(super) fn has_room_for_line() -> bool {
         let (earlier, limit): (u64, u64);
-        // SAFETY: the variable has two words, and the format takes one number.
+        // SAFETY: `kernel_crate!` defines `dx_printed_lines` with two words, and the format takes one `u64`.
         unsafe {
             asm!("atom.global.add.u64 {}, [dx_printed_lines], 1;", out(reg64) earlier, options(nostack));
             asm!("ld.global.u64 {}, [dx_printed_lines + 8];", out(reg64) limit, options(nostack));
@@ -109,7 +109,7 @@ mod gpu {
         report(info.location(), message, false, 0, 0, 0, 0)
     }
 
-    // SAFETY: `kernel_crate!` gives it this signature. It is `write_report`, as the one function that a panic calls.
+    // SAFETY: `kernel_crate!` gives it this signature. It wraps `write_report`, so that all panics share one copy.
     unsafe extern "Rust" {
         #[cold]
         #[link_name = "dx_report"]
@@ -117,7 +117,7 @@ mod gpu {
         -> !;
     }
 
-    /// The first thread to come writes the record. The others wait for that, as any trap ends the whole grid.
+    /// The first thread to panic writes the record. The others wait until it is written, as any trap ends the grid.
     #[inline(always)]
     pub fn write_report(at: Option<&Location>, message: &str, has_values: bool, a: u64, b: u64, c: u64, d: u64) -> ! {
         /// # Safety
@@ -129,7 +129,7 @@ mod gpu {
                 unsafe { to.add(index).write_volatile(text.as_ptr().add(index).read()) };
             }
         }
-        // SAFETY: the record is null or the host's, and only the thread that wins the state writes it.
+        // SAFETY: `record` is null or the host's record, and only the thread that wins the `cas` writes it.
         unsafe {
             let (record, mut state): (*mut PanicRecord, u32);
             asm!("ld.global.u64 {}, [dx_panic_record];", out(reg64) record, options(nostack));

@@ -1,11 +1,11 @@
-//! What warps with different jobs need: an elected lane, registers, and the order among grids.
+//! Instructions for warp specialisation (`elect`, `setmaxnreg`, `exit`) and for programmatic dependent launch.
 
 #[cfg(not(target_os = "cuda"))]
 use super::emulator::{self, Group};
 #[cfg(target_os = "cuda")]
 use super::{Feature, asm, has};
 
-/// True in one lane of the warp, always the same. ptxas knows that, and keeps what follows in uniform registers.
+/// True in exactly one lane, the same each time. ptxas knows that, so the guarded code can use uniform registers.
 #[inline(always)]
 pub fn elect() -> bool {
     #[cfg(target_os = "cuda")]
@@ -21,10 +21,10 @@ pub fn elect() -> bool {
     super::thread_rank().is_multiple_of(32)
 }
 
-/// Each thread of the warpgroup goes on with this many registers: `MORE` than it has, or fewer.
+/// Sets the number of registers for each thread of the warpgroup. `MORE` says whether the number goes up.
 ///
 /// # Safety
-/// The block must have that many to give, and what follows must fit them.
+/// The block must have enough registers to give, and the code that follows must fit in the new number.
 #[inline(always)]
 pub unsafe fn set_registers<Registers: super::Count, const MORE: bool>() {
     #[cfg(target_os = "cuda")]
@@ -38,7 +38,7 @@ pub unsafe fn set_registers<Registers: super::Count, const MORE: bool>() {
     emulator::collective(Group::Warpgroup, "setmaxnreg", &mut (), |_| {});
 }
 
-/// Lets the next grid's blocks start as room comes free. The CPU executor runs one grid at a time.
+/// Programmatic dependent launch: lets the next grid start as room comes free. The CPU runs one grid at a time.
 #[inline(always)]
 pub fn let_next_grid_start() {
     #[cfg(target_os = "cuda")]
@@ -47,7 +47,7 @@ pub fn let_next_grid_start() {
     }
 }
 
-/// Waits until the grid before this one has ended.
+/// Programmatic dependent launch: waits until the previous grid has ended.
 #[inline(always)]
 pub fn wait_for_last_grid() {
     #[cfg(target_os = "cuda")]
@@ -56,7 +56,8 @@ pub fn wait_for_last_grid() {
     }
 }
 
-/// LLVM inlines no call that ends in `unreachable`. So this is a loop, and its callers are always inlined.
+/// Ends the thread. The loop avoids an `unreachable`, as LLVM does not inline a call that leads to one. For the same
+/// reason, the callers are `inline(always)`.
 ///
 /// # Safety
 /// No copy that the thread started may still use shared memory once the block ends.

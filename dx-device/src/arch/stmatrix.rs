@@ -1,4 +1,4 @@
-//! The reverse of `ldmatrix`, on sm_90.
+//! `stmatrix`: the store that mirrors `ldmatrix`. It needs sm_90.
 
 /// Stores 4 matrices of 8 x 8 16-bit words, or their transposes. Lane `8 m + r` gives the address of row `r` of
 /// matrix `m`, and lane `l` holds words `2 (l % 4)` and `2 (l % 4) + 1` of row `l / 4` of each.

@@ -32,7 +32,7 @@ intrinsics! {
     fn reduce_max(value: u32, mask: u32) -> u32;
 }
 
-/// A barrier of the block, which after a fork is its consumers.
+/// A barrier of the block. After a fork, only the consumers take part.
 #[inline(always)]
 pub fn sync_block() {
     #[cfg(target_os = "cuda")]
@@ -57,9 +57,9 @@ pub fn sync_first(threads: u32) {
     emulator::barrier(Group::First { count: threads as usize, id: barrier_id(threads) as usize });
 }
 
-/// Barriers with different thread counts may be open at once, so each count needs one of the 15 ids besides the whole
-/// block's. Only counts above 256 that are not whole warpgroups have to share an id, and the CPU executor reports a
-/// block that uses two of those.
+/// Named barriers with different thread counts may be in use at once, so each count needs its own id from 1 to 15 (0 is
+/// the whole block's). From 64 threads on, only counts above 256 that are not whole warpgroups have to share an id. The
+/// CPU executor reports a block that uses two counts with the same id.
 #[inline(always)]
 fn barrier_id(threads: u32) -> u32 {
     match threads / 32 {
@@ -69,8 +69,8 @@ fn barrier_id(threads: u32) -> u32 {
     }
 }
 
-/// A barrier of all threads of a cluster of `blocks`, before they fork. Between blocks it orders only what
-/// [`fence_mbarrier_init`](super::fence_mbarrier_init) has released, as more costs a microsecond.
+/// A barrier of all threads in a cluster of `blocks`, before they fork. Between blocks it is relaxed, as a full release
+/// costs a microsecond: it orders only what [`fence_mbarrier_init`](super::fence_mbarrier_init) released.
 #[inline(always)]
 pub fn sync_cluster(blocks: u32) {
     #[cfg(target_os = "cuda")]
@@ -116,7 +116,7 @@ pub fn fence_device() {
     emulator::fence(emulator::Scope::Device);
 }
 
-/// Shows the thread's earlier writes to shared memory to wgmma, which reads by another path.
+/// Makes the thread's earlier writes to shared memory visible to the async proxy, through which wgmma and TMA read.
 #[inline(always)]
 pub fn fence_proxy_async() {
     #[cfg(target_os = "cuda")]

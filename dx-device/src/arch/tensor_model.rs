@@ -1,8 +1,8 @@
 //! The arithmetic of Hopper's tensor cores, for the twins, after Xie et al. (arXiv:2511.10909).
 //!
-//! An instruction multiplies exactly, and does not normalise the products. It truncates each of them, and the old sum,
-//! to a fixed number of bits below the largest exponent among them all. Then it adds exactly, and truncates an `f32`
-//! again.
+//! An instruction multiplies exactly, and does not normalise the products. It truncates each product, and the old sum,
+//! to a fixed number of bits below the largest exponent among them all. Then it adds them exactly. If the sum is an
+//! `f32`, it truncates the total as well.
 
 use super::{e4m3_to_f32, e5m2_to_f32, emulator};
 use dx_core::{Instruction, Scalar, Unit, e4m3, e5m2, f16};
@@ -30,10 +30,10 @@ pub fn decode(scalar: Scalar, bits: u128, index: usize) -> f64 {
     }
 }
 
-/// Lower than any sum of two real exponents, so that a zero has no say in where the others are cut.
+/// Lower than any sum of two real exponents, so that a zero does not affect where the other terms are truncated.
 const EXPONENT_OF_ZERO: i16 = -2000;
 
-/// The exponent that a `scalar` holds for `value`.
+/// The exponent of `value` when it is stored as a `scalar`. Subnormal numbers have the smallest normal exponent.
 fn exponent(scalar: Scalar, value: f64) -> i16 {
     let least = match scalar {
         Scalar::E4M3 => -6,
@@ -58,7 +58,7 @@ pub struct Line {
 impl Line {
     pub const ZERO: Self = Self { values: [0.0; 32], exponents: [EXPONENT_OF_ZERO; 32], is_finite: true };
 
-    /// Puts the `index`th `scalar` in `bits` at the place `k`.
+    /// Sets element `k` to the `index`th `scalar` in `bits`.
     pub fn set(&mut self, k: usize, scalar: Scalar, bits: u128, index: usize) {
         let value = decode(scalar, bits, index);
         self.values[k] = value;
@@ -78,7 +78,7 @@ pub fn multiply_add(instruction: &Instruction, sum: f64, row: &Line, col: &Line)
     if sum_type == Scalar::I32 {
         return (plain() as i64 as u32).into();
     }
-    // Hopper's `mma.sync` widens fp8 to f16.
+    // For fp8, only wgmma keeps fewer bits, because Hopper's `mma.sync` widens fp8 to f16.
     let is_narrow = instruction.unit == Unit::Wgmma && input.size() == 1;
     let (aligned_bits, kept_bits) = if is_narrow { (13, 13) } else { (25, 23) };
     let total = match k {
@@ -89,7 +89,7 @@ pub fn multiply_add(instruction: &Instruction, sum: f64, row: &Line, col: &Line)
     };
     match sum_type {
         Scalar::F16 => {
-            // The lowest bit tells the rounding to f16 that more was cut off.
+            // The lowest bit is a sticky bit, which tells the rounding to f16 that the truncation was inexact.
             let single = cut_off(total, 23);
             f16::from_f32(f32::from_bits((single as f32).to_bits() | u32::from(single != total))).to_bits().into()
         }
@@ -97,7 +97,7 @@ pub fn multiply_add(instruction: &Instruction, sum: f64, row: &Line, col: &Line)
     }
 }
 
-/// Each term keeps `bits` bits below the largest exponent. All must be finite.
+/// Sums the terms after truncating each to `bits` bits below the largest exponent. All terms must be finite.
 fn aligned_sum<const K: usize>(bits: i16, sum: f64, mut largest: i16, row: &Line, col: &Line) -> f64 {
     // Plain loops, as this is where an unoptimised test spends its time.
     let mut k = 0;
@@ -113,13 +113,13 @@ fn aligned_sum<const K: usize>(bits: i16, sum: f64, mut largest: i16, row: &Line
     let mut units = (sum * scale) as i64;
     while k > 0 {
         k -= 1;
-        // SAFETY: it is finite, and under 2^(bits + 2). Unlike `as`, this is one instruction.
+        // SAFETY: the scaled product is finite, and under 2^(bits + 2). Unlike `as`, this is one instruction.
         units += unsafe { (row.values[k] * col.values[k] * scale).to_int_unchecked::<i64>() };
     }
     units as f64 * power_of_two(largest - bits)
 }
 
-/// Rounds towards zero to an `f32` with that many bits of fraction.
+/// Rounds towards zero to an `f32` that has only `bits` bits of fraction.
 fn cut_off(value: f64, bits: i16) -> f64 {
     if value.abs() < f32::MIN_POSITIVE.into() {
         return f64::from((value * power_of_two(126 + bits)) as i32) * power_of_two(-126 - bits);

@@ -1,6 +1,6 @@
 //! Hopper's copy engine (TMA), which moves a box of a matrix as a tensor map describes it.
 //!
-//! A map is known by its number among the launch's. On the GPU these are one more parameter, which the builder adds.
+//! A tensor map is identified by its index. On the GPU, a launch's maps are an extra parameter that the builder adds.
 
 #[cfg(target_os = "cuda")]
 use super::asm;
@@ -17,7 +17,7 @@ fn map_address(map: u32) -> u64 {
     first + u64::from(map * dx_core::TENSOR_MAP_BYTES as u32)
 }
 
-/// A hint, which reads nothing that the kernel sees. The map may be one that the launch left empty.
+/// This is only a hint, so the map may even be one that the launch left empty.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), allow(unused_variables))]
 pub fn prefetch_tensor_map(map: u32) {
@@ -30,14 +30,14 @@ pub fn prefetch_tensor_map(map: u32) {
 /// Where a box starts, with the contiguous dimension first.
 #[derive(Clone, Copy)]
 pub enum Coordinates {
-    /// The place in a line, the line, and the matrix.
+    /// The index within a line (a row if row-major, or else a column), the line, and the matrix of the batch.
     Plain([u32; 3]),
-    /// The first two are each the place in a fractal, and then the fractal.
+    /// Like `Plain`, but each of the first two is split into the index within a fractal and the index of the fractal.
     Fractal([u32; 5]),
 }
 
-/// Starts to load the box at `at`, and counts its bytes off `barrier`. With `members`, a bit for each block of the
-/// cluster, it does both in each of those.
+/// Starts to load the box at `at`, whose bytes count towards the mbarrier `barrier`. `members` is a multicast mask,
+/// with a bit for each block of the cluster: each of those blocks gets the data, and the count on its own mbarrier.
 #[inline(always)]
 pub unsafe fn tma_load(to: u32, map: u32, at: Coordinates, barrier: u32, members: Option<u16>) {
     #[cfg(target_os = "cuda")]
@@ -52,7 +52,7 @@ pub unsafe fn tma_load(to: u32, map: u32, at: Coordinates, barrier: u32, members
             };
             ($rank:literal, $list:literal, $at:tt) => {
                 match members {
-                    // On sm_120, a destination that may be another block's takes a slow call.
+                    // On sm_120, a `shared::cluster` destination compiles to a slow call, so use `shared::cta`.
                     None if super::has(super::Feature::LocalTma) => issue!($rank, $list, $at, "cta", "", ";"),
                     None => issue!($rank, $list, $at, "cluster", "", ";"),
                     Some(members) => issue!($rank, $list, $at, "cluster", ".multicast::cluster", ", {};", members),
@@ -68,7 +68,7 @@ pub unsafe fn tma_load(to: u32, map: u32, at: Coordinates, barrier: u32, members
     emulator::load_bulk(&twin::pieces(&twin::map(map), to, at), barrier, members);
 }
 
-/// Asks for the box at `at` to be brought into L2. It is a hint, which reads nothing that the kernel sees.
+/// Prefetches the box at `at` into L2. This is only a hint, with no effect on results.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), allow(unused_variables))]
 pub unsafe fn tma_prefetch(map: u32, at: Coordinates) {
@@ -89,8 +89,8 @@ pub unsafe fn tma_prefetch(map: u32, at: Coordinates) {
     }
 }
 
-/// Starts to store what lies within the matrix of the box at `at`. No line may end within 16 bytes of it, as the
-/// hardware would write all those.
+/// Starts to store the box at `at`, clipped to the matrix. If the box covers the end of a line, that end must be on a
+/// multiple of 16 bytes, as the hardware writes whole pieces of 16 bytes.
 #[inline(always)]
 pub unsafe fn tma_store(from: u32, map: u32, at: Coordinates) {
     #[cfg(target_os = "cuda")]

@@ -1,4 +1,4 @@
-//! wgmma: four warps multiply matrices that lie in shared memory.
+//! wgmma: a warpgroup (four warps) multiplies matrices that lie in shared memory.
 
 use super::Chosen;
 #[cfg(target_os = "cuda")]
@@ -93,8 +93,8 @@ macro_rules! forms {
     };
 }
 
-/// Starts `sum = a b`, plus `sum` if `keep`, on 64 x `n` elements. `n` must be one of `I::WIDTHS`, and a width that
-/// [`Instruction::widest`](dx_core::Instruction::widest) gives.
+/// Starts `sum = a b`, or `sum += a b` if `keep`, on 64 x `n` elements. `n` must be one of `I::WIDTHS`, and a width
+/// that [`Instruction::widest`](dx_core::Instruction::widest) returns.
 #[inline(always)]
 pub unsafe fn wgmma<I: Chosen>(n: u32, sum: &mut [u32], a: Left, b: MatrixDescriptor, keep: bool) {
     #[cfg(target_os = "cuda")]
@@ -126,7 +126,7 @@ pub unsafe fn wgmma<I: Chosen>(n: u32, sum: &mut [u32], a: Left, b: MatrixDescri
     }
 }
 
-/// Comes before the first wgmma, and before any whose registers were touched since the last.
+/// Must come before the first wgmma, and before any wgmma whose registers other instructions have touched since.
 #[inline(always)]
 pub fn wgmma_fence() {
     #[cfg(target_os = "cuda")]
@@ -165,7 +165,7 @@ mod twin {
     use dx_core::{Instruction, Scalar};
     use std::vec::Vec;
 
-    /// `lines` rows of A, or columns of B, each with 32 bytes of K.
+    /// Reads `lines` rows of A, or columns of B, from shared memory. Each is 32 bytes long along K.
     fn read(descriptor: MatrixDescriptor, transposed: bool, scalar: Scalar, lines: usize) -> Vec<Line> {
         let field = |bits: u32| (bits as usize & 0x3fff) << 4;
         let (start, leading, stride) = (field(descriptor.low), field(descriptor.low >> 16), field(descriptor.high));
@@ -227,7 +227,7 @@ mod twin {
                 .map_or_else(|| (0..64).map(from_registers).collect(), |tile| read(tile, transposed[0], a_type, 64));
             let cols = read(b, transposed[1], b_type, n);
             for (rank, thread) in threads.iter().enumerate() {
-                // SAFETY: the thread lent its registers, and waits.
+                // SAFETY: each thread is suspended in this collective, so nothing else uses the registers that it lent.
                 for (index, register) in unsafe { &mut *thread.0 }.iter_mut().enumerate() {
                     let old = core::mem::take(register);
                     for piece in 0..per_register {

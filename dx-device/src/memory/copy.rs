@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use dx_core::{Fork, WARP_SIZE};
 use dx_layout::{Layout, power_dividing, refusal};
 
-/// More steps than this stay a loop.
+/// A copy that takes each thread more steps than this is not unrolled.
 const MAX_UNROLLED_STEPS: u32 = 32;
 
 /// Copies the tile `from` to the tile `to` with all threads of the block.
@@ -55,8 +55,8 @@ pub fn copy<From: Tile, To: TileMut<Element: Same<From::Element>>>(from: From, t
 
 /// Copies a tile as [`copy`] does, and passes each element through `closure`, such as [`convert`](crate::convert).
 ///
-/// The closure is not called for elements beyond the edge or the extent of `from`. Those become zero in `to`. The
-/// barriers are those of [`copy`].
+/// The closure is not called for elements beyond the edge or the extent of `from`. Those become zero in `to`. It needs
+/// the same waits and barriers as [`copy`].
 #[track_caller]
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub fn copy_with<From: Tile, To: TileMut>(from: From, to: To, closure: impl Fn(From::Element) -> To::Element) {
@@ -86,8 +86,8 @@ pub fn copy_commit() {
 
 /// Waits for all groups from [`copy_commit`] except the latest `NEWEST`, and then for all threads of the block.
 ///
-/// The latest groups may stay in flight, so a loop can multiply one tile while the next arrives. In all else it is like
-/// [`copy_wait`].
+/// The latest groups may stay in flight, so a loop can multiply one tile while the next arrives. Otherwise it behaves
+/// as [`copy_wait`] does, and every thread must reach the same call.
 #[track_caller]
 #[inline]
 pub fn copy_wait_prior<const NEWEST: usize>() {
@@ -152,14 +152,14 @@ where
     Transfer { team, from, to, transform }.run();
 }
 
-/// From global to shared memory, with little code, for a producer that has few registers.
+/// Copies from global to shared memory with little code, for a producer that has few registers.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub(crate) fn in_few_registers<From: Tile, To: TileMut<Element = From::Element>>(team: Team, from: From, to: To) {
     let shape = Transfer::<From::Access, To::Access, Identity>::SHAPE;
     Transfer { team, from: from.access(shape), to: to.access(shape), transform: Identity }.run_in_few_registers();
 }
 
-/// Between tiles in the same order, with the least code.
+/// Copies between tiles of the same order, one element at a time, which takes the least code.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub(crate) fn by_elements<From: Tile, To: TileMut<Element = From::Element>>(team: Team, from: From, to: To) {
     let (shape, axis) =
@@ -168,7 +168,7 @@ pub(crate) fn by_elements<From: Tile, To: TileMut<Element = From::Element>>(team
     transfer.rolled(Sweep { axis, length: 1, as_vector: [true; 2], whole: false });
 }
 
-/// The same, with a second loop for tiles that allow vectors.
+/// Like `by_elements`, but with a second loop that uses vector accesses if both tiles allow them.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub(crate) fn by_vectors<From: Tile, To: TileMut<Element = From::Element>>(team: Team, from: From, to: To) {
     type Plain<From, To> = Transfer<<From as Tile>::Access, <To as Tile>::Access, Identity>;
@@ -193,7 +193,7 @@ pub(super) fn one_element<From: Access, To: Access<Element: Same<From::Element>>
     Transfer { team, from, to, transform: Unchanged(PhantomData) }.step(sweep, at);
 }
 
-/// Returns the layout of the shared side, which sets the shape and the order of the copy.
+/// Returns the layout that *guides* a copy, by setting its shape and order: the shared side's, or `To`'s if both are.
 pub(crate) const fn guide<From: Access, To: Access>() -> Layout {
     match (From::LAYOUT, To::LAYOUT) {
         (Some(from), Some(to)) if from.rows() != to.rows() || from.cols() != to.cols() => refusal!(
@@ -210,7 +210,7 @@ pub(crate) const fn guide<From: Access, To: Access>() -> Layout {
     }
 }
 
-/// `To` is writable.
+/// A copy by a team. `To` must be writable.
 struct Transfer<From, To, F> {
     team: Team,
     from: From,
@@ -218,14 +218,14 @@ struct Transfer<From, To, F> {
     transform: F,
 }
 
-/// One way to walk the tile.
+/// One way to walk over the tile: in runs of `length` adjacent elements along `axis`.
 #[derive(Clone, Copy)]
 struct Sweep {
     axis: usize,
     length: u32,
-    /// Whether the source, and the destination, take a run in one access.
+    /// Whether a run is one vector access in the source, and in the destination.
     as_vector: [bool; 2],
-    /// Whether the whole tile exists on both sides.
+    /// Whether the whole tile is in bounds on both sides.
     whole: bool,
 }
 
@@ -235,7 +235,7 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
     const AXIS: usize = Self::GUIDE.order().inner_axis();
     const IS_ASYNC: bool = F::IS_IDENTITY && From::LAYOUT.is_none();
 
-    /// Whether the lines follow one another on both sides, so that a whole tile is one long line.
+    /// Whether both sides have the same order and no gaps between lines, so that a whole tile is one long line.
     const IS_FLAT: bool = match (From::PACKED, To::PACKED) {
         (Some(from), Some(to)) => {
             from.order().inner_axis() == to.order().inner_axis() && from.extent(Self::AXIS) == to.extent(Self::AXIS)
@@ -243,20 +243,20 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
         _ => false,
     };
 
-    /// The longest run, if both sides lie along the guide's axis.
+    /// The longest run, if both sides are contiguous along the guide's inner axis.
     const LONGEST: u32 = {
         let extent = Self::GUIDE.extent(Self::AXIS);
         dx_layout::min(longest_run::<From>(Self::AXIS, extent) as usize, longest_run::<To>(Self::AXIS, extent) as usize)
             as u32
     };
 
-    /// The longest run of the other side, if it lies across the guide.
+    /// The longest run of the side that is not the guide, if its order is the opposite of the guide's.
     const LONGEST_ACROSS: u32 = {
         let (axis, extent) = (1 - Self::AXIS, Self::GUIDE.extent(1 - Self::AXIS));
         let other =
             if To::LAYOUT.is_some() { longest_run::<From>(axis, extent) } else { longest_run::<To>(axis, extent) };
         let size = dx_layout::max(size_of::<From::Element>(), size_of::<To::Element>());
-        // Single elements that are wide enough for `cp.async` keep the copy asynchronous.
+        // Elements of 4 bytes or more are copied one by one, as `cp.async` can then still do the copy.
         if Self::IS_ASYNC && size >= 4 { 1 } else { dx_layout::min(other as usize, 16 / size) as u32 }
     };
 
@@ -309,14 +309,14 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
         } else if const { From::IS_GATHERED } {
             self.rolled(Sweep { axis: 1, ..Self::along(1, false) });
         } else if self.from.allows(axis, Self::LONGEST) && order == self.to.order() {
-            // Without TMA this is the fast way, and the producer keeps its registers.
+            // A GPU without TMA relies on this path and does not shrink the producer's registers, so it is unrolled.
             let [rows, cols] = self.from.extent();
             if !arch::has(Feature::Tma) && rows == Self::SHAPE[0] && cols == Self::SHAPE[1] {
                 return self.unrolled(Self::along(Self::LONGEST, true));
             }
             self.rolled(Self::along(Self::LONGEST, false));
         } else if const { size_of::<From::Element>() < 4 } {
-            // Such elements are too small for an asynchronous copy, so several loads go out at once.
+            // These elements are too small for `cp.async`, so issue several ordinary loads at once.
             let length = Self::LONGEST.min(if From::HAS_COSTLY_ADDRESSES { 2 } else { 8 });
             self.rolled(Sweep { as_vector: [false, true], ..Self::along(length, false) });
         } else if order == self.to.order() {
@@ -340,8 +340,8 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
             && self.to.allows(1, length)
     }
 
-    /// Copies gathered rows asynchronously. Some adjacent lanes share as many rows: each looks up one, and copies its
-    /// part of all.
+    /// Copies gathered rows with `cp.async`. A group of adjacent lanes handles as many rows as it has lanes. Each lane
+    /// looks up one row's index and shares it by a shuffle, and then copies its own columns of all those rows.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn gather(&self) {
         let (length, size, [rows, cols]) = (Self::LONGEST, size_of::<From::Element>() as u32, Self::SHAPE);
@@ -359,7 +359,7 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
                         && let Address::Global(from) = self.from.vector_address_in(row, thread[1], onward)
                         && let Address::Shared(to) = self.to.address(At { thread, fixed: [further, onward] })
                     {
-                        // SAFETY: both sides allow this length, and the run is read only if it exists.
+                        // SAFETY: `can_gather` checked the vector length, and only runs in bounds are read.
                         unsafe {
                             arch::copy_async_if((row != MISSING_ROW) & (onward < cols_left), to, from, length * size)
                         };
@@ -369,14 +369,14 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
         }
     }
 
-    /// In vectors along the guide's axis.
+    /// A sweep along the guide's inner axis, with vector accesses on both sides.
     #[inline(always)]
     const fn along(length: u32, whole: bool) -> Sweep {
         Sweep { axis: Self::AXIS, length, as_vector: [true; 2], whole }
     }
 
-    /// Along the guide's axis, a sweep goes panel by panel where those are whole cache lines: then threads that are
-    /// neighbours write neighbours.
+    /// The width of the panels that a sweep along the guide's axis visits one after another. These are the layout's own
+    /// panels if those are at least a cache line wide, so that adjacent threads write adjacent addresses.
     const PANEL: u32 = {
         let (panel, extent) = (Self::GUIDE.inner_size(Self::AXIS), Self::GUIDE.extent(Self::AXIS));
         (if panel * size_of::<To::Element>() >= 128 && extent.is_multiple_of(panel) { panel } else { extent }) as u32
@@ -400,7 +400,7 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
         At { thread, fixed: [0; 2] }
     }
 
-    /// For a case that may never run. Unrolled, it would still hold its addresses in registers.
+    /// A loop, for cases that may never run. Unrolled code would keep its addresses in registers even then.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn rolled(&self, sweep: Sweep) {
         let (mut run, end) = (self.team.rank, arch::opaque(Self::runs(sweep)));
@@ -458,13 +458,13 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
                 (self.from.address(at), self.to.address(at))
         {
             let present = (!whole).then(|| self.from.present(from) * size);
-            // SAFETY: `run` asked both sides what they allow, and only what is present is read.
+            // SAFETY: the sweep uses vectors only if both sides allow them, and only the bytes in bounds are read.
             return unsafe { arch::copy_async(destination, source, length * size, present) };
         }
-        // A producer has no registers for a multiple of the stride for each element of a run.
+        // Keeps LLVM from hoisting a multiple of the stride for each element, as a producer lacks the registers.
         let is_gathered = !whole && !as_vector[0] && !From::HAS_COSTLY_ADDRESSES;
         let source = if is_gathered { self.from.here() } else { self.from };
-        // SAFETY: `run` asked both sides what they allow, and `sweep` stays within the shape.
+        // SAFETY: the sweep uses vectors only where they are allowed, and stays within the tile's shape.
         let mut values = unsafe { source.read(from) };
         if !F::IS_IDENTITY {
             let read = core::mem::replace(&mut values, Vector::ZERO);
@@ -476,7 +476,7 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
                 }
             }
         }
-        // SAFETY: as above, and the destination is writable.
+        // SAFETY: the same holds for the destination, which is writable.
         unsafe { self.to.write(to, values) };
     }
 }

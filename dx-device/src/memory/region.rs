@@ -1,4 +1,4 @@
-//! Copies of a triangle or the extent of a tile, which touch nothing else.
+//! Copies of only a triangle or only the extent of a tile. The other elements are neither read nor written.
 
 use super::copy::{Team, guide, one_element};
 use crate::arch;
@@ -6,7 +6,7 @@ use crate::view::access::{Access, At, Tile, TileMut, oriented};
 use crate::view::transform::Same;
 use dx_core::WARP_SIZE;
 
-/// A triangle of a fixed size is copied with no loop, if that takes no more steps.
+/// A copy of a triangle of fixed size is unrolled if it takes each thread at most this many steps.
 const MAX_UNROLLED_STEPS: u32 = 128;
 
 /// The triangles include the diagonal, and need a square tile.
@@ -17,7 +17,7 @@ pub(crate) enum Region {
     All,
 }
 
-/// With `keeps_to_extent`, it copies only what lies within the extent of the shared side, or of `from` if both are.
+/// With `keeps_to_extent`, it copies only the extent of the shared side, or of `from` if both sides are shared.
 #[track_caller]
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub(crate) fn copy_region<From: Tile, To: TileMut<Element: Same<From::Element>>>(
@@ -40,7 +40,7 @@ pub(crate) fn copy_region<From: Tile, To: TileMut<Element: Same<From::Element>>>
         () => from.carried().len,
     };
 
-    // Neighbouring lanes take neighbours in global memory.
+    // Adjacent lanes take adjacent elements of global memory, so that accesses coalesce.
     let axis = if is_from_global { from.order() } else { to.order() }.inner_axis();
     let [length, lines] = oriented(axis, rows, cols);
     let ends_on_diagonal = (region == Region::Upper) != (axis == 1);
@@ -59,7 +59,7 @@ pub(crate) fn copy_region<From: Tile, To: TileMut<Element: Same<From::Element>>>
     }
     let usual_length = if region == Region::All { shape[0] } else { shape[0].div_ceil(2) };
     let lanes = team.size.min(WARP_SIZE as u32).min(usual_length.next_power_of_two());
-    // Long lines have several elements under way in each lane.
+    // On long lines, each lane has several elements in flight.
     let at_once = shape[0].div_ceil(lanes).min(4);
     let mut line = team.rank / lanes;
     while line < arch::opaque(lines) {

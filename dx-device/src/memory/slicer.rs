@@ -1,4 +1,4 @@
-//! Hands out shared memory. Slices are placed by the calculator's own function, so its sizes always suffice.
+//! Allocates shared memory. It places slices with the same function as the size calculator, so the two always agree.
 
 use crate::arch::{self, fail};
 use crate::sealed::Sealed;
@@ -14,7 +14,7 @@ use dx_layout::{Layout, RuntimeLd, TileLayout, place, require};
 ///
 /// Every call takes the next free bytes at the alignment that it needs, so slices never overlap. The memory is not
 /// initialised, and the CPU executor reports a read of an element that nothing has written. The kernel's option
-/// `shared` sets the size; each method names the calculator that gives its bytes.
+/// `shared` sets the size. Each method names the constant or function that gives the number of bytes that it needs.
 ///
 /// # Threads
 /// All threads of the block make the same calls in the same order, so that they get the same slices. Only
@@ -158,8 +158,8 @@ impl<'k> SharedMemory<'k> {
         (Shared::new(a, lda as u32), Shared::new(b, ldb as u32))
     }
 
-    /// Takes a [`SharedVector`] for each [`Slice`] in `slices`, in order. They may be nested in tuples and arrays, and
-    /// the result is nested in the same way.
+    /// Takes a [`SharedVector`] for each [`Slice`] in `slices`, in order. The slices may be nested in tuples and
+    /// arrays, and the result is nested in the same way.
     #[track_caller]
     #[inline]
     pub fn slice_shared_memory_generic<R: Slices>(&self, slices: R) -> R::Output<'k> {
@@ -173,8 +173,8 @@ impl<'k> SharedMemory<'k> {
         const { Slice::<T>::for_layout(fixed::<L>()) }.take(self).as_tile()
     }
 
-    /// Takes a tile of `T`s with the layout `L` for each warp of the block, and returns that of the running warp. The
-    /// calculator's `add_layouts` gives their bytes.
+    /// Takes a tile of `T`s with the layout `L` for each warp of the block, and returns the calling warp's tile. The
+    /// calculator's `add_layouts` gives the bytes of all of them.
     #[track_caller]
     #[inline]
     pub fn warp_tile<T: Element, L: TileLayout>(&self) -> Shared<'k, T, L> {
@@ -209,7 +209,7 @@ impl<'k> SharedMemory<'k> {
     #[track_caller]
     #[inline]
     pub fn scope<R>(&self, work: impl FnOnce(SharedMemory<'_>) -> R) -> R {
-        // With no room left, the outer memory hands out nothing meanwhile.
+        // Leave `self` no room, so that it cannot hand out the bytes that `work` uses.
         let limit = self.limit.replace(self.end.get());
         let result = work(SharedMemory { end: self.end.clone(), limit: Cell::new(limit), marker: PhantomData });
         super::copy::copy_wait();
@@ -218,7 +218,7 @@ impl<'k> SharedMemory<'k> {
         result
     }
 
-    /// The offset of bytes that the caller names itself.
+    /// Allocates raw bytes and returns their offset. The caller names them for the CPU executor.
     #[track_caller]
     #[inline]
     pub(crate) fn take(&self, alignment: usize, bytes: usize) -> u32 {
@@ -247,7 +247,7 @@ impl<'k> SharedMemory<'k> {
         }
     }
 
-    /// The offsets of a description's matrices, which with `Warp` are this warp's own.
+    /// Allocates a description's tiles and returns their offsets. With `Warp`, those are the calling warp's tiles.
     #[track_caller]
     #[inline]
     fn operands<G: Descriptor, const COUNT: usize>(&self, needs: [Need; COUNT]) -> [u32; COUNT] {
@@ -326,14 +326,15 @@ pub struct Slice<T> {
 }
 
 impl<T: Element> Slice<T> {
-    /// The alignment is in bytes: a power of two, at most 1024. The element's own is the least that a slice gets.
+    /// Requests `cosize` elements. `alignment` is in bytes, and must be a power of two up to 1024, or taking the slice
+    /// panics. A slice is always aligned to at least the size of its element.
     #[inline]
     pub const fn new(cosize: usize, alignment: usize) -> Self {
         let alignment = if alignment.is_power_of_two() { dx_layout::max(alignment, size_of::<T>()) } else { alignment };
         Self { cosize, alignment, element: PhantomData }
     }
 
-    /// The cosize and alignment that `layout` needs.
+    /// Requests the cosize and alignment that `layout` needs.
     #[inline]
     pub const fn for_layout(layout: Layout) -> Self {
         Self::new(layout.cosize(), layout.alignment(size_of::<T>()))
@@ -342,7 +343,7 @@ impl<T: Element> Slice<T> {
 
 /// A [`Slice`], or a tuple or an array of `Slices`.
 pub trait Slices: Sealed + Copy {
-    /// The same nest of [`SharedVector`]s.
+    /// A [`SharedVector`] for each slice, nested in the same way.
     type Output<'k>: Copy;
     #[doc(hidden)]
     fn empty<'k>() -> Self::Output<'k>;

@@ -7,7 +7,7 @@ use dx_core::{Complex, Element, Scalar, bf16, tf32};
 /// Converts between element types, with the GPU's own instructions where it has them.
 ///
 /// Floats round to nearest, ties to even (`tf32`: ties away from zero), and fp8 saturates to its largest finite value.
-/// Integers convert as with `as`. A complex number converts only to a complex number.
+/// Integers convert as with `as`. Converting a complex number to a real type is a compile error.
 ///
 /// ```
 /// # use {dx_core::*, dx_device::convert};
@@ -20,7 +20,7 @@ pub fn convert<From: Element, To: Element>(value: From) -> To {
     cast(value)
 }
 
-/// [`convert`] for branches that a constant rules out: it drops an imaginary part.
+/// Like [`convert`], but drops an imaginary part, so that it also compiles in generic branches that never run.
 #[inline]
 pub(crate) fn cast<From: Element, To: Element>(value: From) -> To {
     if const { From::TYPE.is(To::TYPE) } {
@@ -77,7 +77,7 @@ fn to_i64<T: Element>(value: T) -> i64 {
         Scalar::I8 => reinterpret::<T, i8>(value).into(),
         Scalar::I16 => reinterpret::<T, i16>(value).into(),
         Scalar::I32 => reinterpret::<T, i32>(value).into(),
-        // The vector fills up with zeros.
+        // For the unsigned types, `reinterpret` zero-extends.
         _ => reinterpret(value),
     }
 }
@@ -134,12 +134,12 @@ fn from_f64<T: Element>(value: f64) -> T {
         Scalar::F64 => reinterpret(value),
         Scalar::F32 => reinterpret(nearest),
         _ if f64::from(nearest) == value || value.is_nan() => from_f32(nearest),
-        // Rounded to odd, the f32 rounds on just as the f64 would have.
+        // Round to odd, so that the second rounding gives what a single rounding of the f64 would.
         _ => from_f32(f32::from_bits((nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs())) | 1)),
     }
 }
 
-/// Sets the first `count` `To`s of `registers` to the converted `values`, two at a time where an instruction does that.
+/// Converts `count` `values` into the first `To`s of `registers`, two at a time if there is an instruction for that.
 #[inline]
 pub(crate) fn pack<From: Element, To: Element, const WORDS: usize>(
     registers: &mut RegisterArray<WORDS>,
@@ -160,7 +160,7 @@ pub(crate) fn pack<From: Element, To: Element, const WORDS: usize>(
     }
 }
 
-/// A type with arithmetic of its own. Integers wrap.
+/// A type in which arithmetic is done. Narrower elements are converted to one of these first. Integers wrap.
 pub(crate) trait Working: Element {
     /// `a b + self`.
     fn plus_product(self, a: Self, b: Self) -> Self;
@@ -195,7 +195,7 @@ macro_rules! working {
 
             #[inline]
             fn plus_product(self, a: Self, b: Self) -> Self {
-                // In this order, ptxas has half as many operands meet in a bank of registers.
+                // This order halves the number of register bank conflicts in ptxas's code.
                 let (re, im) = (self.re.plus_product(a.re, b.re), self.im.plus_product(a.im, b.re));
                 Self::new(re.plus_product(-a.im, b.im), im.plus_product(a.re, b.im))
             }
@@ -283,7 +283,7 @@ pub(crate) fn conjugate<T: Element>(value: T) -> T {
     parts.get(0)
 }
 
-/// For the parts of complex numbers.
+/// Only for the real types of complex numbers: f64, f32 and f16.
 #[inline]
 fn negate<T: Element>(value: T) -> T {
     match const { T::TYPE.scalar } {

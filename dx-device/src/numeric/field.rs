@@ -7,10 +7,10 @@ use crate::arch::registers::reinterpret;
 use core::hint::select_unpredictable;
 use dx_core::{Complex, Element};
 
-/// `f32`, `f64`, or a `Complex` of either.
+/// An element type that the solvers accept: `f32`, `f64`, or a `Complex` of either.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be solved in: use f32, f64, Complex<f32> or Complex<f64>")]
 pub trait Field: Element<Real: Float + PartialOrd> {
-    /// One.
+    /// The number one.
     const ONE: Self;
     #[doc(hidden)]
     fn negated(self) -> Self;
@@ -25,36 +25,36 @@ pub trait Field: Element<Real: Float + PartialOrd> {
     /// `sum + |self|^2`.
     #[doc(hidden)]
     fn plus_square(self, sum: Self::Real) -> Self::Real;
-    /// For a value that is not subnormal, nor its reciprocal.
+    /// `1 / value`. Neither `value` nor the result may be subnormal.
     #[doc(hidden)]
     fn reciprocal_of(value: Self::Real) -> Self::Real;
     /// The square root of a positive value, and its reciprocal.
     #[doc(hidden)]
     fn root_and_reciprocal(value: Self::Real) -> [Self::Real; 2];
-    /// The same for a finite value that is far from subnormal.
+    /// A faster `root_and_reciprocal`, for a finite value that is far from subnormal.
     #[doc(hidden)]
     fn moderate_root_and_reciprocal(value: Self::Real) -> [Self::Real; 2];
-    /// The scale of a [`Divisor`] whose larger part has this high word.
+    /// The `scale` of a [`Divisor`], given the high word of the larger of the divisor's real and imaginary parts.
     #[doc(hidden)]
     fn scale_for(word: u32) -> u32;
 }
 
-/// `c + a b`. Each real multiply-add in it is rounded once.
+/// Returns `c + a b`. Each real multiply-add in it is fused, and so rounds once.
 #[inline(always)]
 pub fn multiply_add<T: Field>(a: T, b: T, c: T) -> T {
     convert::plus_product(c, a, b)
 }
 
-/// `c - a b`. Each real multiply-add in it is rounded once.
+/// Returns `c - a b`. Each real multiply-add in it is fused, and so rounds once.
 #[inline(always)]
 pub fn multiply_subtract<T: Field>(a: T, b: T, c: T) -> T {
     convert::plus_product(c, a.negated(), b)
 }
 
-/// `x / y`, within a few units in the last place of its modulus, and with no branch. Nothing overflows on the way to a
-/// finite modulus, however large or small `y` is. Dividing by zero gives an infinity or NaN.
+/// Returns `x / y`, with no branch. The error is a few units in the last place of the quotient's modulus. If that
+/// modulus is finite, nothing overflows, however large or small `y` is. Dividing by zero gives an infinity or NaN.
 ///
-/// All but two multiplications depend on `y` alone, so divisions by one value share the rest.
+/// All the work except two multiplications depends only on `y`, so several divisions by the same value share it.
 ///
 /// ```
 /// # use {dx_core::Complex, dx_device::math::divide};
@@ -66,34 +66,34 @@ pub fn divide<T: Field>(x: T, y: T) -> T {
     x.divided(y.as_divisor())
 }
 
-/// `|re| + |im|`, by which LAPACK chooses its pivots.
+/// Returns `|re| + |im|`, the measure by which LAPACK chooses its pivots.
 #[inline(always)]
 pub fn magnitude<T: Field>(x: T) -> T::Real {
     x.magnitude()
 }
 
-/// The complex conjugate. A real number is its own.
+/// Returns the complex conjugate. A real number is returned unchanged.
 #[inline(always)]
 pub fn conjugate<T: Field>(x: T) -> T {
     convert::conjugate(x)
 }
 
-/// The real part. A real number is its own.
+/// Returns the real part. A real number is returned unchanged.
 #[inline(always)]
 pub fn real_part<T: Field>(x: T) -> T::Real {
     convert::cast(x)
 }
 
-/// A reciprocal as two factors, since it may not be finite itself.
+/// The reciprocal of a divisor, kept as two factors because their product may overflow.
 #[derive(Clone, Copy)]
 pub struct Divisor<T> {
-    /// The high word of a power of two, which brings the divisor's larger part to between 1/4 and 1/2 if any can.
+    /// The high word of a power of two that scales the divisor's larger part to between 1/4 and 1/2, where possible.
     pub(crate) scale: u32,
     /// The reciprocal of the scaled divisor.
     pub(crate) reciprocal: T,
 }
 
-/// The word of a real number that has its sign and exponent.
+/// The upper 32 bits of a real number, which hold its sign and exponent.
 #[inline(always)]
 pub(crate) fn high_word<T: Element>(value: T) -> u32 {
     (reinterpret::<T, u64>(value) >> (8 * size_of::<T>() - 32)) as u32
@@ -113,13 +113,13 @@ macro_rules! fields {
             mask - 3 * step - exponent.min(mask - 4 * step)
         }
 
-        /// For a value that is not subnormal, nor its reciprocal. One step cubes the estimate's error.
+        /// Neither `value` nor the result may be subnormal. One refinement step cubes the estimate's relative error.
         #[inline(always)]
         fn $reciprocal(value: $real) -> $real {
             let estimate = arch::$estimate(value);
             let error = (1.0 as $real).plus_product(-value, estimate);
             let refined = estimate.plus_product(estimate, error.plus_product(error, error));
-            // The estimate is exact for zero and infinity.
+            // For zero and infinity the refinement gives NaN, but the estimate is already exact.
             select_unpredictable(error.is_nan(), estimate, refined)
         }
 
@@ -175,7 +175,7 @@ macro_rules! fields {
                 [unlifted(root, 1.0 / LIFT, value), unlifted(reciprocal, LIFT, 0.0)]
             }
 
-            /// The reciprocal comes first, as the next step of Cholesky waits for it alone.
+            /// The reciprocal is computed first, as Cholesky's next step waits for it and not for the root.
             #[inline(always)]
             fn moderate_root_and_reciprocal(value: Self) -> [Self; 2] {
                 let estimate = arch::$rsqrt(value);

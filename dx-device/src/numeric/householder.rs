@@ -1,4 +1,4 @@
-//! The numbers of one Householder reflection, with no overflow or underflow on the way.
+//! Computes the coefficients of one Householder reflection, with no intermediate overflow or underflow.
 
 use super::convert::{add, cast, conjugate};
 use super::field::{Divisor, Field, from_high_word, high_word};
@@ -7,7 +7,7 @@ use crate::arch::registers::Vector;
 use core::hint::select_unpredictable;
 use dx_core::Element;
 
-/// Ordered as the exponents of the larger parts are, and zero only for zero.
+/// A key that orders values by the exponent of their larger part (real or imaginary). It is zero only for zero.
 #[inline]
 pub(crate) fn size_key<T: Field>(value: T) -> u32 {
     let parts = Vector::of(value);
@@ -28,7 +28,7 @@ fn with_sign_of<T: Field>(other: T::Real, value: T) -> T {
     select_unpredictable(high_word(other) >> 31 == 1, value.negated(), value)
 }
 
-/// For a value whose square is moderate.
+/// The square of `value` must pass `is_moderate`.
 #[inline]
 fn reciprocal<T: Field>(value: T) -> T {
     match const { T::TYPE.complex } {
@@ -37,8 +37,8 @@ fn reciprocal<T: Field>(value: T) -> T {
     }
 }
 
-/// The `beta` and `tau` of a [`Reflection`], and the factor that takes the vector's tail to that of v. The vector starts
-/// with `head`, and the sum of all its `squares` must be moderate.
+/// Returns the `beta` and `tau` of a [`Reflection`], and the factor that scales the vector's tail to the tail of v.
+/// `head` is the vector's first element. `squares` is its squared norm, which must pass `is_moderate`.
 #[inline]
 pub(crate) fn moderate_reflection<T: Field>(head: T, squares: T::Real) -> [T; 3] {
     let signed = |value: T::Real| with_sign_of::<T>(cast(head), cast(value));
@@ -47,17 +47,17 @@ pub(crate) fn moderate_reflection<T: Field>(head: T, squares: T::Real) -> [T; 3]
     [minus_beta.negated(), difference.scaled(cast(its_reciprocal)), reciprocal(difference)]
 }
 
-/// `H = I - tau v v^H`, where v starts with 1. `H^H` takes a vector to `beta`, which is real, and zeros.
+/// `H = I - tau v v^H`, where v starts with 1. `H^H` maps the given vector to `(beta, 0, .., 0)`, with a real `beta`.
 pub(crate) struct Reflection<T> {
     pub beta: T,
     pub tau: T,
-    /// The vector's first element less `beta`.
+    /// The vector's first element minus `beta`.
     divisor: Divisor<T>,
 }
 
 impl<T: Field> Reflection<T> {
-    /// For the vector that starts with `head`. `tail_key` is the largest [`size_key`] of the rest, and `tail_squares`
-    /// sums the squares of the rest after scaling it.
+    /// `head` is the vector's first element, and the others are its tail. `tail_key` is the largest [`size_key`] in the
+    /// tail. `tail_squares(scale)` returns the squared norm of the tail times `scale`.
     #[inline]
     pub fn new(head: T, tail_key: u32, tail_squares: impl FnOnce(T::Real) -> T::Real) -> Self {
         // A power of two that brings the largest element close to 1.
@@ -66,11 +66,11 @@ impl<T: Field> Reflection<T> {
         let scaled_head = head.scaled(from_high_word(scale));
         let norm = sqrt(scaled_head.plus_square(tail_squares(from_high_word(scale))));
 
-        // As in LAPACK, a vector that needs no change gets none.
+        // As in LAPACK, H is the identity if the tail is zero and the head is real.
         let real_head: T::Real = cast(head);
         let is_done = (tail_key == 0) & (head == cast(real_head));
         let norm: T = select_unpredictable(is_done, T::ONE, cast(norm));
-        // With the sign of the head, nothing cancels.
+        // Giving the norm the head's sign avoids cancellation.
         let minus_beta = with_sign_of(real_head, norm);
         let difference = add(scaled_head, minus_beta);
         let tau = difference.scaled(T::reciprocal_of(cast(minus_beta)));
@@ -81,7 +81,7 @@ impl<T: Field> Reflection<T> {
         }
     }
 
-    /// The element of v for one of the vector's tail.
+    /// The element of v that corresponds to this element of the vector's tail.
     #[inline]
     pub fn element(&self, value: T) -> T {
         value.divided(self.divisor)

@@ -1,5 +1,5 @@
-//! Functions of `f32` and `f64` that `core` lacks, and arithmetic over a [`Field`]. All real functions but
-//! [`rough_tanh`] are within 4 units in the last place.
+//! Functions of `f32` and `f64` that `core` lacks, and arithmetic over a [`Field`]. Except for [`rough_tanh`], the real
+//! functions are accurate to 4 units in the last place.
 
 use crate::arch::{self, exp2_approx, fma_f32, reciprocal_approx};
 pub use crate::numeric::field::{Field, conjugate, divide, magnitude, multiply_add, multiply_subtract, real_part};
@@ -8,7 +8,7 @@ use core::hint::select_unpredictable;
 
 macro_rules! functions {
     ($($(#[$doc:meta])* $name:ident($($arg:ident),*) = $single:expr, $double:expr;)*) => {
-        /// `f32` or `f64`.
+        /// A type that the real functions of this module accept: `f32` or `f64`.
         pub trait Float: dx_core::Element {
             $(#[doc(hidden)] fn $name($($arg: Self),*) -> Self;)*
         }
@@ -32,7 +32,7 @@ macro_rules! functions {
 }
 
 functions! {
-    /// `a * b + c`, rounded once. rustc never fuses the two by itself.
+    /// Returns `a * b + c`, rounded once. rustc never fuses a multiplication and an addition by itself.
     fma(a, b, c) = fma_f32, arch::fma_f64;
     /// The square root, correctly rounded.
     sqrt(x) = arch::sqrt_f32, arch::sqrt_f64;
@@ -54,7 +54,7 @@ pub fn rough_tanh(x: f32) -> f32 {
     arch::tanh_approx(x)
 }
 
-/// The lowest coefficient comes first. All are minimax fits on the range where they are used.
+/// The constant term comes first. The callers' coefficients are minimax fits on the ranges where they are used.
 #[inline(always)]
 fn polynomial<const TERMS: usize>(x: f32, coefficients: [f32; TERMS]) -> f32 {
     (0..TERMS - 1).rev().fold(coefficients[TERMS - 1], |sum, term| fma_f32(sum, x, coefficients[term]))
@@ -63,7 +63,7 @@ fn polynomial<const TERMS: usize>(x: f32, coefficients: [f32; TERMS]) -> f32 {
 #[inline(always)]
 fn exp_f32(x: f32) -> f32 {
     const LOG2_E_REST: f32 = 1.925963e-8;
-    // What rounding takes from the exponent comes back as a first-order factor.
+    // The rounding error of the exponent is put back as a first-order correction.
     let exponent = x * LOG2_E;
     let lost = fma_f32(x, LOG2_E_REST, fma_f32(x, LOG2_E, -exponent));
     let power = exp2_approx(exponent);

@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use core::ops::{Add, Mul, Neg, Sub};
 use dx_core::{Element, bf16, f16};
 
-/// `f16` or `bf16`, of which a [`Pair`] holds two.
+/// An element type of a [`Pair`]: `f16` or `bf16`.
 pub trait PairElement: Element {
     #[doc(hidden)]
     const ONE_BITS: u16;
@@ -44,8 +44,8 @@ const SIGNS: u32 = 0x8000_8000;
 
 /// Two `f16` or `bf16` in one word, like CUDA's `half2` and `nv_bfloat162`.
 ///
-/// `+`, `-`, `*` and [`Self::mul_add`] each work on both halves in one instruction, and round once, to nearest. The
-/// operators of `f16` and `bf16` themselves compute in software. On sm_75, so do those of a `Pair<bf16>`.
+/// `+`, `-`, `*` and [`Self::mul_add`] each work on both halves in one instruction, and round once, to nearest. By
+/// contrast, the operators of a single `f16` or `bf16` compute in software. On sm_75, `Pair<bf16>` does so too.
 ///
 /// # Example
 /// ```
@@ -70,7 +70,7 @@ pub struct Pair<T>(u32, PhantomData<T>);
 impl<T: PairElement> Pair<T> {
     const ONES: Self = Self::from_bits(T::ONE_BITS as u32 * 0x1_0001);
 
-    /// The first element is the low half of the word.
+    /// Packs two elements. The first becomes the low half of the word.
     #[inline(always)]
     pub fn new([low, high]: [T; 2]) -> Self {
         let mut word = Vector::of(low);
@@ -78,38 +78,38 @@ impl<T: PairElement> Pair<T> {
         Self::from_bits(word.get(0))
     }
 
-    /// The same value twice.
+    /// Returns a pair with `value` in both halves.
     #[inline(always)]
     pub fn splat(value: T) -> Self {
         Self::new([value; 2])
     }
 
-    /// Rounds both to nearest, from sm_80 on in one instruction.
+    /// Rounds both values to nearest and packs them. From sm_80 on, that is one instruction.
     #[inline(always)]
     pub fn from_f32([low, high]: [f32; 2]) -> Self {
         Self::from_bits(T::pack(low, high))
     }
 
-    /// The pair that this word holds.
+    /// Reinterprets a word as a pair.
     #[inline(always)]
     pub const fn from_bits(bits: u32) -> Self {
         Self(bits, PhantomData)
     }
 
-    /// The word that holds it.
+    /// Returns the word that holds the pair.
     #[inline(always)]
     pub const fn to_bits(self) -> u32 {
         self.0
     }
 
-    /// The low half, and then the high one.
+    /// Returns both elements, with the low half of the word first.
     #[inline(always)]
     pub fn to_array(self) -> [T; 2] {
         let word = Vector::of(self.0);
         [word.get(0), word.get(1)]
     }
 
-    /// The same, widened.
+    /// Returns both elements as `f32`, with the low half of the word first.
     #[inline(always)]
     pub fn to_f32(self) -> [f32; 2] {
         self.to_array().map(convert)

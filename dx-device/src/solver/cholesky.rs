@@ -20,11 +20,12 @@ use dx_layout::{TileLayout, require};
 /// The functions of a [`Cholesky`], which has an example. [`Solver`] says which threads must call them.
 ///
 /// # Threads
-/// Call [`Solver::copy_wait`] before a factorisation or a solve. Each of those ends in a barrier of the team.
+/// Call [`Solver::copy_wait`] before a factorisation or a solve. Both end with a barrier of the team.
 ///
 /// # Panics
 /// If the block has fewer threads than `BLOCK_DIM`, or a thread beyond those makes a call. With `RuntimeSize`, also if
-/// the extent of A is not square, or that of B has other rows. A tile of the wrong shape is a compile error.
+/// the extent of A is not square, or the extents of A and B differ in their number of rows. A tile of the wrong shape
+/// is a compile error.
 pub trait CholeskySolver: Solver {
     #[doc(hidden)]
     const CHOLESKY: CholeskyPlan;
@@ -37,8 +38,8 @@ pub trait CholeskySolver: Solver {
         take_tile::<Self, _, 0>(shared)
     }
 
-    /// Copies as [`Solver::copy`] does, but only the described triangle. The other one is neither read nor written on
-    /// either side.
+    /// Copies as [`Solver::copy`] does, but only the triangle that the description names. The other triangle is neither
+    /// read nor written on either side.
     #[track_caller]
     #[inline]
     fn copy_triangle<From: Tile, To: TileMut<Element = From::Element>>(from: From, to: To) {
@@ -50,54 +51,54 @@ pub trait CholeskySolver: Solver {
     /// Factors `A = L L^H` in place, or with `Upper` `A = U^H U`. The other triangle is neither read nor written, and
     /// the imaginary parts of the diagonal count as zero.
     ///
-    /// Every thread of the team gets the same result: `None`, or the first step `k` whose pivot is zero, negative or
-    /// NaN, counted from 0. Then A is not positive definite. Its first `k` rows and columns hold their own factor, and
-    /// the rest of the triangle may hold anything.
+    /// Every thread of the team gets the same result: `None` on success, or the first step `k`, counted from 0, whose
+    /// pivot is zero, negative or NaN. In that case A is not positive definite. The leading `k` x `k` block then holds
+    /// its Cholesky factor, and the rest of the triangle may hold anything.
     #[track_caller]
     #[inline]
     fn execute<A: TileLayout>(a: Shared<Self::Element, A>) -> Option<usize> {
         const { require!(Self::PLAN.check_shapes(&[A::LAYOUT])) };
         let _site = arch::enter();
         require_square::<Self, A>(a);
-        // SAFETY: the shape is checked.
+        // SAFETY: `check_shapes` has shown that `a` is N x N.
         unsafe { factor::<Self, A>(team::<Self>(), lower::<Self, A>(a), Shape::<Self>::of(a).steps()) }
     }
 
     /// Factors A as [`Self::execute`] does, and overwrites `b` with the X that solves `A X = B`.
     ///
-    /// `b` has N rows, any number of columns and any layout, and must not overlap `a`. If the result is a step, `b` is
-    /// unchanged.
+    /// `b` has N rows, any number of columns and any layout, and must not overlap `a`. If the factorisation fails, it
+    /// returns the failed step and leaves `b` unchanged.
     #[track_caller]
     #[inline]
     fn solve<A: TileLayout, B: TileLayout>(a: Shared<Self::Element, A>, b: Shared<Self::Element, B>) -> Option<usize> {
         const { require!(Self::PLAN.check_shapes(&[A::LAYOUT])) };
         const { require!(Self::PLAN.check_sides(B::LAYOUT)) };
         let failed_step = Self::execute(a);
-        // SAFETY: the shapes are checked.
+        // SAFETY: the checks above show that `a` is N x N and that `b` has N rows.
         unsafe { solve_with::<Self, A, B>(a, b, failed_step.is_none()) };
         failed_step
     }
 
-    /// Overwrites `b` with the X that solves `A X = B`, where `factor` is what [`Self::execute`] has made of A. `b` is
-    /// as for [`Self::solve`].
+    /// Overwrites `b` with the X that solves `A X = B`, where `factor` holds the result of [`Self::execute`] for A. `b`
+    /// has the same requirements as in [`Self::solve`].
     #[track_caller]
     #[inline]
     fn solve_factored<A: TileLayout, B: TileLayout>(factor: Shared<Self::Element, A>, b: Shared<Self::Element, B>) {
         const { require!(Self::PLAN.check_shapes(&[A::LAYOUT])) };
         const { require!(Self::PLAN.check_sides(B::LAYOUT)) };
         require_square::<Self, A>(factor);
-        // SAFETY: the shapes are checked.
+        // SAFETY: the checks above show that `factor` is N x N and that `b` has N rows.
         unsafe { solve_with::<Self, A, B>(factor, b, true) };
     }
 }
 
-/// The transpose of a Hermitian matrix is its conjugate, whose L is the transpose of U.
+/// Views `a` as a lower triangle. For `Upper` that is its transpose, `conj(A)`, whose factor L is the transpose of U.
 #[inline]
 fn lower<S: CholeskySolver, A: TileLayout>(a: Shared<S::Element, A>) -> View<S::Element, A> {
     View { is_transposed: const { S::CHOLESKY.is_upper }, ..View::of(a) }
 }
 
-/// Two barriers for each panel, and no shuffle.
+/// Left-looking blocked Cholesky, with two barriers for each panel and no shuffles.
 ///
 /// # Safety
 /// `a` must be N x N.
@@ -111,7 +112,7 @@ unsafe fn factor<S: CholeskySolver, A: TileLayout>(team: Team, a: View<S::Elemen
         if !has_one_panel {
             arch::keep_rolled();
         }
-        // SAFETY: the caller's, and the panel starts on the diagonal.
+        // SAFETY: `a` is N x N, and `start` is a multiple of the panel's width.
         unsafe {
             if index > 0 {
                 if const { S::PLAN.uses_mma() } {
@@ -129,7 +130,7 @@ unsafe fn factor<S: CholeskySolver, A: TileLayout>(team: Team, a: View<S::Elemen
                 block.solve_rows(team, a);
             }
             sync_among::<S>(team.size as usize);
-            // All have read the block now, and no later panel does. The last thread has the fewest rows to update.
+            // Every thread has read the block, and no later panel reads it. The last thread has the least work.
             if team.rank == team.size - 1 {
                 block.store(a);
             }
@@ -155,12 +156,12 @@ unsafe fn solve_with<S: CholeskySolver, A: TileLayout, B: TileLayout>(
     let sides = Length::of::<S, _, _>(b, 1);
     let forward = lower::<S, A>(a);
     let backward = View { is_transposed: !forward.is_transposed, ..forward };
-    // `conj(T) X = B` is `T conj(X) = conj(B)`, and each element of B is used less often.
+    // `conj(T) X = B` equals `T conj(X) = conj(B)`. Conjugating B is cheaper, as its elements are read less often.
     let b_for = |triangle: View<_, A>| View { is_conjugated: triangle.is_transposed, ..View::of(b) };
-    // SAFETY: the caller's.
+    // SAFETY: the caller promises that `a` is N x N and that `b` has N rows.
     unsafe {
         substitute::<Factor<S, B, false, false>, A, B>(team, forward, b_for(forward), order, sides, is_wanted);
-        // A right-hand side stays with its lanes.
+        // The same lanes own a right-hand side in both solves, so only they need to synchronise.
         sync_among::<S>(const { S::PLAN.lanes() });
         substitute::<Factor<S, B, true, false>, A, B>(team, backward, b_for(backward), order, sides, is_wanted);
     }

@@ -13,7 +13,7 @@ use dx_layout::TileLayout;
 
 const MAX_WIDTH: usize = CholeskyPlan::MAX_WIDTH;
 
-/// Takes from the panel at `start` what the finished columns to its left add to it. It stays in registers meanwhile.
+/// Subtracts the contribution of all finished columns from the panel at `start`, which stays in registers meanwhile.
 ///
 /// # Safety
 /// `a` must have `order` rows and columns, and `start` must be a multiple of the width.
@@ -34,7 +34,7 @@ pub(super) unsafe fn update<T: Field, S: CholeskySolver<Element = T>, A: TileLay
         let mut sums = [[T::ZERO; MAX_WIDTH]; CholeskyPlan::MAX_SLOTS];
         for slot in 0..slots {
             for col in 0..width {
-                // SAFETY: the row exists, and the column is no larger.
+                // SAFETY: `exists` holds only in a row of the matrix, on or below the diagonal.
                 sums[slot as usize][col as usize] =
                     unsafe { a.get(exists(slot, col), [row, start], [slot * team.size, col]) };
             }
@@ -45,11 +45,11 @@ pub(super) unsafe fn update<T: Field, S: CholeskySolver<Element = T>, A: TileLay
             for step in 0..width {
                 let mut own = [T::ZERO; CholeskyPlan::MAX_SLOTS];
                 for slot in 0..slots {
-                    // SAFETY: the row exists, and the column lies left of the panel.
+                    // SAFETY: `has_row` checks the row, and the column lies left of the panel.
                     own[slot as usize] = unsafe { a.get(has_row(slot), [row, first], [slot * team.size, step]) };
                 }
                 for col in 0..width {
-                    // SAFETY: the same.
+                    // SAFETY: `order.has` checks the row, and the column lies left of the panel.
                     let top = unsafe { a.get(order.has::<S>(start + col, width), [start, first], [col, step]) };
                     for slot in 0..slots as usize {
                         let sum = &mut sums[slot][col as usize];
@@ -62,7 +62,7 @@ pub(super) unsafe fn update<T: Field, S: CholeskySolver<Element = T>, A: TileLay
         for slot in 0..slots {
             for col in 0..width {
                 let sum = sums[slot as usize][col as usize];
-                // SAFETY: as for the loads.
+                // SAFETY: these are the elements that were loaded above, under the same condition.
                 unsafe { a.set(exists(slot, col), [row, start], [slot * team.size, col], sum) };
             }
         }
@@ -70,21 +70,21 @@ pub(super) unsafe fn update<T: Field, S: CholeskySolver<Element = T>, A: TileLay
     }
 }
 
-/// The triangle at the top of a panel. Each thread factors all of it, which takes about as many instructions as to
-/// pass its elements by shuffles, and leaves every thread with what its own rows need.
+/// The triangle at the top of a panel. Every thread factors all of it. That takes about as many instructions as sharing
+/// its elements by shuffles would, and leaves every thread with the values that its own rows need.
 pub(super) struct DiagonalBlock<S: CholeskySolver> {
     order: Length,
     start: u32,
-    /// By row and column.
+    /// Indexed by row, and then by column.
     values: [[S::Element; MAX_WIDTH]; MAX_WIDTH],
-    /// Those of the factor's diagonal.
+    /// The reciprocals of the factor's diagonal.
     reciprocals: [<S::Element as Element>::Real; MAX_WIDTH],
 }
 
 impl<T: Field, S: CholeskySolver<Element = T>> DiagonalBlock<S> {
     const WIDTH: usize = S::CHOLESKY.width;
 
-    /// Beyond the matrix, the block continues as the identity.
+    /// Any part of the block that lies beyond the matrix is filled from the identity.
     ///
     /// # Safety
     /// As for [`update`]. Later calls must get the same view.
@@ -96,7 +96,7 @@ impl<T: Field, S: CholeskySolver<Element = T>> DiagonalBlock<S> {
             let exists = block.has_row(row);
             for col in 0..Self::WIDTH {
                 if col <= row {
-                    // SAFETY: the row exists, and the column is no larger.
+                    // SAFETY: `exists` checks the row, and the column is at most the row.
                     let value = unsafe { a.get(exists, [start; 2], [row as u32, col as u32]) };
                     block.values[row][col] = select_unpredictable(exists | (col < row), value, T::ONE);
                 }
@@ -118,7 +118,7 @@ impl<T: Field, S: CholeskySolver<Element = T>> DiagonalBlock<S> {
             let pivot: T::Real = cast(self.values[step][step]);
             let is_positive = pivot > Element::ZERO;
             failed_step = select_unpredictable(is_positive, failed_step, failed_step.min(self.start + step as u32));
-            // A failure spoils only what lies in its own and in later columns.
+            // A bad pivot spoils only its own column and later ones, so the loop need not stop.
             let [root, reciprocal] = T::root_and_reciprocal(pivot);
             self.values[step][step] = cast(root);
             self.reciprocals[step] = reciprocal;
@@ -149,12 +149,12 @@ impl<T: Field, S: CholeskySolver<Element = T>> DiagonalBlock<S> {
             arch::keep_rolled();
             let mut values = [T::ZERO; MAX_WIDTH];
             for col in 0..Self::WIDTH {
-                // SAFETY: the row exists, and the column is smaller.
+                // SAFETY: the row is below `order`, and the column is less than the row.
                 values[col] = unsafe { a.get(true, [row, self.start], [0, col as u32]) };
             }
             for step in 0..Self::WIDTH {
                 let solved = values[step].scaled(self.reciprocals[step]);
-                // SAFETY: the same.
+                // SAFETY: this element was loaded above.
                 unsafe { a.set(true, [row, self.start], [0, step as u32], solved) };
                 for col in 0..Self::WIDTH {
                     if col > step {
@@ -173,7 +173,7 @@ impl<T: Field, S: CholeskySolver<Element = T>> DiagonalBlock<S> {
         for row in 0..Self::WIDTH {
             for col in 0..Self::WIDTH {
                 if col <= row {
-                    // SAFETY: the row exists, and the column is no larger.
+                    // SAFETY: `has_row` checks the row, and the column is at most the row.
                     unsafe {
                         a.set(self.has_row(row), [self.start; 2], [row as u32, col as u32], self.values[row][col])
                     };

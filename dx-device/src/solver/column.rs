@@ -15,11 +15,11 @@ use core::ops::Range;
 use dx_core::{Columns, Element};
 use dx_layout::TileLayout;
 
-/// A branch skips so many slots at once, if they lie above a reflector or below the matrix.
+/// One branch skips this many slots, if they all lie above a reflector's first row or below the matrix.
 pub(super) const SLOTS_PER_BRANCH: u32 = 4;
 
-/// A lane's rows of one column of a tile in the layout `L`. Rows beyond the matrix hold zero. Whole warps make each
-/// call together, with the same step.
+/// A lane's share of one column of a tile in the layout `L`. Its register `slot` holds the row `lane + slot * LANES`,
+/// or zero beyond the matrix. Whole warps make each call together, with the same step.
 pub(super) struct Column<S: Solver, L> {
     rows: Length,
     lane: u32,
@@ -44,10 +44,10 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
     }
 
     /// # Safety
-    /// `tile` must have `rows`, and the column if it `exists`.
+    /// `tile` must have `rows` rows. If `exists` is set, it must also have the column `col`.
     #[inline]
     pub unsafe fn load(tile: View<T, L>, rows: Length, col: u32, exists: bool) -> Self {
-        // SAFETY: the caller's.
+        // SAFETY: `has_row` checks the row, and the caller promises the column if `exists` is set.
         Self::from_fn(rows, |own, slot| unsafe {
             tile.get(exists & own.has_row(slot), [own.lane, col], [slot * Self::LANES, 0])
         })
@@ -65,7 +65,7 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
     pub unsafe fn store(&self, tile: View<T, L>, col: u32, exists: bool) {
         for slot in 0..Self::SLOTS {
             let value = self.values[slot as usize];
-            // SAFETY: the caller's.
+            // SAFETY: `has_row` checks the row, and the caller promises the column if `exists` is set.
             unsafe { tile.set(exists & self.has_row(slot), [self.lane, col], [slot * Self::LANES, 0], value) };
         }
     }
@@ -80,7 +80,7 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
         self.rows.has::<S>(self.row(slot), Self::LANES)
     }
 
-    /// Visits the slots in which some lane has a row from `step` on, and a few more.
+    /// Visits the slots in which some lane has a row from `step` on. It may visit a few others as well.
     #[inline]
     fn for_slots_from(rows: Length, step: u32, mut visit: impl FnMut(u32)) {
         for group in 0..Self::SLOTS.div_ceil(SLOTS_PER_BRANCH) {
@@ -97,24 +97,24 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
         }
     }
 
-    /// Multiplies by `I - tau v v^H`, where v is 1 in the row `step`, and below that lies in the same column of `a`. If
-    /// the reflector does not `exist`, `tau` must be zero.
+    /// Multiplies the column by `I - tau v v^H`. v is 1 in row `step`, and its later elements are in column `step` of
+    /// `a`. If `exists` is false, `tau` must be zero.
     ///
     /// # Safety
-    /// `a` must have the column's rows, and the column `step` if that `exists`.
+    /// `a` must have as many rows as this column. If `exists` is set, it must also have the column `step`.
     #[inline]
     pub unsafe fn reflect<A: TileLayout>(&mut self, a: View<T, A>, step: u32, tau: T, exists: bool) {
         let Self { rows, lane, .. } = *self;
         let read = |slot: u32| {
             let row = lane + slot * Self::LANES;
             let is_stored = exists & (row > step) & rows.has::<S>(row, Self::LANES);
-            // SAFETY: the caller's.
+            // SAFETY: `is_stored` checks the row, and the caller promises the column if `exists` is set.
             let stored = unsafe { a.get(is_stored, [lane, step], [slot * Self::LANES, 0]) };
             select_unpredictable(row == step, T::ONE, stored)
         };
         let keeps = const { Self::PLAN.keeps_reflector };
         let mut kept = [T::ZERO; Columns::MAX_KEPT_SLOTS];
-        // Two sums halve the chain of additions.
+        // Two partial sums halve the length of the dependency chain.
         let mut sums = [T::ZERO; 2];
         Self::for_slots_from(rows, step, |slot| {
             let v = read(slot);
@@ -133,13 +133,13 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
         });
     }
 
-    /// Does what [`Self::reflect`] does for each of the `steps`, on tensor cores. They are at most [`SIDE`], and start on
-    /// a multiple of that. With `is_adjoint` they are taken in order, and otherwise backwards.
+    /// Applies [`Self::reflect`] for each of the `steps`, on tensor cores. There are at most [`SIDE`] steps, starting
+    /// on a multiple of `SIDE`. With `is_adjoint` they are applied in order, and otherwise in reverse.
     ///
-    /// The warp's columns are the rows of the sums, so that the registers of a sum also serve as a left operand.
+    /// The warp's columns are the rows of the mma accumulators, so that those registers can also serve as operand A.
     ///
     /// # Safety
-    /// `a` must have the column's rows, and both tiles the steps.
+    /// `a` must have as many rows as this column. For each step, `a` must have a column and `tau` a row.
     #[inline]
     pub unsafe fn reflect_panel<A: TileLayout, U: TileLayout>(
         &mut self,
@@ -150,17 +150,17 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
         let (rows, first, [line, piece]) = (self.rows, steps.start, mma::line_and_piece());
         let reflector = |row: u32, further: u32, step: u32| {
             let is_stored = (step < steps.end) & (row + further > step) & (row + further < rows.own);
-            // SAFETY: the caller's.
+            // SAFETY: `is_stored` checks the row and the step, and the caller promises a column for each step.
             let stored = unsafe { a.get(is_stored, [row, step], [further, 0]) };
             select_unpredictable(row + further == step, T::ONE, stored)
         };
         let tau_of = |step: u32| {
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises a row of `tau` for each step below `steps.end`.
             let tau = unsafe { tau.get(step < steps.end, [step, 0], [0; 2]) };
             if is_adjoint { conjugate(tau) } else { tau }
         };
 
-        // The products of each reflector with the columns, and with the other reflectors.
+        // The dot products of each reflector with the columns, and with the other reflectors.
         let (mut weights, mut overlaps) = ([T::ZERO; 2], [T::ZERO; 2]);
         Self::for_slots_from(rows, first, |slot| {
             let v = reflector(piece, slot * Self::LANES, first + line);
@@ -172,7 +172,7 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
             let scaled = multiply_add(tau_of(first + line), overlaps[value as usize], T::ZERO);
             overlaps[value as usize] = select_unpredictable(follows, scaled, T::ZERO);
         }
-        // Each reflection changes the products of those that follow it.
+        // Each reflection changes the column, and so the weights of the reflectors that follow it.
         for turn in 0..SIDE - 1 {
             let step = if is_adjoint { turn } else { SIDE - 1 - turn };
             let weight = broadcast(weights[step as usize % 2], Self::LANES, step / 2);
@@ -204,11 +204,11 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
         });
     }
 
-    /// Finds the reflection that clears the column below the row `step`. If `is_wanted`, it stores the finished column
-    /// of R, the reflector below that, and tau. The registers do not change.
+    /// Finds the reflection that zeroes the column below row `step`. If `is_wanted`, it stores the finished column of
+    /// R, the reflector below the diagonal, and tau. The registers do not change.
     ///
     /// # Safety
-    /// If `is_wanted`, `a` must have the column's rows and the column `step`, and `tau` the row `step`.
+    /// If `is_wanted`, `a` must have this column's rows and a column `step`, and `tau` must have a row `step`.
     #[inline]
     pub unsafe fn finish<U: TileLayout>(&self, a: View<T, L>, tau: View<T, U>, step: u32, is_wanted: bool) {
         let below = |slot: u32| select_unpredictable(self.row(slot) > step, self.values[slot as usize], T::ZERO);
@@ -232,10 +232,10 @@ impl<T: Field, S: Solver<Element = T>, L: TileLayout> Column<S, L> {
             let value = self.values[slot as usize];
             let from_diagonal = select_unpredictable(row == step, reflection.beta, reflection.element(value));
             let value = select_unpredictable(row < step, value, from_diagonal);
-            // SAFETY: the caller's.
+            // SAFETY: `has_row` checks the row, and the caller promises the column `step`.
             unsafe { a.set(self.has_row(slot), [self.lane, step], [slot * Self::LANES, 0], value) };
         }
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that `tau` has the row `step`.
         unsafe { tau.set(self.lane == 0, [step, 0], [0; 2], reflection.tau) };
     }
 }

@@ -20,7 +20,7 @@ pub(super) unsafe fn first_zero<S: Solver, A: TileLayout>(a: View<S::Element, A>
     let mut first = u32::MAX;
     for round in 0..(S::M.min(S::N) as u32).div_ceil(lanes) {
         let step = round * lanes + lane;
-        // SAFETY: the caller's.
+        // SAFETY: `a` is M x N, and only steps below the length of its diagonal are read.
         let pivot = unsafe { a.get(step < steps, [lane; 2], [round * lanes; 2]) };
         if (step < steps) & (pivot == Element::ZERO) {
             first = first.min(step);

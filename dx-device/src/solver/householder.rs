@@ -22,15 +22,15 @@ pub(super) struct Reflectors<'k, S: Solver, A, U> {
     shape: Shape<S>,
 }
 
-/// As many adjacent columns as the team holds at once.
+/// One pass of the team over adjacent columns, as many as it can hold in registers at once.
 #[derive(Clone, Copy)]
 struct Round {
     start: u32,
     end: u32,
-    /// The first column of the thread's warp, and the end of its columns.
+    /// The range of columns that the thread's warp holds.
     warp_start: u32,
     warp_end: u32,
-    /// The thread's own.
+    /// The column that this thread holds a share of.
     col: u32,
 }
 
@@ -64,7 +64,8 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
     #[inline]
     fn reflect<L: TileLayout>(&self, column: &mut Column<S, L>, step: u32, is_adjoint: bool) {
         let exists = const { !S::PLAN.has_runtime_size } || step < self.shape.steps().own;
-        // SAFETY: the loops stay below the most steps, and columns have the rows of `a`.
+        // SAFETY: callers keep `step` below `steps().most`, `exists` checks the team's own size, and the column has the
+        // rows of `a`.
         unsafe {
             let tau = self.tau.get(exists, [step, 0], [0; 2]);
             column.reflect(self.a, step, if is_adjoint { conjugate(tau) } else { tau }, exists);
@@ -81,7 +82,7 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
             arch::keep_rolled();
             let first = start + if is_adjoint { turn } else { count - 1 - turn } * width;
             if const { Column::<S, L>::USES_MMA } {
-                // SAFETY: the steps exist, and columns have the rows of `a`.
+                // SAFETY: `end` is clipped to the number of steps, and the column has the rows of `a`.
                 unsafe { column.reflect_panel((self.a, self.tau), first..end.min(first + SIDE), is_adjoint) };
             } else {
                 self.reflect(column, first, is_adjoint);
@@ -89,7 +90,7 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
         }
     }
 
-    /// Each warp takes the panels to its left as they are finished, and then factors its own columns as a panel. A
+    /// Each warp applies the panels to its left as they are finished, and then factors its own columns as one panel. A
     /// barrier follows each panel.
     #[inline]
     pub fn factor(&self) {
@@ -97,7 +98,7 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
         let sync = || sync_among::<S>(self.team.size as usize);
         self.for_each_round::<A>(cols, false, |Round { start, end, warp_start, col, .. }| {
             if const { S::N as u32 > QrPanel::<S, A>::WIDTH || S::PLAN.team > WARP_SIZE } && warp_start > 0 {
-                // SAFETY: the column exists.
+                // SAFETY: `a` has these rows, and the column is read only if it is below `cols.own`.
                 let mut column = unsafe { Column::<S, A>::load(self.a, self.shape.rows(), col, col < cols.own) };
                 for first in (0..warp_start.min(steps).div_ceil(width)).map(|panel| panel * width) {
                     arch::keep_rolled();
@@ -108,11 +109,11 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
                         self.reflect_all(&mut column, first..first + width, true);
                     }
                 }
-                // SAFETY: the same.
+                // SAFETY: these are the elements that were loaded above.
                 unsafe { column.store(self.a, col, col < cols.own) };
                 sync_among::<S>(const { S::PLAN.lanes() });
             }
-            // SAFETY: the tiles have the plan's shapes.
+            // SAFETY: the tiles have the plan's shapes, and `warp_start` is the same in the whole warp.
             if warp_start < steps && !unsafe { QrPanel::factor(self.a, self.tau, self.shape, warp_start) } {
                 self.factor_with_scaling(warp_start, col);
             }
@@ -128,19 +129,19 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
     #[inline]
     fn factor_with_scaling(&self, first: u32, col: u32) {
         let (cols, steps) = (self.shape.cols(), self.shape.steps());
-        // Other lanes have read these rows for the panel.
+        // The failed fast attempt read these elements in other lanes, so wait for those before writing.
         sync_among::<S>(const { S::PLAN.lanes() });
-        // SAFETY: the column exists.
+        // SAFETY: `a` has these rows, and the column is read only if it is below `cols.own`.
         let mut column = unsafe { Column::<S, A>::load(self.a, self.shape.rows(), col, col < cols.own) };
         for step in first..arch::opaque(steps.most.min(first + QrPanel::<S, A>::WIDTH)) {
             arch::keep_rolled();
-            // SAFETY: the step exists.
+            // SAFETY: it stores only if `step` is below the team's number of steps.
             unsafe { column.finish(self.a, self.tau, step, (col == step) & (step < steps.own)) };
             sync_among::<S>(const { S::PLAN.lanes() });
             self.reflect(&mut column, step, true);
         }
         if const { S::N > S::M || S::PLAN.has_runtime_size } {
-            // SAFETY: the column exists. It lies right of the diagonal's end, so no step has stored it.
+            // SAFETY: the column is below `cols.own`. It lies right of the diagonal's end, so no step has stored it.
             unsafe { column.store(self.a, col, (steps.own..cols.own).contains(&col)) };
         }
     }
@@ -153,17 +154,18 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
     pub unsafe fn multiply<B: TileLayout>(&self, b: View<T, B>, sides: Length, is_adjoint: bool) {
         self.for_each_round::<B>(sides, false, |Round { warp_start, col, .. }| {
             if warp_start < sides.most {
-                // SAFETY: the caller's.
+                // SAFETY: the caller promises that `b` has M rows and `sides` columns.
                 let mut column = unsafe { Column::<S, B>::load(b, self.shape.rows(), col, col < sides.own) };
                 self.reflect_all(&mut column, 0..u32::MAX, is_adjoint);
-                // SAFETY: the same.
+                // SAFETY: these are the elements that were loaded above.
                 unsafe { column.store(b, col, col < sides.own) };
             }
         });
         sync_among::<S>(self.team.size as usize);
     }
 
-    /// Writes the first `cols` columns of Q. A column needs no later reflector, so from the right it works in place.
+    /// Writes the first `cols` columns of Q. Column `k` needs no reflector after `k`, so going right to left lets Q
+    /// overwrite the reflectors.
     ///
     /// # Safety
     /// `q` must have M rows, and those columns.
@@ -175,7 +177,7 @@ impl<'k, T: Field, S: Solver<Element = T>, A: TileLayout, U: TileLayout> Reflect
                 self.reflect_all(&mut column, 0..warp_end.min(cols.most), false);
             }
             sync_among::<S>(self.team.size as usize);
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises that `q` has M rows and `cols` columns.
             unsafe { column.store(q, col, col < cols.own) };
         });
         sync_among::<S>(self.team.size as usize);

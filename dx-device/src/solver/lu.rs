@@ -1,4 +1,4 @@
-//! LU with partial pivoting: a panel at a time, and then each other column on its own.
+//! Blocked LU with partial pivoting. It factors one panel at a time, and then updates each other column separately.
 
 use super::diagonal::first_zero;
 use super::mma::Update;
@@ -30,14 +30,14 @@ pub trait LuSolver: Solver {
         take_tiles(shared)
     }
 
-    /// Factors `P A = L U` in place. `a` gets U, and below the diagonal L, whose diagonal of ones is not stored.
+    /// Factors `P A = L U` in place. `a` gets U, and L below the diagonal. L's diagonal of ones is not stored.
     ///
     /// `pivots` is one column of `min(M, N)` rows: step `k` exchanged the rows `k` and `pivots[k]`, counted from 0. The
     /// pivot is the first row with the largest `|re| + |im|`. Every thread of the team gets the same result: the first
     /// step whose pivot is zero, or `None`. The factorisation is completed in either case.
     ///
     /// # Threads
-    /// Call [`Solver::copy_wait`] before it. The team may read both tiles straight afterwards, but must call
+    /// Call [`Solver::copy_wait`] first. The team may read both tiles straight after this call, but must call
     /// [`Solver::sync`] before it writes them again.
     ///
     /// # Panics
@@ -57,7 +57,7 @@ pub trait LuSolver: Solver {
             if panels > 1 {
                 arch::keep_rolled();
             }
-            // SAFETY: the shapes are checked, and the panel starts on the diagonal.
+            // SAFETY: the tiles have the plan's shapes, and the panel starts at a multiple of `width`, below M and N.
             unsafe {
                 if warp_in_team::<Self>() == 0 {
                     panel::factor::<_, Self, A, P>(a, pivots, shape, index * width);
@@ -71,21 +71,21 @@ pub trait LuSolver: Solver {
         if const { looks_ahead::<Self>() } {
             sync_among::<Self>(team.size as usize);
         }
-        // SAFETY: the shape is checked.
+        // SAFETY: `check_shapes` has shown that `a` is M x N.
         unsafe { first_zero(a, shape) }
     }
 
     /// Factors a square A as [`Self::execute`] does, and overwrites `b` with the X that solves `A X = B`.
     ///
-    /// `b` has N rows, any number of columns and any layout, and must not overlap the other tiles. If the result is a
-    /// step, A is singular and `b` is unchanged.
+    /// `b` has N rows, any number of columns and any layout, and must not overlap the other tiles. If a pivot is zero,
+    /// A is singular: the call returns that step and leaves `b` unchanged.
     ///
     /// # Threads
-    /// Call [`Solver::copy_wait`] before it. It ends in a barrier of the team.
+    /// Call [`Solver::copy_wait`] first. This call ends with a barrier of the team.
     ///
     /// # Panics
-    /// As [`Self::execute`] does. With `RuntimeSize`, also if the extent of A is not square, or that of B has other
-    /// rows. A size that is not square is a compile error.
+    /// As [`Self::execute`] does. With `RuntimeSize`, also if the extent of A is not square, or the extents of A and B
+    /// differ in their number of rows. A `Size` that is not square is a compile error.
     ///
     /// # Example
     /// ```
@@ -120,13 +120,13 @@ pub trait LuSolver: Solver {
     ) -> Option<usize> {
         const { check_system::<Self, A, P, B>() };
         let first_zero = Self::execute(a, pivots);
-        // SAFETY: the shapes are checked.
+        // SAFETY: `check_system` has checked the shapes of all three tiles.
         unsafe { solve_with::<Self, A, P, B>(a, pivots, b, first_zero.is_none()) };
         first_zero
     }
 
-    /// Does the rest of [`Self::solve`], where `factors` and `pivots` are the results of [`Self::execute`]. A zero on
-    /// the diagonal of U gives infinities or NaN.
+    /// Solves `A X = B` as [`Self::solve`] does, but with the `factors` and `pivots` from an earlier [`Self::execute`].
+    /// A zero on the diagonal of U gives infinities or NaN.
     #[track_caller]
     #[inline]
     fn solve_factored<A: TileLayout, P: TileLayout, B: TileLayout>(
@@ -135,7 +135,7 @@ pub trait LuSolver: Solver {
         b: Shared<Self::Element, B>,
     ) {
         const { check_system::<Self, A, P, B>() };
-        // SAFETY: the shapes are checked.
+        // SAFETY: `check_system` has checked the shapes of all three tiles.
         unsafe { solve_with::<Self, A, P, B>(factors, pivots, b, true) };
     }
 }
@@ -146,7 +146,7 @@ const fn check_system<S: LuSolver, A: TileLayout, P: TileLayout, B: TileLayout>(
     require!(S::PLAN.check_sides(B::LAYOUT));
 }
 
-/// The L of a panel.
+/// The unit lower triangle at the top of a panel, with which the columns to its right are solved.
 struct OfPanel<S>(PhantomData<S>);
 
 impl<S: LuSolver> Triangle for OfPanel<S> {
@@ -154,8 +154,8 @@ impl<S: LuSolver> Triangle for OfPanel<S> {
     const PLAN: Substitution = S::LU.update;
 }
 
-/// Exchanges the rows of the other columns as the panel at `start` did, and updates those to its right. A barrier
-/// follows the update of the next panel.
+/// Applies the row exchanges of the panel at `start` to all other columns, and updates the columns to its right. The
+/// next panel's columns are complete on return, but with look-ahead other warps may still be updating the rest.
 ///
 /// # Safety
 /// As for [`panel::factor`].
@@ -178,16 +178,16 @@ unsafe fn apply_panel<S: LuSolver, A: TileLayout, P: TileLayout>(
         let (is_right, lanes) = (end + index < n, const { S::LU.update.strips.lanes });
         let col = if is_right { end + index } else { end + index - n };
         if exists && team.rank.is_multiple_of(lanes as u32) {
-            // SAFETY: the caller's, and the column exists.
+            // SAFETY: the shapes and `start` are as the caller promises, and `col` is below `n`.
             unsafe { exchange_rows::<S, A, P>(a, pivots, shape, start, col) };
         }
         sync_among::<S>(lanes);
         if most_end + first_of_warp >= most_n {
             return;
         }
-        // The panel of a team that has no such columns may be narrower, so it reads no row of it.
+        // With no column to the right, the team's panel may be narrower than `width`. An order of 0 reads none of it.
         let order = Length { own: if is_right { m } else { 0 }, ..shape.rows() };
-        // SAFETY: a panel with columns to its right is whole, and as wide as a strip is high.
+        // SAFETY: a panel with columns to its right has the full width, which is also the height of a strip.
         let side = unsafe { Side::<OfPanel<S>, A, A>::new(a, a, order, col, is_right) };
         let mut top = side.load(start);
         side.solve(&mut top);
@@ -212,7 +212,7 @@ unsafe fn apply_panel<S: LuSolver, A: TileLayout, P: TileLayout>(
             arch::keep_rolled();
             let cols = if first_warp == 0 { end..next_end } else { next_end..n };
             let update = Update { rows: end..m, cols, depth: start..start + width, width, is_lower_panel: false };
-            // SAFETY: the caller's, and a panel with columns to its right and rows below it is whole.
+            // SAFETY: the ranges end at `m` and `n`, and a panel with elements right of and below it is full width.
             unsafe { update.subtract::<S, A>(a, a, first_warp) };
             if first_warp == 0 {
                 sync_among::<S>(team.size as usize);
@@ -241,12 +241,12 @@ unsafe fn exchange_rows<S: LuSolver, A: TileLayout, P: TileLayout>(
     let last_row = shape.rows().own.saturating_sub(1);
     let mut rows = [0; dx_core::Panel::MAX_WIDTH];
     for step in 0..width {
-        // SAFETY: the step exists. Whatever a race may have written there, the row stays within the matrix.
+        // SAFETY: `exists` checks the step. `min` keeps the row in the matrix, whatever a race has written there.
         rows[step as usize] = unsafe { pivots.get(exists(step), [start, 0], [step, 0]) }.min(last_row);
     }
     for step in 0..width {
         let (exists, pivot) = (exists(step), [rows[step as usize], col]);
-        // SAFETY: both rows exist.
+        // SAFETY: `exists` checks the step's row, the pivot's row is clipped, and the caller promises the column.
         unsafe {
             let (upper, lower) = (a.get(exists, [start, col], [step, 0]), a.get(exists, pivot, [0; 2]));
             a.set(exists, pivot, [0; 2], upper);
@@ -256,7 +256,7 @@ unsafe fn exchange_rows<S: LuSolver, A: TileLayout, P: TileLayout>(
 }
 
 /// # Safety
-/// The tiles must have the plan's shapes, which are square, and `b` its rows.
+/// The tiles must have the plan's shapes, A must be square, and `b` must have as many rows as A.
 #[track_caller]
 #[inline]
 unsafe fn solve_with<S: LuSolver, A: TileLayout, P: TileLayout, B: TileLayout>(
@@ -277,14 +277,14 @@ unsafe fn solve_with<S: LuSolver, A: TileLayout, P: TileLayout, B: TileLayout>(
         if exists && is_wanted && team.rank.is_multiple_of(lanes as u32) {
             for index in 0..arch::opaque(shape.steps().own.div_ceil(const { S::LU.panel.width as u32 })) {
                 arch::keep_rolled();
-                // SAFETY: the caller's, and the column exists.
+                // SAFETY: the caller promises that `b` has the rows of A, and `exists` checks the column.
                 unsafe { exchange_rows(b, View::of(pivots), shape, index * const { S::LU.panel.width as u32 }, col) };
             }
         }
     });
-    // SAFETY: the caller's.
+    // SAFETY: the caller promises that A is square and that `b` has as many rows.
     unsafe {
-        // A right-hand side stays with its lanes.
+        // The same lanes own a right-hand side in every phase, so only they need to synchronise.
         sync_among::<S>(lanes);
         substitute::<Factor<S, B, false, true>, A, B>(team, a, b, shape.rows(), sides, is_wanted);
         sync_among::<S>(lanes);

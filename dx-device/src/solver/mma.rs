@@ -1,7 +1,7 @@
 //! The updates of the factorisations on tensor cores, in real and complex f64.
 //!
-//! They issue the block GEMM's instruction themselves, because a product's shape is fixed at compile time, and theirs
-//! changes with each panel.
+//! They issue `mma.sync` directly instead of calling the block GEMM, because its shape is fixed at compile time, while
+//! the shape of an update changes with each panel.
 
 use super::view::View;
 use super::{Solver, warp_in_team};
@@ -18,15 +18,15 @@ impl Chosen for Mma {
     const INSTRUCTION: Instruction = SolverPlan::MMA;
 }
 
-/// The rows and the columns of one instruction's sum, and its depth.
+/// `SIDE` is the M and the N of one instruction, and `DEPTH` is its K.
 pub(super) const SIDE: u32 = SolverPlan::MMA.shape[0] as u32;
 pub(super) const DEPTH: u32 = SolverPlan::MMA.shape[2] as u32;
 
-/// A warp holds up to so many sums down, and so many across. They share operands, and hide one another's latency.
+/// A warp holds up to `SUMS` x `SUMS` accumulator fragments. They share operands, and hide one another's latency.
 const SUMS: u32 = 2;
 
-/// The lane's row of the sum and of the left operand, which is also its column of the right one, and its place along K.
-/// It has the columns `2 * piece` and `2 * piece + 1` of the sum.
+/// The lane's place in the fragments. `line` is its row of the sum and of A, and its column of B. `piece` is its index
+/// along K. In the sum, it holds the columns `2 * piece` and `2 * piece + 1`.
 #[inline]
 pub(super) fn line_and_piece() -> [u32; 2] {
     let lane = arch::thread_rank() % WARP_SIZE as u32;
@@ -59,11 +59,11 @@ pub(super) fn multiply_add<T: Field>(sum: &mut [T; 2], left: T, right: T) {
 pub(super) struct Update {
     pub rows: Range<u32>,
     pub cols: Range<u32>,
-    /// It is cut into whole panels.
+    /// The range along K. It must consist of whole panels.
     pub depth: Range<u32>,
-    /// Of a panel: a multiple of [`DEPTH`].
+    /// The width of a panel, which is a multiple of [`DEPTH`].
     pub width: u32,
-    /// Whether the columns are one panel, which starts on the diagonal and must not change above it.
+    /// Whether the columns are one panel that starts on the diagonal. Elements above the diagonal then stay unchanged.
     pub is_lower_panel: bool,
 }
 
@@ -71,7 +71,7 @@ impl Update {
     /// `a[rows, cols] -= a[rows, depth] right[depth, cols]`, by the team's warps from `first_warp` on.
     ///
     /// # Safety
-    /// Those elements must exist, and the ones that change must not be among the others.
+    /// All those elements must be inside the tiles, and `a[rows, cols]` must not overlap the two operands.
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub unsafe fn subtract<S: Solver, A: TileLayout>(
         self,
@@ -86,7 +86,7 @@ impl Update {
         while left < self.cols.end {
             arch::keep_rolled();
             if down < height {
-                // SAFETY: the caller's.
+                // SAFETY: the caller promises that the ranges are inside the tiles.
                 unsafe { self.subtract_at(a, right, [self.rows.start + down, left], across) };
                 down += (const { (S::PLAN.team / WARP_SIZE) as u32 } - first_warp) * SUMS * SIDE;
             } else {
@@ -114,14 +114,14 @@ impl Update {
         for down in 0..SUMS {
             for value in 0..2 * across {
                 let (sum, further) = (&mut sums[down as usize][value as usize / 2], value / 2 * SIDE + value % 2);
-                // SAFETY: it is one of the elements that change.
+                // SAFETY: `exists` holds only within `rows` and `cols`.
                 sum[value as usize % 2] = unsafe { a.get(exists(down, further), [row, col], [down * SIDE, further]) };
             }
         }
-        // What lies beyond the update is not stored, so it may repeat the last row or column, and needs no mask.
+        // Results beyond the ranges are not stored, so their operands can repeat the last row or column, with no mask.
         let own_row = |down: u32| (row + down * SIDE).min(self.rows.end - 1);
         let own_col = |side: u32| (left + line + side * SIDE).min(self.cols.end - 1);
-        // A lane takes neighbours along K, which spreads a warp over the banks.
+        // Each lane takes adjacent elements along K, which spreads the warp's loads over the banks.
         let steps = self.width / DEPTH;
         let mut first = self.depth.start;
         while first < self.depth.end {
@@ -130,11 +130,11 @@ impl Update {
             for step in 0..steps {
                 let mut lefts = [T::ZERO; SUMS as usize];
                 for down in 0..SUMS {
-                    // SAFETY: the caller's.
+                    // SAFETY: the row is clipped to `rows`, and the column lies in `depth`.
                     lefts[down as usize] = unsafe { a.get(true, [own_row(down), k], [0, step]) };
                 }
                 for side in 0..across {
-                    // SAFETY: the caller's.
+                    // SAFETY: the row lies in `depth`, and the column is clipped to `cols`.
                     let right = unsafe { right.get(true, [k, own_col(side)], [step, 0]) }.negated();
                     for down in 0..SUMS as usize {
                         multiply_add(&mut sums[down][side as usize], lefts[down], right);
@@ -146,7 +146,7 @@ impl Update {
         for down in 0..SUMS {
             for value in 0..2 * across {
                 let (sum, further) = (sums[down as usize][value as usize / 2], value / 2 * SIDE + value % 2);
-                // SAFETY: as for the loads.
+                // SAFETY: `exists` holds only within `rows` and `cols`.
                 unsafe { a.set(exists(down, further), [row, col], [down * SIDE, further], sum[value as usize % 2]) };
             }
         }

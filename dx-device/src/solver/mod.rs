@@ -50,20 +50,20 @@ pub use trsm::TriangularSolver;
     message = "`{Self}` is not a solver: write `Trsm<(Size<M, N>, ..)>`, or the same with `Lu`, `Cholesky` or `Qr`"
 )]
 pub trait Solver: Checked + Sealed + Sized + 'static {
-    /// The type of the matrices.
+    /// The type of the matrices' elements.
     type Element: Field;
     #[doc(hidden)]
     const PLAN: SolverPlan;
 
-    /// The rows of a triangular solve's B, or of the matrix to factor.
+    /// The number of rows of a triangular solve's B, or of the matrix to factor.
     const M: usize = Self::PLAN.shape[0];
-    /// Its columns.
+    /// The number of columns of a triangular solve's B, or of the matrix to factor.
     const N: usize = Self::PLAN.shape[1];
-    /// The block to launch.
+    /// The dimensions of the block to launch.
     const BLOCK_DIM: Dim3 = Self::PLAN.block_dim;
-    /// The systems of a block.
+    /// The number of systems that one block works on.
     const SYSTEMS: usize = Self::PLAN.systems();
-    /// The bytes that the tiles of all of them take, with those of `RightHandSides`.
+    /// The bytes of shared memory for the tiles of all the block's systems, including any `RightHandSides`.
     const SHARED_SIZE: usize = require!(Self::PLAN.shared_size());
     /// The instruction that does most of the arithmetic.
     ///
@@ -86,7 +86,7 @@ pub trait Solver: Checked + Sealed + Sized + 'static {
         take_tile::<Self, _, { SolverPlan::SIDES }>(shared)
     }
 
-    /// [`copy`](crate::copy()) by the team alone.
+    /// Copies a tile as [`copy`](crate::copy()) does, but with only the threads of this team.
     ///
     /// With `RuntimeSize`, it copies only the extent of the shared tile, or of `from` if both are shared. The padding
     /// stays as it was.
@@ -101,7 +101,7 @@ pub trait Solver: Checked + Sealed + Sized + 'static {
         }
     }
 
-    /// Waits until the team's copies have landed, and then for all its threads.
+    /// Waits until the team's copies have arrived, and then for all threads of the team.
     #[track_caller]
     #[inline]
     fn copy_wait() {
@@ -120,8 +120,9 @@ pub trait Solver: Checked + Sealed + Sized + 'static {
     }
 }
 
-/// The layout that a solver suggests for A (0), for a `Trsm`'s B, the pivots or tau (1), and for `RightHandSides` (2):
-/// column-major, and padded against bank conflicts.
+/// The layout that the solver `S` suggests for a tile: column-major, and padded against bank conflicts.
+///
+/// `INDEX` is 0 for A, 1 for the second tile (a `Trsm`'s B, the pivots or tau), and 2 for `RightHandSides`.
 pub struct SolverTile<S, const INDEX: usize>(PhantomData<S>);
 
 impl<S: Solver, const INDEX: usize> TileLayout for SolverTile<S, INDEX> {
@@ -155,7 +156,7 @@ fn take_tile<'k, S: Solver, T: Element, const INDEX: usize>(
 #[inline]
 fn check_block<S: Solver>() {
     let needed = const { S::BLOCK_DIM.count() as u32 };
-    // The block may have more threads if only the solver's come here.
+    // The block may have more threads, as long as only the first `needed` of them call the solver.
     if !arch::has_threads(needed) || arch::thread_rank() >= needed {
         let found = arch::thread_count();
         fail!("the block has {} threads, but the solver is described for {}: use its BLOCK_DIM", found, needed);
@@ -170,14 +171,14 @@ fn team<S: Solver>() -> Team {
     Team { rank: arch::thread_rank() % size, size }
 }
 
-/// Where ptxas cannot see that a warp branches as one, it guards each shuffle.
+/// The result is warp-uniform to ptxas, which would otherwise guard each shuffle in a branch that depends on it.
 #[inline]
 fn warp_in_team<S: Solver>() -> u32 {
     let warps = const { S::PLAN.team.div_ceil(WARP_SIZE) as u32 };
     if warps == 1 { 0 } else { arch::uniform_warp_index() % warps }
 }
 
-/// The cheapest barrier for groups of that many adjacent threads.
+/// The cheapest barrier that synchronises each group of `threads` adjacent threads.
 #[inline]
 fn sync_among<S: Solver>(threads: usize) {
     match threads {
@@ -187,7 +188,7 @@ fn sync_among<S: Solver>(threads: usize) {
     }
 }
 
-/// The `value` of the `lane`th of the thread's group of `lanes`.
+/// Returns the `value` of member `lane` of the thread's group of `lanes` adjacent lanes.
 #[inline]
 fn broadcast<T: Element>(value: T, lanes: u32, lane: u32) -> T {
     if lanes == 1 {
@@ -196,7 +197,7 @@ fn broadcast<T: Element>(value: T, lanes: u32, lane: u32) -> T {
     arch::exchange(arch::Shuffle::Index, value, arch::thread_rank() % WARP_SIZE as u32 / lanes * lanes + lane)
 }
 
-/// The sum over a group of `lanes`, of which all get the same bits.
+/// The sum over a group of `lanes` adjacent lanes. Every lane gets exactly the same bits.
 #[inline]
 fn sum_in_group<T: Element>(mut value: T, lanes: u32) -> T {
     for bit in 0..lanes.ilog2() {

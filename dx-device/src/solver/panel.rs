@@ -1,4 +1,4 @@
-//! Factors a panel in the registers of one warp. Rows stay in their lanes, and only their numbers are exchanged.
+//! Factors a panel of LU in the registers of one warp. To swap two rows, lanes swap only the rows' indices (`place`).
 
 use super::broadcast;
 use super::lu::LuSolver;
@@ -13,18 +13,18 @@ use core::hint::select_unpredictable;
 use dx_core::{Panel, WARP_SIZE};
 use dx_layout::TileLayout;
 
-/// Beyond all rows, and within the bits that a [`Divisor`]'s scale leaves free.
+/// Larger than any row index. It fits in the zero low bits of a [`Divisor`]'s scale, so one shuffle takes both.
 const NO_PLACE: u32 = (1 << 20) - 1;
 
 /// A row of the panel.
 #[derive(Clone, Copy)]
 struct Row<T> {
-    /// Where the exchanges so far have put it.
+    /// The row's index after the exchanges so far.
     place: u32,
     values: [T; Panel::MAX_WIDTH],
 }
 
-/// A lane's best offer for a pivot.
+/// A lane's best candidate for the pivot.
 #[derive(Clone, Copy)]
 struct Candidate<T> {
     value: T,
@@ -51,7 +51,7 @@ impl<T: Field> Candidate<T> {
         }
     }
 
-    /// Which of the group's `lanes` has the first of the largest.
+    /// Which of the group's `lanes` holds the largest candidate. On a tie, the one with the lowest row index wins.
     #[inline]
     fn winner(self, lanes: u32) -> u32 {
         if lanes == 1 {
@@ -60,7 +60,7 @@ impl<T: Field> Candidate<T> {
         let mut word = high_word::<T::Real>(reinterpret(self.key));
         let mut leads = word == max_in_group(word, lanes);
         let mut leaders = arch::ballot(leads);
-        // The high words nearly always decide, in all groups of the warp.
+        // Usually the high words leave one leader in each group. If not, compare the low words, and then the rows.
         if leaders.count_ones() > WARP_SIZE as u32 / lanes {
             for round in 0..arch::opaque(2) {
                 arch::keep_rolled();
@@ -74,7 +74,7 @@ impl<T: Field> Candidate<T> {
     }
 }
 
-/// Factors the panel whose first row and column is `start`, and writes its pivots. The rest of its rows is not touched.
+/// Factors the panel whose first element is (`start`, `start`), and writes its pivots. Other columns are not touched.
 ///
 /// # Safety
 /// The tiles must have the plan's shapes, and `start` must be a multiple of the width, below M and N.
@@ -95,18 +95,18 @@ pub(super) unsafe fn factor<T: Field, S: LuSolver<Element = T>, A: TileLayout, P
     for slot in 0..slots {
         let mut values = [T::ZERO; Panel::MAX_WIDTH];
         for col in 0..width {
-            // SAFETY: the row and the column exist.
+            // SAFETY: `has_row` and `has_col` check the bounds.
             values[col as usize] =
                 unsafe { a.get(has_row(slot) & has_col(col), [lane, start], [slot as u32 * lanes, col]) };
         }
         rows[slot].write(Row { place: first_place(slot), values });
     }
-    // SAFETY: these were written just now.
+    // SAFETY: the loop above has initialised the first `slots` rows.
     let rows = unsafe { rows[..slots].assume_init_mut() };
 
     for step in 0..width {
         let (diagonal, col) = (start + step, step as usize);
-        // A team that has no such step finds only zeros or no row at all, and changes nothing.
+        // A team whose matrix is too small for this step finds only zeros or no row at all, and changes nothing.
         let has_step = shape.steps().has::<S>(diagonal, width);
         if !has_step && diagonal >= shape.steps().most {
             continue;
@@ -118,30 +118,31 @@ pub(super) unsafe fn factor<T: Field, S: LuSolver<Element = T>, A: TileLayout, P
         for slot in 1..slots {
             best = best.or(offer(&rows[slot]));
         }
-        // Each lane prepares to divide by its own offer, while the warp compares them. Under a zero pivot all is zero.
+        // Each lane inverts its own candidate while the warp compares them. A zero pivot is replaced by 1, as all the
+        // elements below it are zero too.
         let own = select_unpredictable(best.key == 0, T::ONE, best.value).as_divisor();
         let winner = best.winner(lanes);
         let both = broadcast(own.scale | best.place, lanes, winner);
         let pivot = both & NO_PLACE;
         let divisor = Divisor { scale: both & !NO_PLACE, reciprocal: broadcast(own.reciprocal, lanes, winner) };
-        // SAFETY: the diagonal is below M and N.
+        // SAFETY: `has_step` shows that `diagonal` is below M and N.
         unsafe { pivots.set(has_step & (lane == 0), [start, 0], [step, 0], pivot) };
         eliminate::<T, S>(rows, [diagonal, pivot], col, divisor, winner, best.place);
     }
 
-    // Lanes write one another's rows.
+    // After the exchanges, a lane stores to rows that other lanes loaded.
     super::sync_among::<S>(lanes as usize);
     for slot in 0..slots {
         let Row { place, values } = &rows[slot];
         for col in 0..width {
-            // SAFETY: the column exists, and rows that exist only exchange places among themselves.
+            // SAFETY: `has_col` checks the column, and `place` is in bounds, as only rows in bounds are exchanged.
             unsafe { a.set(has_row(slot) & has_col(col), [*place, start], [0, col], values[col as usize]) };
         }
     }
 }
 
-/// Exchanges the rows at `diagonal` and `pivot`, and clears `col` below the diagonal. `offered` is the place of the
-/// lane's own candidate.
+/// Exchanges the rows at `diagonal` and `pivot`, and eliminates `col` below the diagonal. `offered` is the row index of
+/// the lane's own candidate.
 #[inline]
 fn eliminate<T: Field, S: LuSolver<Element = T>>(
     rows: &mut [Row<T>],
@@ -158,10 +159,10 @@ fn eliminate<T: Field, S: LuSolver<Element = T>>(
         is_offered[slot] = *place == offered;
         *place =
             select_unpredictable(*place == pivot, diagonal, select_unpredictable(*place == diagonal, pivot, *place));
-        // A finished row takes nothing of the pivot's, which costs less than to skip it.
+        // A finished row gets a multiplier of zero, which is cheaper than a branch that skips it.
         let (is_open, multiplier) = (*place > diagonal, values[col].divided(divisor));
         multipliers[slot] = select_unpredictable(is_open, multiplier, T::ZERO);
-        // LLVM would choose only at the store, and keep both values until then.
+        // Without `here`, LLVM would delay the select until the store, and keep both values live until then.
         values[col] = arch::here(select_unpredictable(is_open, multiplier, values[col]));
     }
     for right in 0..width {

@@ -20,11 +20,11 @@ use dx_layout::{TileLayout, require};
 /// any layout, and must not overlap.
 ///
 /// # Threads
-/// Call [`Solver::copy_wait`] before the first call. Each call ends in a barrier of the team.
+/// Call [`Solver::copy_wait`] before the first call. Each call ends with a barrier of the team.
 ///
 /// # Panics
 /// If the block has fewer threads than `BLOCK_DIM`, or a thread beyond those makes a call. With `RuntimeSize`, also if
-/// the extent of `b` has other rows than that of `a`. A tile of the wrong shape is a compile error.
+/// the extents of `a` and `b` differ in their number of rows. A tile of the wrong shape is a compile error.
 pub trait QrSolver: Solver {
     #[doc(hidden)]
     const QR: QrPlan;
@@ -39,15 +39,15 @@ pub trait QrSolver: Solver {
 
     /// Factors `A = Q R` in place, as LAPACK's `geqrf` does. `a` gets R, whose diagonal is real.
     ///
-    /// Q is `H_0 H_1 ..`, where `H_k = I - tau[k] v v^H`. That v is zero above row `k` and 1 in it, and the rest lies
-    /// in column `k` of `a`, below the diagonal. Any finite matrix has these factors, whatever its rank, and the norms
-    /// are scaled so that huge and tiny elements do not overflow or vanish when they are squared.
+    /// Q is `H_0 H_1 ..`, where `H_k = I - tau[k] v v^H`. The vector v is zero above row `k` and 1 in row `k`. The rest
+    /// of v is stored in column `k` of `a`, below the diagonal. Any finite matrix has these factors, whatever its rank,
+    /// and the norms are scaled so that huge and tiny elements do not overflow or vanish when they are squared.
     #[track_caller]
     #[inline]
     fn execute<A: TileLayout, U: TileLayout>(a: Shared<Self::Element, A>, tau: Shared<Self::Element, U>) {
         const { require!(Self::PLAN.check_shapes(&[A::LAYOUT, U::LAYOUT])) };
         let _site = arch::enter();
-        // SAFETY: the shapes are checked.
+        // SAFETY: `check_shapes` has shown that the tiles have the plan's shapes.
         unsafe { Reflectors::new(team::<Self>(), View::of(a), View::of(tau), Shape::<Self>::of(a)) }.factor();
     }
 
@@ -60,7 +60,7 @@ pub trait QrSolver: Solver {
         b: Shared<Self::Element, B>,
     ) {
         const { check_tiles::<Self, A, U, B>() };
-        // SAFETY: the shapes are checked.
+        // SAFETY: the tiles have passed `check_tiles`.
         unsafe { multiply::<Self, A, U, B>(factors, tau, b, false, true) };
     }
 
@@ -73,12 +73,12 @@ pub trait QrSolver: Solver {
         b: Shared<Self::Element, B>,
     ) {
         const { check_tiles::<Self, A, U, B>() };
-        // SAFETY: the shapes are checked.
+        // SAFETY: the tiles have passed `check_tiles`.
         unsafe { multiply::<Self, A, U, B>(factors, tau, b, true, true) };
     }
 
-    /// Fills `q` with the first columns of Q: it has M rows, and at most M columns. `factors` and `tau` are the results
-    /// of [`Self::execute`]. If M ≥ N, `q` may be the tile `factors` itself, which then loses R.
+    /// Fills `q`, which has M rows and at most M columns, with the first columns of Q. `factors` and `tau` are the
+    /// results of [`Self::execute`]. If M ≥ N, `q` may be the tile `factors` itself, and R is then overwritten.
     ///
     /// With `RuntimeSize`, `q` gets as many columns as its extent has, but no more than A has rows.
     ///
@@ -118,17 +118,17 @@ pub trait QrSolver: Solver {
         let shape = Shape::<Self>::of(factors);
         require_rows::<Self, Q>(q, 0, shape.rows());
         let cols = Length::of::<Self, _, _>(q, 1).min(shape.rows());
-        // SAFETY: the shapes are checked.
+        // SAFETY: the tiles have the plan's shapes, and `check_q` has shown that `q` has M rows.
         unsafe { Reflectors::new(team::<Self>(), View::of(factors), View::of(tau), shape).form(View::of(q), cols) };
     }
 
-    /// Factors A as [`Self::execute`] does, and finds the X that makes each column of `A X - B` shortest.
+    /// Factors A as [`Self::execute`] does, and finds the least-squares X, which minimises each column of `A X - B`.
     ///
-    /// X overwrites the first N rows of `b`. In each column, the other rows have the length of that residual. Every
-    /// thread of the team gets the same result: `None`, or the first step at which the diagonal of R is exactly zero,
-    /// and then `b` is unchanged. A matrix that is only close to a lower rank gives a huge X, as in LAPACK's `gels`.
+    /// X overwrites the first N rows of `b`. In each column, the 2-norm of the remaining rows is that of the residual.
+    /// Every thread of the team gets the same result: `None` on success, or the first step at which the diagonal of R
+    /// is exactly zero, and then `b` is unchanged. A nearly rank-deficient A gives a huge X, as in LAPACK's `gels`.
     ///
-    /// A must have no more columns than rows. That is a compile error, or for an extent a panic.
+    /// A must have no more columns than rows. A wider `Size` is a compile error, and a wider run-time extent panics.
     #[track_caller]
     #[inline]
     fn solve<A: TileLayout, U: TileLayout, B: TileLayout>(
@@ -142,7 +142,7 @@ pub trait QrSolver: Solver {
         Self::solve_factored(a, tau, b)
     }
 
-    /// Does the rest of [`Self::solve`], where `factors` and `tau` are the results of [`Self::execute`].
+    /// Solves as [`Self::solve`] does, but with the `factors` and `tau` from an earlier [`Self::execute`].
     #[track_caller]
     #[inline]
     fn solve_factored<A: TileLayout, U: TileLayout, B: TileLayout>(
@@ -159,7 +159,7 @@ pub trait QrSolver: Solver {
         if rows < cols {
             fail!("A has the extent {} x {}, but least squares needs no more columns than rows", rows, cols);
         }
-        // SAFETY: the shapes are checked, and R is the first N rows of `factors`.
+        // SAFETY: the tiles have passed `check_tiles`, and as M ≥ N, the first N rows of `factors` hold all of R.
         unsafe {
             let first_zero = first_zero(View::of(factors), shape);
             let is_wanted = first_zero.is_none();
@@ -194,7 +194,7 @@ unsafe fn multiply<S: Solver, A: TileLayout, U: TileLayout, B: TileLayout>(
     require_rows::<S, B>(b, 0, shape.rows());
     let all = Length::of::<S, _, _>(b, 1);
     let sides = Length { own: if is_wanted { all.own } else { 0 }, ..all };
-    // SAFETY: the caller's.
+    // SAFETY: by `check_tiles`, `a` and `tau` have the plan's shapes, and `b` has M rows.
     unsafe { Reflectors::new(team::<S>(), View::of(a), View::of(tau), shape).multiply(View::of(b), sides, is_adjoint) };
 }
 

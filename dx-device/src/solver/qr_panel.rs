@@ -1,4 +1,4 @@
-//! Factors the columns that one warp has of a QR, in registers, if their norms need no scaling.
+//! The fast path of QR: one warp factors its panel of columns in registers, if their norms need no scaling.
 //!
 //! The panel's rows are counted from its first diagonal element, and its steps are unrolled. So each step knows which
 //! registers lie below the diagonal, and needs no masks. Reflectors pass between lanes by shuffles, with no barrier.
@@ -20,15 +20,15 @@ use dx_layout::{TileLayout, min};
 pub(super) struct QrPanel<S: Solver, A> {
     shape: Shape<S>,
     first: u32,
-    /// The column within the panel, and the lane among those that have it.
+    /// The column's index within the panel, and the lane's index among the lanes that share that column.
     col: u32,
     lane: u32,
     values: [S::Element; Columns::MAX_SLOTS],
-    /// The tail of the step's column.
+    /// The current step's column below the diagonal (its *tail*), kept to save shuffling it twice.
     kept: [S::Element; Columns::MAX_SLOTS],
-    /// What the column's own tail must be multiplied by, to become its reflector.
+    /// The factor that turns this column's own tail into its reflector.
     factor: S::Element,
-    /// Not zero once a norm has needed scaling.
+    /// Not zero once a norm has turned out to need scaling, which makes the results invalid.
     doubts: u32,
     layout: PhantomData<A>,
 }
@@ -37,12 +37,12 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
     const PLAN: Columns = S::PLAN.columns(A::LAYOUT.cols());
     const LANES: u32 = Self::PLAN.lanes as u32;
     const SLOTS: u32 = Self::PLAN.slots as u32;
-    /// The team's lanes in one warp.
+    /// The number of the team's lanes in one warp.
     const ALL_LANES: u32 = S::PLAN.lanes() as u32;
     pub const WIDTH: u32 = Self::ALL_LANES / Self::LANES;
 
-    /// Factors the panel whose first row and column is `first`. If that is not accurate for some system in the warp, it
-    /// returns false and leaves `a` as it was.
+    /// Factors the panel whose first element is (`first`, `first`). If any system in the warp needs scaling, it returns
+    /// false and leaves `a` as it was.
     ///
     /// # Safety
     /// The tiles must have the plan's shapes. All lanes of the warp must give the same `first`.
@@ -62,7 +62,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
         };
         let at = [first + panel.lane, first + panel.col];
         panel.for_slots_from(0, |panel, slot| {
-            // SAFETY: it exists.
+            // SAFETY: `exists` checks the row and the column.
             panel.values[slot as usize] = unsafe { a.get(panel.exists(slot), at, [slot * Self::LANES, 0]) };
         });
         if const { S::N > S::M || S::PLAN.has_runtime_size } {
@@ -72,7 +72,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
             if first + step < shape.steps().most {
                 let has_step = first + step < shape.steps().own;
                 let (of_step, is_own) = (panel.step(step, has_step), (panel.col == step) & (panel.lane == 0));
-                // SAFETY: the step exists.
+                // SAFETY: `has_step` shows that `tau` has the row `first + step`.
                 unsafe { tau.set(has_step & is_own, [first, 0], [step, 0], of_step) };
             }
         }
@@ -82,7 +82,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
         panel.for_slots_from(0, |panel, slot| {
             let (value, row) = (panel.values[slot as usize], panel.lane + slot * Self::LANES);
             let value = select_unpredictable(row > panel.col, multiply_add(value, panel.factor, T::ZERO), value);
-            // SAFETY: it exists.
+            // SAFETY: `exists` checks the row and the column.
             unsafe { a.set(panel.exists(slot), at, [slot * Self::LANES, 0], value) };
         });
         true
@@ -94,7 +94,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
         (row < self.shape.rows().own) & self.shape.cols().has::<S>(col, Self::WIDTH)
     }
 
-    /// Visits the slots from `start` on in which the warp has a row, and a few more.
+    /// Visits the slots from `start` on in which the warp has a row. It may visit a few later ones as well.
     #[inline]
     fn for_slots_from(&mut self, start: u32, mut visit: impl FnMut(&mut Self, u32)) {
         for group in (0..Self::SLOTS.div_ceil(SLOTS_PER_BRANCH)).map(|group| group * SLOTS_PER_BRANCH) {
@@ -108,13 +108,13 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
         }
     }
 
-    /// Without `here`, in this and other places, LLVM would hold each step's values until the end of the panel.
+    /// Without the calls of `here` in this file, LLVM would keep each step's values live until the end of the panel.
     #[inline]
     fn require(&mut self, is_accurate: bool) {
         self.doubts = arch::here(select_unpredictable(is_accurate, self.doubts, 1));
     }
 
-    /// An overflow or an underflow in any other column shows in the norm of its own step.
+    /// Checks the columns right of the diagonal's end, as no step's norm can reveal their overflow or underflow.
     #[inline]
     fn check_column_without_step(&mut self) {
         let (mut squares, col) = (Element::ZERO, self.first + self.col);
@@ -124,7 +124,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
         self.require(!(is_without & has_rows) | is_moderate::<T>(sum_in_group(squares, Self::LANES)));
     }
 
-    /// Reflects the columns right of `step`, and returns its tau.
+    /// Computes the reflection for `step`, applies it to the columns to its right, and returns its tau.
     #[inline]
     fn step(&mut self, step: u32, exists: bool) -> T {
         let (top, top_lane) = (step / Self::LANES, step % Self::LANES);
@@ -133,7 +133,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
             let value = broadcast(panel.values[slot as usize], Self::ALL_LANES, step * Self::LANES + panel.lane);
             select_unpredictable((slot > top) | (panel.lane > top_lane), value, T::ZERO)
         };
-        // Two sums halve the chain of additions.
+        // Two partial sums halve the length of the dependency chain.
         let mut sums = [T::ZERO; 2];
         self.for_slots_from(start, |panel, slot| {
             let (x, sum) = (tail(panel, slot), &mut sums[slot as usize % 2]);
@@ -147,7 +147,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
         let squares = head.plus_square(tail_squares);
         let [beta, tau, factor] = moderate_reflection(head, squares);
 
-        // As in LAPACK, a last row that is real needs no reflection.
+        // As in LAPACK, the step on the last row needs no reflection if its one element is real.
         let is_last = self.first + step + 1 >= self.shape.rows().own;
         let reflects = exists & !(is_last & (const { !T::TYPE.complex } || head == cast(cast::<T, T::Real>(head))));
         self.require(!reflects | is_moderate::<T>(squares) & (is_last | is_moderate::<T>(tail_squares)));

@@ -9,12 +9,12 @@ use core::marker::PhantomData;
 use dx_core::{Element, WARP_SIZE};
 use dx_layout::TileLayout;
 
-/// A number of rows, columns or steps. The teams of one warp may differ in it, but must shuffle and wait together.
+/// A number of rows, columns or steps. It may differ between the teams of a warp, which must still shuffle together.
 #[derive(Clone, Copy)]
 pub(super) struct Length {
-    /// That of the thread's team, which says what exists.
+    /// The value for the thread's own team. It decides which elements are in bounds.
     pub own: u32,
-    /// No less than that of any team that it runs with, which says how long loops are.
+    /// At least the value of every team that runs in step with this one. It decides how long loops run.
     pub most: u32,
 }
 
@@ -24,13 +24,13 @@ impl Length {
         Self { own: length as u32, most: length as u32 }
     }
 
-    /// That of a tile along an axis.
+    /// The length of `tile` along `axis`: its extent with `RuntimeSize`, and otherwise its full size.
     #[inline(always)]
     pub fn of<S: Solver, T: Element, L: TileLayout>(tile: Shared<T, L>, axis: usize) -> Self {
         if const { !S::PLAN.has_runtime_size } {
             return Self::fixed(const { [L::LAYOUT.rows(), L::LAYOUT.cols()] }[axis]);
         }
-        // Addresses pass between lanes, so lanes that disagree could leave the tile. One lane speaks for all.
+        // Lanes exchange row indices, so if they disagreed on the size they could leave the tile. All use lane 0's.
         let lanes = const { S::PLAN.lanes() as u32 };
         let own = broadcast(tile.carried().len[axis], lanes, 0);
         let shares_warp = lanes > 1 && lanes < WARP_SIZE as u32;
@@ -42,20 +42,20 @@ impl Length {
         Self { own: self.own.min(other.own), most: self.most.min(other.most) }
     }
 
-    /// Whether `index` exists, in a loop that goes up to the next multiple of `step`.
+    /// Whether `index` is in bounds. It must be below the length rounded up to a multiple of `step`.
     #[inline(always)]
     pub fn has<S: Solver>(self, index: u32, step: u32) -> bool {
         (const { !S::PLAN.has_runtime_size } && self.own.is_multiple_of(step)) || index < self.own
     }
 
-    /// Whether a run-time size lets the whole warp skip what starts at `index`.
+    /// Whether, with a run-time size, `index` is out of bounds for the whole warp, which can then skip the work.
     #[inline(always)]
     pub fn ends_before<S: Solver>(self, index: u32) -> bool {
         (const { S::PLAN.has_runtime_size }) && self.most <= index
     }
 }
 
-/// The rows and columns of a matrix to factor. Each function that asks for them sees constants, if they are.
+/// The numbers of rows and columns of a matrix to factor. Without `RuntimeSize`, the methods return constants.
 pub(super) struct Shape<S> {
     lengths: [Length; 2],
     solver: PhantomData<S>,
@@ -96,7 +96,7 @@ pub(super) fn require_square<S: Solver, L: TileLayout>(a: Shared<S::Element, L>)
     }
 }
 
-/// A tile with no extent takes the rows of A.
+/// Panics if the extent of `b` along `axis` is not `rows`. A tile that carries no extent is taken to match.
 #[track_caller]
 #[inline(always)]
 pub(super) fn require_rows<S: Solver, L: TileLayout>(b: Shared<S::Element, L>, axis: usize, rows: Length) {

@@ -1,4 +1,5 @@
-//! Substitution, a strip at a time. A right-hand side stays within one warp, so it needs no barrier of the block.
+//! Substitution, one *strip* of adjacent rows at a time. A right-hand side stays within one warp, so no barrier of the
+//! block is needed.
 
 use super::shape::Length;
 use super::view::View;
@@ -10,21 +11,21 @@ use core::hint::select_unpredictable;
 use dx_core::{Strips, Substitution, WARP_SIZE};
 use dx_layout::{TileLayout, power_dividing};
 
-/// The columns of the triangle that one round of a loop takes, at most.
+/// The most columns of the triangle that one iteration of the loop handles.
 const UNROLLED_COLUMNS: usize = 8;
-/// The same with a run-time size, where the test of each load takes registers too.
+/// The limit with a run-time size. It is lower, as the bounds check of each load takes registers too.
 const UNROLLED_TESTED_COLUMNS: usize = 2;
 
 /// Carries the plan of one substitution.
 pub(super) trait Triangle {
     type Solver: Solver;
     const PLAN: Substitution;
-    /// Whether a team may sit it out.
+    /// Whether a team may have to leave its B unchanged, because its factorisation failed.
     const MAY_BE_UNWANTED: bool = false;
 }
 
-/// Calls `visit(first, own, exists)` with the thread's right-hand sides below `end`, and the first of its warp's.
-/// Whole warps call it together.
+/// Calls `visit(first, own, exists)` for each of the thread's right-hand sides. `own` is its index, `exists` says
+/// whether that is below `end`, and `first` is the warp's lowest index. Whole warps call this together.
 #[inline]
 pub(super) fn for_each_side<P: Triangle>(team: Team, end: Length, mut visit: impl FnMut(u32, u32, bool)) {
     let lanes = const { P::PLAN.strips.lanes as u32 };
@@ -46,7 +47,7 @@ pub(super) struct Side<'k, P: Triangle, A, B> {
     lane: u32,
 }
 
-/// A lane's part of the rows from `start` on. Rows beyond the triangle hold zero, and change no other.
+/// A lane's share of the strip that begins at row `start`. Rows beyond the triangle hold zero, and affect no other row.
 pub(super) struct Strip<T> {
     start: u32,
     values: [T; Strips::MAX_SLOTS],
@@ -58,9 +59,9 @@ impl<'k, T: Field, P: Triangle<Solver: Solver<Element = T>>, A: TileLayout, B: T
     const HEIGHT: u32 = Self::LANES * Self::SLOTS;
 
     /// # Safety
-    /// Both views must have the triangle's rows, and `b` the column `col` if that `exists`. Strips must start on
-    /// multiples of their height, within the triangle. The columns of `a` that calls name must exist, as far as they
-    /// are within the triangle.
+    /// Both views must have the triangle's rows, and if `exists` is set, `b` must have the column `col`. In later
+    /// calls, strips must start inside the triangle, on multiples of their height, and `a` must have every column of
+    /// the triangle that those calls use.
     #[inline]
     pub unsafe fn new(a: View<'k, T, A>, b: View<'k, T, B>, order: Length, col: u32, exists: bool) -> Self {
         Self { a, b, order, col, exists, lane: arch::thread_rank() % Self::LANES }
@@ -81,7 +82,7 @@ impl<'k, T: Field, P: Triangle<Solver: Solver<Element = T>>, A: TileLayout, B: T
     #[inline]
     fn coefficient(&self, is_wanted: bool, start: u32, slot: u32, col: u32, step: u32) -> T {
         let exists = is_wanted & self.has_row(start, slot) & self.is_within(col + step);
-        // SAFETY: `new` asks for it.
+        // SAFETY: `exists` keeps the element within the triangle's order, and `new` requires that `a` has it.
         unsafe { self.a.get(exists, [start + self.lane, col], [slot * Self::LANES, step]) }
     }
 
@@ -90,7 +91,7 @@ impl<'k, T: Field, P: Triangle<Solver: Solver<Element = T>>, A: TileLayout, B: T
         let mut values = [T::ZERO; Strips::MAX_SLOTS];
         for slot in 0..Self::SLOTS {
             let exists = self.exists & self.has_row(start, slot);
-            // SAFETY: `new` asks for it.
+            // SAFETY: `has_row` checks the row, and `new` requires the column if `self.exists` is set.
             values[slot as usize] =
                 unsafe { self.b.get(exists, [start + self.lane, self.col], [slot * Self::LANES, 0]) };
         }
@@ -101,14 +102,14 @@ impl<'k, T: Field, P: Triangle<Solver: Solver<Element = T>>, A: TileLayout, B: T
     pub fn store(&self, Strip { start, values }: &Strip<T>) {
         for slot in 0..Self::SLOTS {
             let exists = self.exists & self.has_row(*start, slot);
-            // SAFETY: `new` asks for it.
+            // SAFETY: `has_row` checks the row, and `new` requires the column if `self.exists` is set.
             unsafe {
                 self.b.set(exists, [start + self.lane, self.col], [slot * Self::LANES, 0], values[slot as usize])
             };
         }
     }
 
-    /// Takes from `strip` what the solved and stored rows `first..end`, which are whole strips, add to it.
+    /// Subtracts from `strip` the contribution of the rows `first..end`, which are whole strips, solved and stored.
     #[inline]
     pub fn subtract(&self, strip: &mut Strip<T>, mut first: u32, end: u32) {
         let unrolled = const {
@@ -119,7 +120,7 @@ impl<'k, T: Field, P: Triangle<Solver: Solver<Element = T>>, A: TileLayout, B: T
         while first < end {
             arch::keep_rolled();
             for step in 0..unrolled {
-                // SAFETY: `new` asks for it.
+                // SAFETY: `is_within` checks the row, and `new` requires the column if `self.exists` is set.
                 let x = unsafe { self.b.get(self.exists & self.is_within(first + step), [first, self.col], [step, 0]) };
                 for slot in 0..Self::SLOTS {
                     let (a, value) =
@@ -131,7 +132,7 @@ impl<'k, T: Field, P: Triangle<Solver: Solver<Element = T>>, A: TileLayout, B: T
         }
     }
 
-    /// Solves with the strip's own piece of the diagonal.
+    /// Solves the strip with its diagonal block of the triangle.
     #[inline]
     pub fn solve(&self, Strip { start, values }: &mut Strip<T>) {
         let (start, is_upper) = (*start, const { P::PLAN.is_upper });
@@ -161,7 +162,7 @@ impl<'k, T: Field, P: Triangle<Solver: Solver<Element = T>>, A: TileLayout, B: T
                 }
             }
             values[slot as usize] = solved(values[slot as usize]);
-            // LLVM would move all arithmetic down to the conditional stores, and keep the whole triangle until then.
+            // Without `here`, LLVM sinks all arithmetic to the conditional stores, and keeps the whole triangle live.
             if const { P::MAY_BE_UNWANTED || <P::Solver>::PLAN.has_runtime_size } {
                 values[slot as usize] = arch::here(values[slot as usize]);
                 for other in 0..Self::SLOTS {

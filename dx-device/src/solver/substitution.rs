@@ -1,4 +1,4 @@
-//! A whole solve with a triangle, strip after strip.
+//! A whole triangular solve, strip after strip.
 
 use super::shape::Length;
 use super::strip::{Side, Triangle, for_each_side};
@@ -12,7 +12,7 @@ use dx_layout::TileLayout;
 
 /// Carries the plan of a whole solve.
 pub(super) trait Solve: Triangle {
-    /// The most right-hand sides.
+    /// The largest number of right-hand sides.
     const SIDES: usize;
 }
 
@@ -29,11 +29,11 @@ impl<S: Solver, B: TileLayout, const IS_UPPER: bool, const IS_UNIT: bool> Solve 
     const SIDES: usize = B::LAYOUT.cols();
 }
 
-/// Overwrites `b` with the solution. Unless that `is_wanted`, the team changes nothing, and only keeps up with the
-/// others. It does not end in a barrier.
+/// Overwrites `b` with the solution. If `is_wanted` is false, the team writes nothing, but still takes part in the
+/// warp's shuffles and barriers. There is no barrier at the end.
 ///
 /// # Safety
-/// Both views must have the plan's rows, `a` as many columns, and `b` as many as `sides`.
+/// `a` must be square with the plan's order. `b` must have as many rows, and `sides` columns.
 #[cfg_attr(target_os = "cuda", inline(always))]
 pub(super) unsafe fn substitute<P: Solve, A: TileLayout, B: TileLayout>(
     team: Team,
@@ -50,8 +50,8 @@ pub(super) unsafe fn substitute<P: Solve, A: TileLayout, B: TileLayout>(
     let count = if has_fixed_count { const { P::PLAN.order as u32 } } else { order.most }.div_ceil(height);
     let sides = if is_fixed { Length::fixed(P::SIDES) } else { sides };
     for_each_side::<P>(team, sides, |_, col, exists| {
-        // LLVM must see this constant in the closure, or it moves all arithmetic down to the conditional stores. Teams
-        // that share a warp were measured with it there.
+        // This constant must be inside the closure, or LLVM sinks all arithmetic to the conditional stores. Teams that
+        // share a warp are left out, as their speed was measured with the stores conditional.
         let always_exists = const {
             let plan = <P::Solver>::PLAN;
             let is_full = P::SIDES.is_multiple_of(plan.lanes() / P::PLAN.strips.lanes);
@@ -59,7 +59,7 @@ pub(super) unsafe fn substitute<P: Solve, A: TileLayout, B: TileLayout>(
             is_full && !shares_warp && !plan.has_runtime_size && !P::MAY_BE_UNWANTED
         };
         let exists = always_exists || exists & (!P::MAY_BE_UNWANTED || is_wanted);
-        // SAFETY: the caller's, and the strips are those of the triangle.
+        // SAFETY: the caller promises the shapes, and each strip starts in the triangle, on a multiple of `height`.
         let side = unsafe { Side::<P, A, B>::new(a, b, order, col, exists) };
         for turn in 0..if count == 1 { 1 } else { arch::opaque(count) } {
             let start = if is_upper { count - 1 - turn } else { turn } * height;

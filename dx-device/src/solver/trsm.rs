@@ -30,12 +30,12 @@ pub trait TriangularSolver: Solver {
 
     /// Solves `op(A) X = B`, or `X op(A) = B` with `Right`, and overwrites `b` with X.
     ///
-    /// It reads only the described triangle of `a`. A zero on the diagonal gives infinities or NaN. The tiles may have
-    /// any layout, and must not overlap.
+    /// It reads only the triangle of `a` that the description names. A zero on the diagonal gives infinities or NaN.
+    /// The tiles may have any layout, and must not overlap.
     ///
     /// # Threads
-    /// Call [`Solver::copy_wait`] before it. It does not end in a barrier, so call [`Solver::sync`] before the tiles
-    /// are read or written again.
+    /// Call [`Solver::copy_wait`] first. This call does not end with a barrier, so call [`Solver::sync`] before the
+    /// tiles are read or written again.
     ///
     /// # Panics
     /// If the block has fewer threads than `BLOCK_DIM`, or a thread beyond those calls it. With `RuntimeSize`, also if
@@ -51,9 +51,9 @@ pub trait TriangularSolver: Solver {
         require_square::<Self, A>(a);
         require_rows::<Self, B>(b, usize::from(transposed[1]), order);
         let a = View { tile: a, is_transposed: transposed[0], is_conjugated: false };
-        // `conj(A) X = B` is `A conj(X) = conj(B)`, and each element of B is used less often.
+        // `conj(A) X = B` equals `A conj(X) = conj(B)`. Conjugating B is cheaper, as its elements are read less often.
         let b = View { tile: b, is_transposed: transposed[1], is_conjugated };
-        // SAFETY: the shapes are checked.
+        // SAFETY: `check_shapes` has shown that the tiles have the plan's shapes.
         unsafe { substitute::<Described<Self>, A, B>(team::<Self>(), a, b, order, sides, true) };
     }
 }

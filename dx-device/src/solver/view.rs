@@ -33,14 +33,14 @@ impl<'k, T: Element, L: TileLayout> View<'k, T, L> {
         if self.is_conjugated { conjugate(value) } else { value }
     }
 
-    /// The element at `thread + fixed`, or if it does not exist zero.
+    /// Returns the element at `thread + fixed` if `exists` is set, and otherwise zero.
     ///
     /// # Safety
-    /// If it `exists`, it must be inside the tile.
+    /// If `exists` is set, the element must be inside the tile.
     #[inline]
     pub unsafe fn get(self, exists: bool, thread: [u32; 2], fixed: [u32; 2]) -> T {
         let address = self.address(thread, fixed);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the element is inside the tile if `exists` is set.
         self.seen(if exists { unsafe { arch::load::<T>(address, 1) }.get(0) } else { T::ZERO })
     }
 
@@ -50,7 +50,7 @@ impl<'k, T: Element, L: TileLayout> View<'k, T, L> {
     pub unsafe fn set(self, exists: bool, thread: [u32; 2], fixed: [u32; 2], value: T) {
         let address = self.address(thread, fixed);
         if exists {
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises that the element is inside the tile if `exists` is set.
             unsafe { arch::set(address, self.seen(value)) };
         }
     }

@@ -1,4 +1,4 @@
-//! Where a thread is, and how the threads of a block agree.
+//! The indices of threads and blocks, and their barriers and fences.
 
 use crate::arch;
 
@@ -29,7 +29,7 @@ pub mod thread {
         crate::arch::thread_rank() as usize
     }
 
-    /// The threads in the block.
+    /// The number of threads in the block. Once a block has split into a producer and consumers, only consumers count.
     #[inline(always)]
     pub fn count() -> usize {
         crate::arch::thread_count() as usize

@@ -1,7 +1,7 @@
-//! The running warp. All of its threads must reach each call that exchanges, copies or waits.
+//! The running warp. All of its threads must reach each call that shuffles, votes, copies or waits.
 //!
-//! The last warp of a block may have fewer than 32 threads. A shuffle must not read a lane that it lacks: a GPU gives
-//! any value for that, and the CPU executor reports it.
+//! The last warp of a block may have fewer than 32 threads. A shuffle must not read a lane that the warp lacks: on a
+//! GPU the result is undefined, and the CPU executor reports it.
 
 use crate::arch::{self, Feature, Shuffle};
 use crate::memory::copy::{self, Team};
@@ -21,7 +21,7 @@ pub fn idx() -> usize {
     arch::thread_rank() as usize / dx_core::WARP_SIZE
 }
 
-/// The warps in the block.
+/// The number of warps in the block.
 #[inline(always)]
 pub fn count() -> usize {
     (arch::thread_count() as usize).div_ceil(dx_core::WARP_SIZE)
@@ -48,17 +48,17 @@ macro_rules! shuffles {
 }
 
 shuffles! {
-    /// The `value` of lane `lane % 32`.
+    /// Returns the `value` of lane `lane % 32`, like CUDA's `__shfl_sync`.
     shuffle(lane) = Index;
-    /// The `value` of the lane whose number differs from this one's in the bits of `mask % 32`.
+    /// Returns the `value` of the lane whose number is this lane's XOR `mask % 32`, like CUDA's `__shfl_xor_sync`.
     shuffle_xor(mask) = Xor;
-    /// The `value` of the lane that is `delta % 32` lower, or the thread's own if there is none.
+    /// Returns the `value` of the lane that is `delta % 32` lower, or this lane's own if that would be below lane 0.
     shuffle_up(delta) = Up;
-    /// The `value` of the lane that is `delta % 32` higher, or the thread's own if that is past lane 31.
+    /// Returns the `value` of the lane that is `delta % 32` higher, or this lane's own if that would be past lane 31.
     shuffle_down(delta) = Down;
 }
 
-/// The largest `value` of all lanes. From sm_80 on, it is one instruction.
+/// Returns the largest `value` of all lanes. From sm_80 on, it is one instruction.
 #[track_caller]
 #[inline(always)]
 pub fn max(value: u32) -> u32 {
@@ -71,7 +71,7 @@ pub fn max(value: u32) -> u32 {
     max_in_group(value, dx_core::WARP_SIZE as u32)
 }
 
-/// A bit for each lane, set where `vote` is true.
+/// Returns a mask in which bit `i` is the `vote` of lane `i`, like CUDA's `__ballot_sync`.
 #[track_caller]
 #[inline(always)]
 pub fn ballot(vote: bool) -> u32 {
@@ -79,7 +79,7 @@ pub fn ballot(vote: bool) -> u32 {
     arch::ballot(vote)
 }
 
-/// [`copy`](crate::copy()) by the threads of this warp alone.
+/// Copies a tile as [`copy`](crate::copy()) does, but with only the threads of this warp.
 #[track_caller]
 #[inline(always)]
 pub fn copy<From: Tile, To: TileMut<Element: Same<From::Element>>>(from: From, to: To) {
@@ -87,7 +87,7 @@ pub fn copy<From: Tile, To: TileMut<Element: Same<From::Element>>>(from: From, t
     copy::by_team(Team::warp(), from, to, Unchanged(core::marker::PhantomData));
 }
 
-/// Waits until the warp's copies have landed, and then for all its threads.
+/// Waits until the warp's copies have arrived, and then for all threads of the warp.
 #[track_caller]
 #[inline(always)]
 pub fn copy_wait() {
@@ -105,7 +105,7 @@ pub fn copy_wait_prior<const NEWEST: usize>() {
     arch::sync_warp();
 }
 
-/// The largest `value` in the thread's group of `lanes`.
+/// The largest `value` in the thread's group of `lanes` adjacent lanes. `lanes` is a power of two.
 #[inline]
 pub(crate) fn max_in_group(mut value: u32, lanes: u32) -> u32 {
     if lanes == dx_core::WARP_SIZE as u32 && arch::has(Feature::WarpReductions) {

@@ -1,4 +1,4 @@
-//! What copies and accumulators need of a tile, wherever it lies.
+//! The interface through which copies and accumulators access a tile, in either global or shared memory.
 
 use super::extent::{Extent, Extents};
 use crate::arch::registers::Vector;
@@ -17,7 +17,7 @@ pub(crate) type InKernel<'k, T> = PhantomData<(&'k (), *mut T)>;
 /// is not written.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a tile: pass a `Shared`, or `matrix.tile(row, col)`")]
 pub trait Tile: Copy + crate::sealed::Sealed {
-    /// What it holds.
+    /// The type of the tile's elements.
     type Element: Element;
     #[doc(hidden)]
     type Access: Access<Element = Self::Element>;
@@ -29,7 +29,7 @@ pub trait Tile: Copy + crate::sealed::Sealed {
     #[doc(hidden)]
     const CAN_CLIP: bool = false;
 
-    /// The same tile of a global matrix, of which no more than the first rows and columns exist.
+    /// The same tile of a global matrix, but with every element beyond `extent` treated as outside the matrix.
     #[doc(hidden)]
     #[inline]
     fn clipped(self, _extent: [u32; 2]) -> Self {
@@ -44,7 +44,7 @@ pub trait Tile: Copy + crate::sealed::Sealed {
 )]
 pub trait TileMut: Tile {}
 
-/// Where a tile starts in a global matrix, before its shape is settled.
+/// Where a tile starts in a global matrix, before the tile's shape is known.
 #[derive(Clone, Copy)]
 pub struct TileStart {
     index: [usize; 2],
@@ -74,14 +74,14 @@ impl TileStart {
         self.index[axis].saturating_mul(if self.counts_tiles { shape[axis] as usize } else { 1 })
     }
 
-    /// How many of its rows, or columns, lie inside a matrix that has `length` of them.
+    /// How many of the tile's rows, or columns, lie inside a matrix that has `length` of them.
     #[inline]
     pub fn extent(self, axis: usize, shape: [u32; 2], length: usize) -> u32 {
         length.saturating_sub(self.along(axis, shape)).min(shape[axis].min(self.limit[axis]) as usize) as u32
     }
 }
 
-/// A row and a column, as what differs between threads plus what is known at compile time.
+/// A position `[row, col]`, as the sum of a term that differs between threads and a compile-time constant.
 #[derive(Clone, Copy)]
 pub struct At {
     pub thread: [u32; 2],
@@ -101,75 +101,75 @@ impl At {
     }
 }
 
-/// `[along, across]` as a row and a column.
+/// Returns `[row, col]`, given the coordinate `along` the `axis` and the coordinate `across` it.
 #[inline]
 pub fn oriented(axis: usize, along: u32, across: u32) -> [u32; 2] {
     if axis == 0 { [along, across] } else { [across, along] }
 }
 
-/// Neighbours along an axis, of 16 bytes at most.
+/// Adjacent elements along an axis, of at most 16 bytes in all.
 #[derive(Clone, Copy)]
 pub struct Run {
     pub at: At,
     pub axis: usize,
     pub length: u32,
-    /// Whether the tile allows one access for all.
+    /// Whether the tile allows one vector access for the whole run.
     pub as_vector: bool,
-    /// Whether all are known to exist.
+    /// Whether all elements are known to be in bounds.
     pub inside: bool,
 }
 
-/// Gathered rows allow vectors only if their matrix has fewer rows, so that one word can name any of them, or none.
+/// Marks a missing row in a gather. Gathers use vectors only if every row number of the matrix is below this.
 pub const MISSING_ROW: u32 = u32::MAX;
 
-/// A tile whose shape is settled.
+/// A tile whose shape is known. An element of it *exists* if it lies inside the matrix.
 pub trait Access: Copy {
     type Element: Element;
-    /// Known for shared memory alone.
+    /// The layout of a shared tile, or `None` for a global one.
     const LAYOUT: Option<Layout>;
     /// Whether `order` is known at compile time.
     const HAS_FIXED_ORDER: bool = true;
     /// The layout of the whole matrix, if it is known and has no gap between its lines.
     const PACKED: Option<Layout>;
 
-    /// Whether an address takes so long to work out that neighbours must share their terms, which branches prevent.
+    /// Whether addresses are so costly that adjacent elements must share terms. Branches would prevent that sharing.
     const HAS_COSTLY_ADDRESSES: bool = false;
 
-    /// Whether each row is looked up. Then any of them may be missing, even within the extent.
+    /// Whether rows are looked up by index. If so, any row may be missing, even within the extent.
     const IS_GATHERED: bool = false;
 
     fn order(&self) -> Order;
-    /// Whether one access takes `length` elements along `axis`, from any multiple of `length`.
+    /// Whether one vector access can take `length` elements along `axis`, starting at any multiple of `length`.
     fn allows(&self, axis: usize, length: u32) -> bool;
-    /// The rows and columns that exist.
+    /// The numbers of rows and columns that exist.
     fn extent(&self) -> [u32; 2];
     fn address(&self, at: At) -> Address;
 
-    /// What [`Self::address_in`] needs for a row, if that exists.
+    /// The row number to pass to [`Self::address_in`], or `None` if the tile's `row` does not exist.
     #[inline]
     fn find_row(&self, row: u32) -> Option<usize> {
         (row < self.extent()[0]).then_some(row as usize)
     }
 
-    /// The address in a row from [`Self::find_row`] of the column `thread + fixed`.
+    /// The address of column `thread + fixed`, in a row that [`Self::find_row`] returned.
     #[inline]
     fn address_in(&self, row: usize, thread: u32, fixed: u32) -> Address {
         self.address(At { thread: [row as u32, thread], fixed: [0, fixed] })
     }
 
-    /// The same for a tile that allows vectors.
+    /// A cheaper `address_in` for a tile that allows vectors, whose row numbers fit in 32 bits.
     #[inline]
     fn vector_address_in(&self, row: u32, thread: u32, fixed: u32) -> Address {
         self.address_in(row as usize, thread, fixed)
     }
 
-    /// The same access, of which no term of an address is worked out before this place. See [`arch::here`].
+    /// The same access, but LLVM cannot hoist its address arithmetic above this point. See [`arch::here`].
     #[inline]
     fn here(&self) -> Self {
         *self
     }
 
-    /// The rows and columns that are no padding, as far as the kernel knows.
+    /// The rows and columns that are not padding, as far as the kernel knows.
     #[inline]
     fn carried(&self) -> Extent {
         Extent::known(self.extent())
@@ -181,7 +181,7 @@ pub trait Access: Copy {
         None
     }
 
-    /// An extent that the kernel has given is trusted. Otherwise the CPU executor traces how the tile was filled.
+    /// An extent that the tile carries is trusted. If it has none, the CPU executor traces how the tile was filled.
     #[inline]
     fn extents(&self) -> Extents {
         let mut extents = Extents::both(self.carried());
@@ -197,7 +197,7 @@ pub trait Access: Copy {
     /// How many of the run's elements exist.
     #[inline]
     fn present(&self, run: Run) -> u32 {
-        // What is left from the thread's origin is compared with constants, so that no coordinate needs a register.
+        // Comparing the room beyond the thread's origin with constants means that no coordinate needs a register.
         let (extent, At { thread, fixed }) = (self.extent(), run.at);
         let left = |axis: usize| arch::opaque(extent[axis].saturating_sub(thread[axis]));
         match () {
@@ -210,21 +210,21 @@ pub trait Access: Copy {
     }
 
     /// # Safety
-    /// What the run says of itself must hold.
+    /// `run.as_vector` and `run.inside` may be set only if they are true of this tile.
     #[inline]
     unsafe fn read(&self, run: Run) -> Vector {
         let (present, mut values) = (self.present(run), Vector::ZERO);
         if Self::HAS_COSTLY_ADDRESSES && run.length == 1 && !run.inside {
-            // SAFETY: it is read only if it exists.
+            // SAFETY: the load is predicated on the element being in bounds.
             return Vector::of(unsafe { arch::load_if::<Self::Element>(present == 1, self.address(run.at)) });
         }
         if run.as_vector && present == run.length {
-            // SAFETY: all exist, and the tile allows the vector.
+            // SAFETY: all elements are in bounds, and the tile allows the vector access.
             return unsafe { arch::load::<Self::Element>(self.address(run.at), run.length) };
         }
         for index in 0..run.length {
             if index < present {
-                // SAFETY: the element exists.
+                // SAFETY: the first `present` elements are in bounds.
                 let one = unsafe { arch::load::<Self::Element>(self.address(run.at.moved(run.axis, index)), 1) };
                 values.set::<Self::Element>(index, one.get(0));
             }
@@ -238,16 +238,16 @@ pub trait Access: Copy {
     unsafe fn write(&self, run: Run, values: Vector) {
         let present = self.present(run);
         if Self::HAS_COSTLY_ADDRESSES && run.length == 1 && !run.inside {
-            // SAFETY: it is written only if it exists.
+            // SAFETY: the store is predicated on the element being in bounds.
             return unsafe { arch::store_if::<Self::Element>(present == 1, self.address(run.at), values.get(0)) };
         }
         if run.as_vector && present == run.length {
-            // SAFETY: all exist, and the tile allows the vector.
+            // SAFETY: all elements are in bounds, and the tile allows the vector access.
             return unsafe { arch::store::<Self::Element>(self.address(run.at), run.length, values) };
         }
         for index in 0..run.length {
             if index < present {
-                // SAFETY: the element exists.
+                // SAFETY: the first `present` elements are in bounds.
                 unsafe { arch::set::<Self::Element>(self.address(run.at.moved(run.axis, index)), values.get(index)) };
             }
         }
@@ -262,7 +262,7 @@ pub const fn if_packed(layout: Layout) -> Option<Layout> {
     }
 }
 
-/// The longest run along `axis` that `W` may allow, and that divides `extent`.
+/// The longest vector along `axis` that a tile of type `W` can ever allow, and whose length divides `extent`.
 pub const fn longest_run<W: Access>(axis: usize, extent: usize) -> u32 {
     let size = size_of::<W::Element>();
     let longest = match W::LAYOUT {

@@ -1,10 +1,10 @@
-//! What a view adds to the offset by its strides: nothing, or a jump for each fractal that it passes.
+//! Addressing beyond plain strides. A view of fractals adds a *jump* to its strided offset for each fractal passed.
 
 use crate::arch;
 use dx_core::Divisor;
 use dx_layout::{Order, Steps};
 
-/// No side of a matrix with a tensor map or a [`Fractal`](crate::Fractal) form is longer.
+/// The most rows or columns that a matrix may have, if it has a tensor map or a [`Fractal`](crate::Fractal) form.
 pub const MAX_EXTENT: usize = 1 << 30;
 
 /// The defaults are those of a matrix with plain strides.
@@ -31,19 +31,19 @@ pub trait Addressing: Copy + 'static {
         self
     }
 
-    /// Where the matrix lies, if it is a part of what its tensor map describes.
+    /// The view's position, if it is a submatrix of the matrix that its tensor map describes.
     #[inline]
     fn crop(self) -> Option<Crop> {
         None
     }
 
-    /// The fractal that holds `index`, and the place in it.
+    /// The index of the fractal that holds `index`, and the index within that fractal.
     #[inline]
     fn split(self, _axis: usize, index: u32) -> (u32, u32) {
         (0, index)
     }
 
-    /// The bytes that all jumps up to `index` add.
+    /// The sum of the jumps before `index`, in bytes.
     #[inline]
     fn jumps(self, _axis: usize, _index: u32) -> u64 {
         0
@@ -60,16 +60,17 @@ impl Addressing for () {
     const PLAIN: Self = ();
 }
 
-/// Where a submatrix lies in the matrix of a tensor map.
+/// The position of a submatrix in the whole matrix that a tensor map describes.
 #[derive(Clone, Copy)]
 pub struct Crop {
     pub origin: [u32; 2],
-    /// Whether the matrix goes on below it, and to the right of it. TMA clips only at the edges of the matrix.
+    /// Whether the whole matrix continues below the submatrix, and to its right. TMA cannot clip at such an edge.
     pub ends_early: [bool; 2],
 }
 
 impl Crop {
-    /// Whether TMA can move a tile that starts on a multiple of 16 bytes in the submatrix, and that `overhangs` it.
+    /// Whether TMA can move a tile whose offset in the submatrix is a multiple of 16 bytes. `overhangs` says, for each
+    /// axis, whether the tile reaches beyond the submatrix.
     #[inline]
     pub fn suits<T>(self, order: Order, overhangs: [bool; 2]) -> bool {
         let is_aligned = self.origin[order.inner_axis()].wrapping_mul(size_of::<T>() as u32).is_multiple_of(16);
@@ -87,7 +88,7 @@ impl Addressing for Crop {
     }
 }
 
-/// Of the rows and of the columns.
+/// The sizes of the fractals and the jumps between them, along the rows and along the columns.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct FractalAddressing([FractalAxis; 2]);
@@ -95,7 +96,7 @@ pub struct FractalAddressing([FractalAxis; 2]);
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct FractalAxis {
-    /// In bytes. It wraps, as it may lead back.
+    /// In bytes. A backward jump is stored in two's complement.
     jump: u64,
     size: Divisor,
 }

@@ -23,7 +23,7 @@ impl<T: AtomicElement> AtomicSum for T {}
 impl AtomicSum for dx_core::f16 {}
 impl AtomicSum for dx_core::bf16 {}
 
-/// One element in global or shared memory, for atomic operations. A view's method `atomic` returns it.
+/// One element in global or shared memory, for atomic operations. The `atomic` method of a view returns one.
 ///
 /// All operations are relaxed. Use [`fence_device`](crate::thread::index::fence_device) or
 /// [`fence_block`](crate::thread::index::fence_block) to order other accesses around them. `swap` and the `fetch_`
@@ -62,7 +62,7 @@ impl<T: AtomicElement> Atomic<'_, T> {
     #[inline(always)]
     fn apply(self, op: AtomicOp, operand: T) -> T {
         let _site = arch::enter();
-        // SAFETY: promised to `at`.
+        // SAFETY: the caller of `at` promised that the address is that of a writable `T`.
         reinterpret(unsafe { arch::atomic(self.address, T::TYPE.scalar, op, reinterpret(operand)) })
     }
 
@@ -73,21 +73,21 @@ impl<T: AtomicElement> Atomic<'_, T> {
         self.apply(AtomicOp::Load, T::ZERO)
     }
 
-    /// Writes it.
+    /// Writes `value` to the element.
     #[track_caller]
     #[inline(always)]
     pub fn store(self, value: T) {
         self.apply(AtomicOp::Store, value);
     }
 
-    /// Replaces it.
+    /// Replaces the element with `value`, and returns the previous value.
     #[track_caller]
     #[inline(always)]
     pub fn swap(self, value: T) -> T {
         self.apply(AtomicOp::Swap, value)
     }
 
-    /// Replaces it if it has the bits of `current`.
+    /// Replaces the element with `new` if its bits equal those of `current`, and returns the previous value.
     ///
     /// # Errors
     /// Returns the element's value if it was not `current`.
@@ -98,7 +98,7 @@ impl<T: AtomicElement> Atomic<'_, T> {
         if reinterpret::<T, u64>(old) == reinterpret(current) { Ok(old) } else { Err(old) }
     }
 
-    /// Adds to it. Integers wrap.
+    /// Adds `value` to the element, and returns the previous value. Integers wrap.
     #[track_caller]
     #[inline(always)]
     pub fn fetch_add(self, value: T) -> T {
@@ -107,14 +107,14 @@ impl<T: AtomicElement> Atomic<'_, T> {
 }
 
 impl<T: AtomicElement + Ord> Atomic<'_, T> {
-    /// Lowers it to `value`, if that is less.
+    /// Sets the element to the minimum of itself and `value`, and returns the previous value.
     #[track_caller]
     #[inline(always)]
     pub fn fetch_min(self, value: T) -> T {
         self.apply(AtomicOp::Min, value)
     }
 
-    /// Raises it to `value`, if that is more.
+    /// Sets the element to the maximum of itself and `value`, and returns the previous value.
     #[track_caller]
     #[inline(always)]
     pub fn fetch_max(self, value: T) -> T {

@@ -24,10 +24,10 @@ pub struct BatchView<'k, T, F: Form, const MUT: bool> {
 crate::copyable!(['k, T, F: Form, const MUT: bool] BatchView<'k, T, F, MUT>);
 
 impl<'k, T: Element, F: Form, const MUT: bool> BatchView<'k, T, F, MUT> {
-    /// `len` matrices like `first`, `stride` elements apart.
+    /// Makes a batch of `len` matrices that starts with `first`. Each starts `stride` elements after the one before.
     ///
     /// # Safety
-    /// What [`GlobalView::from_raw_parts`] asks must hold for each.
+    /// Every matrix must meet the requirements of [`GlobalView::from_raw_parts`].
     #[inline(always)]
     pub unsafe fn from_raw_parts(first: GlobalView<'k, T, F, MUT>, len: usize, stride: usize) -> Self {
         Self { first, len, stride }
@@ -39,7 +39,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> BatchView<'k, T, F, MUT> {
         self.len
     }
 
-    /// Whether there are none.
+    /// Whether the batch has no matrices.
     #[inline(always)]
     pub fn is_empty(self) -> bool {
         self.len == 0

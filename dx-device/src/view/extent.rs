@@ -1,13 +1,13 @@
 //! How much of a tile lies inside its matrix. The rest is padding.
 
-/// The first rows and columns of a tile, which belong to its matrix.
+/// The numbers of rows and columns of a tile that lie inside its matrix.
 ///
-/// Where no kernel code asks for it, it costs nothing, and a whole tile's is a constant.
+/// The compiler removes it if the kernel never reads it. For a whole tile it is a constant.
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
     pub len: [u32; 2],
-    /// The number of tiles that gave this extent. With none, `len` is that of the whole tile. It is not a flag, because
-    /// LLVM would peel the first iteration of every loop of products, in which the flag changes.
+    /// For each axis, how many tiles this extent was derived from. Zero means unknown, and `len` is then the whole
+    /// tile's. A `bool` would change in the first iteration of every loop of products, and LLVM would peel that off.
     sources: [u32; 2],
 }
 
@@ -48,7 +48,7 @@ impl Extent {
         Self { len: [self.len[1], self.len[0]], sources: [self.sources[1], self.sources[0]] }
     }
 
-    /// That of the part with this `start` and `shape`.
+    /// The extent of the sub-tile with this `start` and `shape`.
     #[inline]
     pub fn of_part(self, start: [u32; 2], shape: [u32; 2]) -> Self {
         let len = |axis: usize| match self.is_known(axis) {
@@ -58,7 +58,7 @@ impl Extent {
         Self { len: [len(0), len(1)], ..self }
     }
 
-    /// This one along `axis`, and nothing known of the other.
+    /// Keeps the extent along `axis`, and makes it unknown along the other axis.
     #[inline]
     fn along(self, axis: usize, shape: [u32; 2]) -> Self {
         let mut result = Self::unknown(shape);
@@ -66,7 +66,7 @@ impl Extent {
         result
     }
 
-    /// Along each axis what either knows, and `choose` of the two if both do.
+    /// Along each axis, takes the length that is known. If both are known, `choose` combines them.
     #[inline]
     fn merge(self, other: Self, choose: impl Fn(u32, u32) -> u32) -> Self {
         let len = |axis: usize| match (self.is_known(axis), other.is_known(axis)) {
@@ -84,7 +84,7 @@ impl Extent {
 pub struct Extents {
     /// The same on the GPU and the CPU, and the only one that results depend on.
     pub carried: Extent,
-    /// No larger. The CPU executor follows it through shared memory, and reports what the difference changes.
+    /// At most `carried`. The CPU executor tracks it through shared memory, and reports padding that changes a result.
     pub traced: Extent,
 }
 
@@ -94,7 +94,7 @@ impl Extents {
         Self { carried: extent, traced: extent }
     }
 
-    /// Of a sum, whose elements exist where those of any term do.
+    /// The extent of a sum, which has an element wherever either term has one.
     #[inline]
     pub fn of_sum(self, other: Self) -> Self {
         Self { carried: self.carried.merge(other.carried, u32::max), traced: self.traced.merge(other.traced, u32::max) }
@@ -107,21 +107,21 @@ impl Extents {
         Self { traced: self.traced.merge(other.traced, u32::min), ..self.of_sum(other) }
     }
 
-    /// These, or the other's where nothing is known.
+    /// These extents, with those of `other` along any axis where they are unknown.
     #[inline]
     pub fn or(self, other: Self) -> Self {
         let first = |own, _| own;
         Self { carried: self.carried.merge(other.carried, first), traced: self.traced.merge(other.traced, first) }
     }
 
-    /// Of the product of an A and a B that have these, each with its lines in its rows.
+    /// The extent of a product, given the extents of A as M x K and of B as N x K.
     #[inline]
     pub fn of_product(a: Self, b: Self) -> Self {
         let lines = |a: Extent, b: Extent| Extent::known([a.len[0], b.len[0]]);
         Self { carried: lines(a.carried, b.carried), traced: lines(a.traced, b.traced) }
     }
 
-    /// Of one value for each line along `axis`.
+    /// The extent of a vector with one value for each index along `axis`, such as the result of a reduction.
     #[inline]
     pub fn along(self, axis: usize, shape: [u32; 2]) -> Self {
         Self { carried: self.carried.along(axis, shape), traced: self.traced.along(axis, shape) }

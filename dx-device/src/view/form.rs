@@ -1,4 +1,4 @@
-//! What the type of a global matrix says about it.
+//! Forms: what the type of a global matrix says about its order, alignment and shape.
 
 use super::addressing::{Addressing, Crop, FractalAddressing};
 use crate::sealed::Sealed;
@@ -31,14 +31,14 @@ pub trait Form: Sealed + 'static {
     type Transposed: Form<Addressing = Self::Addressing>;
 }
 
-/// A form that names an order and no more: `RowMajor`, `ColMajor`, or a [`Fractal`] or an [`OwnShape`] of one.
+/// A form that fixes only the storage order: `RowMajor`, `ColMajor`, or a [`Fractal`] or an [`OwnShape`] of one.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an order: use RowMajor, ColMajor, or a Fractal of one")]
 pub trait Ordered: Form {
     #[doc(hidden)]
     type Major: Major;
 }
 
-/// Any form but [`Fractal`]. A matrix of such a form has submatrices, and its rows can be gathered.
+/// Any form except [`Fractal`]. You can take submatrices of a matrix with such a form, and gather its rows.
 #[diagnostic::on_unimplemented(message = "a matrix of the form `{Self}` has no plain strides: use its `tile_at`")]
 pub trait PlainForm: Form<Addressing = ()> {
     /// The form of a submatrix. It keeps the order, but neither the alignment nor a fixed shape.
@@ -65,8 +65,8 @@ pub struct Fractal<Inside = Strided>(PhantomData<Inside>);
 /// example because the epilogue multiplies once more. The launch accepts any shape, so the kernel must check it.
 pub struct OwnShape<O = RowMajor>(PhantomData<O>);
 
-/// The [`Form`] that a tile of a [`Submatrix`](crate::Submatrix) of an output has, if the output has the form `O`. It is
-/// not for parameters.
+/// The [`Form`] of the tiles of a [`Submatrix`](crate::Submatrix) of an output whose own form is `O`. Do not use it for
+/// a kernel's parameter.
 pub struct Cropped<O>(PhantomData<O>);
 
 impl<O> Sealed for Cropped<O> {}

@@ -11,7 +11,7 @@ use core::panic::Location;
 use dx_core::Element;
 use dx_layout::{Layout, Order};
 
-/// An element of a vector of row numbers: `u32`, `i32`, `u64` or `i64`.
+/// A type that a vector of row indices may hold: `u32`, `i32`, `u64` or `i64`.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot number rows: use a vector of u32, i32, u64 or i64")]
 pub trait RowIndex: Element + Ord {}
 
@@ -20,9 +20,9 @@ impl RowIndex for i32 {}
 impl RowIndex for u64 {}
 impl RowIndex for i64 {}
 
-/// Says which row of the matrix stands at each place.
+/// Maps each gathered row (its `place`) to a row of the matrix.
 pub trait RowMap: Copy {
-    /// Is asked only for a place that `exists`.
+    /// `exists` says whether `place` is in bounds. If it is not, nothing is looked up, and the result is `None`.
     fn row(self, place: usize, exists: bool) -> Option<usize>;
 }
 
@@ -30,7 +30,7 @@ impl<I: RowIndex, const MUT: bool> RowMap for VectorView<'_, I, MUT> {
     #[inline]
     fn row(self, place: usize, exists: bool) -> Option<usize> {
         let address = Address::Global(self.address.wrapping_add((place as u64).wrapping_mul(size_of::<I>() as u64)));
-        // SAFETY: the gathered rows are as many as the vector is long.
+        // SAFETY: `exists` holds only if `place` is below the number of gathered rows, which is the vector's length.
         let index = unsafe { arch::load_if::<I>(exists, address) };
         (exists & (index >= I::ZERO)).then_some(cast::<I, u64>(index) as usize)
     }
@@ -48,11 +48,11 @@ impl<C: Fn(usize) -> Option<usize> + Copy> RowMap for ByClosure<C> {
 
 /// Chosen rows of a global matrix, from [`GlobalView::rows_by`] or [`GlobalView::rows_with`].
 ///
-/// Reading its tiles gathers the rows, and writing them scatters. A tile goes wherever one of a plain matrix does: to
-/// [`copy`](crate::copy()), to a pipeline's producer, or to an accumulator's `load`, `store` and `add_to`. A missing
-/// row reads as zero and is not written. A row may be chosen several times, but then two stores to it race.
+/// Reading its tiles gathers the rows, and writing them scatters. Its tiles can be passed wherever those of a plain
+/// matrix can: to [`copy`](crate::copy()), to a pipeline's producer, or to an accumulator's `load`, `store` and
+/// `add_to`. A missing row reads as zero and is not written. A row may be chosen twice, but then the stores to it race.
 ///
-/// Copies are asynchronous and 16 bytes wide if the matrix and the shared tile are row-major and aligned for that.
+/// Copies are asynchronous and 16 bytes wide if the matrix and the shared tile are row-major and aligned to 16 bytes.
 ///
 /// # Panics
 /// A call that uses a tile panics if one of its rows lies beyond the matrix.
@@ -119,7 +119,7 @@ impl<'k, T: Element, F: PlainForm, const MUT: bool> GlobalView<'k, T, F, MUT> {
 }
 
 impl<'k, T: Element, F: PlainForm, const MUT: bool, R> GatheredRows<'k, T, F, MUT, R> {
-    /// The number of chosen rows, with the missing ones.
+    /// The number of chosen rows, including the missing ones.
     #[inline]
     pub fn rows(self) -> usize {
         self.count
@@ -175,7 +175,7 @@ impl<T: Element, F: PlainForm, const MUT: bool, R: RowMap> Tile for GatheredTile
 pub struct GatherAccess<T, F: PlainForm, R> {
     /// The tile's columns in row 0 of the matrix.
     first_row: GlobalAccess<T, F>,
-    /// Between the rows of the matrix, in bytes.
+    /// The matrix's row stride, in bytes.
     stride: u64,
     rows: usize,
     first_place: usize,
@@ -231,7 +231,7 @@ impl<T: Element, F: PlainForm, R: RowMap> Access for GatherAccess<T, F, R> {
 
     #[inline]
     fn vector_address_in(&self, row: u32, thread: u32, fixed: u32) -> Address {
-        // LLVM knows that the stride is short, and would multiply by all its 64 bits again.
+        // Without `opaque`, LLVM sees that the stride fits 32 bits, drops the cast, and multiplies in 64 bits.
         Self { stride: u64::from(arch::opaque(self.stride as u32)), ..*self }.address_in(row as usize, thread, fixed)
     }
 }

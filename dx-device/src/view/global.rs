@@ -27,9 +27,9 @@ pub type GlobalMut<'k, T, F = Strided> = GlobalView<'k, T, F, true>;
 /// [`Self::get`] and `set` reach single elements, and panic outside the matrix.
 ///
 /// # Threads
-/// Any thread may use any element. If one thread writes an element and another uses it, a barrier must come between
-/// them, or between blocks an atomic flag with [`fence_device`](crate::thread::index::fence_device). The CPU executor
-/// reports anything else as a `Race`.
+/// Any thread may use any element. If one thread writes an element and another uses it, a barrier must come between the
+/// two accesses. Threads of different blocks need an atomic flag and
+/// [`fence_device`](crate::thread::index::fence_device) instead. The CPU executor reports anything else as a `Race`.
 ///
 /// # Example
 /// ```
@@ -64,10 +64,10 @@ pub struct GlobalView<'k, T, F: Form, const MUT: bool> {
 crate::copyable!(['k, T, F: Form, const MUT: bool] GlobalView<'k, T, F, MUT>);
 
 impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
-    /// A view of `shape` rows and columns that lie `strides` elements apart.
+    /// Makes a view of the matrix at `address`, with `shape` rows and columns. The `strides` count elements.
     ///
     /// # Safety
-    /// Every element must be global memory that the kernel may use, aligned to its size, and `F` must hold.
+    /// Every element must be global memory that the kernel may use, aligned to its size. The form `F` must hold.
     #[inline]
     pub unsafe fn from_raw_parts(address: u64, shape: [usize; 2], strides: [usize; 2]) -> Self {
         Self { address, shape, strides, addressing: Addressing::PLAIN, marker: PhantomData }
@@ -92,7 +92,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
         self.shape()[1]
     }
 
-    /// The same elements, with rows and columns exchanged.
+    /// Returns a view of the same elements, with rows and columns exchanged.
     #[inline]
     pub fn transposed(self) -> GlobalView<'k, T, F::Transposed, MUT> {
         let ([rows, cols], [down, across]) = (self.shape, self.strides);
@@ -118,7 +118,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
         GlobalTile { matrix: self, start: TileStart::in_elements(row, col) }
     }
 
-    /// Reads an element.
+    /// Reads the element at (`row`, `col`).
     ///
     /// # Panics
     /// If it is outside the matrix.
@@ -130,14 +130,14 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
         unsafe { arch::get(self.element(row, col)) }
     }
 
-    /// Reads an element, if it is inside the matrix.
+    /// Reads the element at (`row`, `col`), or returns `None` if it is outside the matrix.
     #[track_caller]
     #[inline]
     pub fn try_get(self, row: usize, col: usize) -> Option<T> {
         if row < self.rows() && col < self.cols() { Some(self.get(row, col)) } else { None }
     }
 
-    /// See [`arch::here`]. A persistent kernel must not keep values derived from these live through its main loop.
+    /// See [`arch::here`]. It stops a persistent kernel from keeping derived values live through its main loop.
     #[inline]
     pub(crate) fn here(self) -> Self {
         let here = |value: usize| arch::here(value as u64) as usize;
@@ -151,14 +151,14 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
         }
     }
 
-    /// The `shape` rows and columns from `start` on.
+    /// The submatrix of this `shape` whose first element is at `start`.
     ///
     /// # Safety
-    /// They must lie inside this matrix, and have the form `Part`.
+    /// The submatrix must lie inside this matrix, and have the form `Part`.
     #[inline]
     pub(crate) unsafe fn part<Part: Form>(self, start: [usize; 2], shape: [usize; 2]) -> GlobalView<'k, T, Part, MUT> {
         let address = displaced(self.address, self.byte_strides(), [start[0] as u64, start[1] as u64]);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the submatrix is in bounds and has the form `Part`.
         unsafe { GlobalView::from_raw_parts(address, shape, self.strides) }
     }
 
@@ -199,7 +199,7 @@ fn displaced(address: u64, [down, across]: [u64; 2], [row, col]: [u64; 2]) -> u6
 }
 
 impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
-    /// Writes an element.
+    /// Writes the element at (`row`, `col`).
     ///
     /// # Panics
     /// If it is outside the matrix.
@@ -211,7 +211,7 @@ impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
         unsafe { arch::set(self.element(row, col), value) }
     }
 
-    /// An element, for atomic operations.
+    /// Returns a handle for atomic operations on the element at (`row`, `col`).
     ///
     /// # Panics
     /// If it is outside the matrix.
@@ -225,7 +225,7 @@ impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
         unsafe { Atomic::at(self.element(row, col)) }
     }
 
-    /// The same matrix, for code that only reads.
+    /// Returns a read-only view of the same matrix.
     #[inline]
     pub fn read_only(self) -> Global<'k, T, F> {
         GlobalView {
@@ -301,15 +301,15 @@ impl<T: Element, F: Form, const MUT: bool> Tile for GlobalView<'_, T, F, MUT> {
 }
 
 pub struct GlobalAccess<T, F: Form> {
-    /// The address of its first element, without the jumps between fractals.
+    /// The address of the tile's first element, without the jumps between fractals.
     address: u64,
     /// In bytes.
     strides: [u64; 2],
     addressing: F::Addressing,
-    /// In the matrix, for the jumps.
+    /// The tile's first row and column in the matrix, from which the jumps are computed.
     start: [u32; 2],
     extent: [u32; 2],
-    /// For each axis, the bits that are set in the address of some line's start.
+    /// For each axis, the OR of the low address bits at which lines start. All ones if the axis is not contiguous.
     misalignment: [u32; 2],
     order: Order,
     marker: PhantomData<(T, F)>,
@@ -318,7 +318,7 @@ pub struct GlobalAccess<T, F: Form> {
 crate::copyable!([T, F: Form] GlobalAccess<T, F>);
 
 impl<T, F: Form> GlobalAccess<T, F> {
-    /// The same, so many bytes further on.
+    /// The same tile, moved forward in memory by `bytes`.
     #[inline]
     pub(super) fn shifted(self, bytes: u64) -> Self {
         Self { address: self.address.wrapping_add(bytes), ..self }
@@ -355,7 +355,7 @@ impl<T: Element, F: Form> Access for GlobalAccess<T, F> {
     #[inline]
     fn address(&self, At { thread, fixed }: At) -> Address {
         let own = arch::opaque_address(displaced(self.address, self.strides, [thread[0].into(), thread[1].into()]));
-        // Without a known order, the guess is the one in which accumulators have their runs.
+        // If the order is unknown, guess row-major, as an accumulator's adjacent elements lie along a row.
         let inner = const { if let Some(order) = F::KNOWN_ORDER { order.inner_axis() } else { 1 } };
         let further = |axis: usize| {
             let jumps = self.addressing.jumps(axis, self.start[axis] + thread[axis] + fixed[axis]);

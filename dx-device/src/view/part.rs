@@ -1,4 +1,4 @@
-//! Parts of global matrices and vectors, at bounds that a kernel works out.
+//! Parts of global matrices and vectors, with bounds that are known only at run time.
 
 use super::access::{Access, At, Run, Tile, oriented};
 use super::form::{Form, PlainForm};
@@ -10,7 +10,7 @@ use core::ops::{Bound, RangeBounds};
 use dx_core::{ColMajor, Element, RowMajor};
 use dx_layout::{MAX_VECTOR_BYTES, Order, refusal};
 
-/// The start and the length of what `range` has in common with `0..len`.
+/// The start and the length of the intersection of `range` and `0..len`.
 #[inline]
 pub(crate) fn clip(range: impl RangeBounds<usize>, len: usize) -> (usize, usize) {
     let start = match range.start_bound() {
@@ -29,7 +29,7 @@ pub(crate) fn clip(range: impl RangeBounds<usize>, len: usize) -> (usize, usize)
 impl<'k, T: Element, F: PlainForm, const MUT: bool> GlobalView<'k, T, F, MUT> {
     /// Returns these rows and columns as a matrix of their own. The ranges are clipped to this matrix.
     ///
-    /// Tiles of the submatrix read zeros beyond its edges and write nothing there, whatever this matrix holds.
+    /// Tiles of the submatrix read zeros beyond its edges and write nothing there, even where this matrix continues.
     ///
     /// # Example
     /// ```
@@ -57,7 +57,7 @@ impl<'k, T: Element, F: PlainForm, const MUT: bool> GlobalView<'k, T, F, MUT> {
         cols: impl RangeBounds<usize>,
     ) -> GlobalView<'k, T, F::Part, MUT> {
         let (rows, cols) = (clip(rows, self.rows()), clip(cols, self.cols()));
-        // SAFETY: the ranges are clipped, and the form promises no more than the order.
+        // SAFETY: the ranges are clipped to the matrix, and `F::Part` promises only the order, which is unchanged.
         unsafe { self.part([rows.0, cols.0], [rows.1, cols.1]) }
     }
 }
@@ -71,7 +71,7 @@ impl<T: Element, F: Form, const MUT: bool> GlobalView<'_, T, F, MUT> {
     #[inline]
     pub fn get_run<const LEN: usize>(self, line: usize, index: usize) -> [T; LEN] {
         let (_site, (access, run)) = (arch::enter(), self.run::<LEN>(line, index));
-        // SAFETY: `run` has asked the tile.
+        // SAFETY: `run` took `as_vector` from the tile, and left `inside` unset.
         let values = unsafe { access.read(run) };
         core::array::from_fn(|index| values.get(index as u32))
     }
@@ -101,7 +101,7 @@ impl<T: Element, F: Form> GlobalMut<'_, T, F> {
         for index in 0..LEN {
             vector.set(index as u32, values[index]);
         }
-        // SAFETY: `run` has asked the tile, which is writable.
+        // SAFETY: `run` took `as_vector` from the tile, and left `inside` unset. A `GlobalMut` is writable.
         unsafe { access.write(run, vector) };
     }
 }
@@ -111,7 +111,7 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
     #[inline]
     pub fn subvector(self, range: impl RangeBounds<usize>) -> Self {
         let (start, len) = clip(range, self.len());
-        // SAFETY: the range is clipped.
+        // SAFETY: the range is clipped to this vector.
         unsafe { Self::from_raw_parts(self.address + (start * size_of::<T>()) as u64, len) }
     }
 
@@ -124,7 +124,7 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
     #[inline]
     pub fn as_row_major(self, rows: usize, cols: usize) -> GlobalView<'k, T, RowMajor, MUT> {
         self.require_room(rows, cols);
-        // SAFETY: the vector has the elements.
+        // SAFETY: `require_room` has checked that the vector has `rows * cols` elements.
         unsafe { GlobalView::from_raw_parts(self.address, [rows, cols], [cols, 1]) }
     }
 
@@ -147,11 +147,11 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
         }
     }
 
-    /// With no branch, so that several such reads share one latency.
+    /// Has no branch, so that several such loads can be in flight at once.
     #[inline]
     pub(crate) fn get_or_zero(self, index: usize) -> T {
         let address = self.address.wrapping_add((index as u64).wrapping_mul(size_of::<T>() as u64));
-        // SAFETY: it is read only if it exists.
+        // SAFETY: the load is predicated on `index` being in bounds.
         unsafe { arch::load_if(index < self.len(), Address::Global(address)) }
     }
 
@@ -164,7 +164,7 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
 
     #[inline]
     fn as_row(self) -> GlobalView<'k, T, RowMajor, MUT> {
-        // SAFETY: these are the vector's elements. With no stride between rows, any length leaves the row aligned.
+        // SAFETY: the one row is exactly this vector. A row stride of 0 is aligned, whatever the length is.
         unsafe { GlobalView::from_raw_parts(self.address, [1, self.len()], [0, 1]) }
     }
 }

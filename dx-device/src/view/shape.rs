@@ -1,4 +1,4 @@
-//! Checks that whole matrices make a product.
+//! Checks that the shapes of whole matrices fit together in a product.
 
 use super::form::Form;
 use super::global::GlobalView;
@@ -25,8 +25,8 @@ impl<T: Element, F: Form, const MUT: bool> Shaped for GlobalView<'_, T, F, MUT> 
     }
 }
 
-/// Checks that `a` is M x K, `b` is K x N and `c` is M x N. The words of a packed A give its shape only to the next
-/// 16 x 128.
+/// Checks that `a` is M x K, `b` is K x N and `c` is M x N. For a packed (quantised) A, the check is only as exact as
+/// its storage, which rounds M up to a multiple of 16 and K up to a multiple of 128.
 ///
 /// Tiles read zeros beyond an edge and write nothing there, so on a GPU nothing else notices shapes that do not match.
 /// [`Gemm::execute`](crate::Gemm::execute) has an example.

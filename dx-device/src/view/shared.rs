@@ -43,14 +43,14 @@ use dx_layout::{Layout, Order, SubTile, Swizzle, TileLayout, Transposed, refusal
 /// # Ok::<(), dx::Error>(())
 /// ```
 pub struct Shared<'k, T, L> {
-    /// The slice's start. As an offset, the base would be fetched again in each round of a loop.
+    /// The address of the slice. If this were an offset, each iteration of a loop would fetch the base address again.
     address: u32,
     /// A sub-tile's start in the slice, in elements, before the swizzle.
     origin: u32,
-    /// Counts only if the layout leaves it to run time.
+    /// The leading dimension. It is used only if `L::RUNTIME_LD`.
     ld: u32,
     extent: Extent,
-    /// In a packed tile, the rows of codes in the extent's last line that are known to be padding.
+    /// Each line of a packed tile holds 16 rows of codes. This many rows of the extent's last line are padding.
     padding_rows: u32,
     marker: InKernel<'k, (T, L)>,
 }
@@ -67,7 +67,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         Self { ld, ..Self::at_address(arch::shared_base() + offset) }
     }
 
-    /// For a slice that the caller has named.
+    /// Unlike `new`, this does not register the tile with the CPU executor. The caller has named the slice already.
     #[inline]
     pub(crate) fn at_address(address: u32) -> Self {
         Self { address, origin: 0, ld: 0, extent: Extent::unknown(Self::SHAPE), padding_rows: 0, marker: PhantomData }
@@ -78,7 +78,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         Self { extent, padding_rows: 0, ..self }
     }
 
-    /// The same packed tile, with so many rows of codes.
+    /// The same packed tile, with an extent of `rows` rows of codes.
     #[inline]
     pub(crate) fn with_rows_of_codes(self, rows: usize) -> Self {
         let rows = rows.min(self.rows() * Packing::ROWS);
@@ -86,7 +86,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         Self { padding_rows, ..self.with_extent(rows.div_ceil(Packing::ROWS), self.cols()) }
     }
 
-    /// Those of a packed tile, counted in codes.
+    /// The extents of a packed tile, counted in codes rather than words.
     #[inline]
     pub(crate) fn extents_of_codes(self, packing: Packing) -> Extents {
         let in_codes = |mut extent: Extent| {
@@ -109,6 +109,9 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     }
 
     /// Returns the same tile with the extent of `source`, such as the `matrix.tile(row, col)` that it was copied from.
+    ///
+    /// # Panics
+    /// If `source` is a whole global matrix that is larger than this tile.
     #[track_caller]
     #[inline]
     #[must_use]
@@ -125,7 +128,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         self.carrying(Extent::known(Self::SHAPE))
     }
 
-    /// The rows and columns of its extent, or of the whole tile if it carries none.
+    /// Returns the numbers of rows and columns in the tile's extent, or in the whole tile if it carries no extent.
     #[inline]
     pub fn extent(self) -> (usize, usize) {
         (self.extent.len[0] as usize, self.extent.len[1] as usize)
@@ -143,13 +146,13 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         const { L::LAYOUT.cols() }
     }
 
-    /// Where its slice starts, in bytes from the start of shared memory.
+    /// Returns the offset in bytes from the start of shared memory to this tile, or for a sub-tile to the whole tile.
     #[inline]
     pub fn byte_offset(self) -> usize {
         (self.address - arch::shared_base()) as usize
     }
 
-    /// The same elements, with rows and columns exchanged.
+    /// Returns a view of the same elements, with rows and columns exchanged.
     #[inline]
     pub fn transposed(self) -> Shared<'k, T, Transposed<L>> {
         Shared {
@@ -183,7 +186,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         self.part([(row * ROWS) as u32, (col * COLS) as u32])
     }
 
-    /// `Part` must be a [`SubTile`] of `L`, and `start` the first element of one.
+    /// `Part` must be a [`SubTile`] of `L`, and `start` must be the first element of such a sub-tile.
     #[inline]
     pub(crate) fn part<Part: TileLayout>(self, start: [u32; 2]) -> Shared<'k, T, Part> {
         Shared {
@@ -196,10 +199,10 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         }
     }
 
-    /// Reads an element.
+    /// Reads the element at (`row`, `col`).
     ///
     /// # Panics
-    /// If it is outside the matrix.
+    /// If it is outside the tile.
     #[track_caller]
     #[inline]
     pub fn get(self, row: usize, col: usize) -> T {
@@ -235,15 +238,15 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
             fail!("run {} of line {} is outside a tile of {} lines of {} runs", index, line, lines, runs);
         }
         let (_site, thread) = (arch::enter(), oriented(axis, (index * LEN) as u32, line as u32));
-        // SAFETY: the run is inside the tile, and aligned.
+        // SAFETY: the checks above show that the elements are inside the tile, and that the layout aligns them.
         let values = unsafe { arch::load::<T>(self.address(At { thread, fixed: [0; 2] }), LEN as u32) };
         core::array::from_fn(|index| values.get(index as u32))
     }
 
-    /// Writes an element.
+    /// Writes the element at (`row`, `col`).
     ///
     /// # Panics
-    /// If it is outside the matrix.
+    /// If it is outside the tile.
     #[track_caller]
     #[inline]
     pub fn set(self, row: usize, col: usize, value: T) {
@@ -252,10 +255,10 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         unsafe { arch::set(self.element(row, col), value) }
     }
 
-    /// An element, for atomic operations.
+    /// Returns a handle for atomic operations on the element at (`row`, `col`).
     ///
     /// # Panics
-    /// If it is outside the matrix.
+    /// If it is outside the tile.
     #[track_caller]
     #[inline]
     pub fn atomic(self, row: usize, col: usize) -> Atomic<'k, T>
@@ -297,7 +300,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         arch::opaque(own) + known
     }
 
-    /// An address for hardware that applies the swizzle itself, as the thread's term and a constant one.
+    /// The address for wgmma and TMA, which apply the swizzle themselves, as a per-thread term and a constant term.
     #[inline]
     pub(crate) fn unswizzled_address(self, at: At) -> (u32, u32) {
         self.terms(&const { L::LAYOUT.swizzled(Swizzle::NONE) }, at)

@@ -9,7 +9,7 @@ use dx_layout::TileLayout;
 pub trait Transform<T> {
     type Output: Element;
     const IS_IDENTITY: bool = false;
-    /// Whether it may be given padding.
+    /// Whether it maps zero to zero, so that it may be applied to padding.
     const KEEPS_ZERO: bool = Self::IS_IDENTITY;
     fn apply(&self, value: T) -> Self::Output;
 }
@@ -41,7 +41,7 @@ pub trait Same<T>: Element {}
 
 impl<T: Element> Same<T> for T {}
 
-/// The identity, to a type that is only known to be the [`Same`].
+/// The identity, for generic code in which `To` is known to equal the source type only through [`Same`].
 pub struct Unchanged<To>(pub core::marker::PhantomData<To>);
 
 impl<T: Element, To: Same<T>> Transform<T> for Unchanged<To> {
@@ -85,7 +85,7 @@ impl<T, First: Transform<T>, Second: Transform<First::Output>> Transform<T> for 
     }
 }
 
-/// A, B or C of a product: a [`Shared`] of `T`s, as it is or [`Transformed`].
+/// The A, B or C of a product: a [`Shared`] tile of `T`s, either plain or [`Transformed`].
 #[diagnostic::on_unimplemented(
     message = "the description stores this operand as `{T}`, but it is a `{Self}`: pass a `Shared` of `{T}`, or add `Storage<..>`"
 )]
@@ -100,7 +100,7 @@ pub trait Operand<T: Element>: Sealed {
     fn parts(&self) -> (Shared<'_, T, Self::Layout>, &Self::Load, &Self::Store);
 }
 
-/// An [`Operand`] that can be C, and take sums of the type `Sum`.
+/// An [`Operand`] that can serve as the C of a product whose accumulator has the type `Sum`.
 #[diagnostic::on_unimplemented(
     message = "the description stores C as `{T}` from sums of `{Sum}`, but it is a `{Self}`: pass a `Shared` of `{T}`, or add `Storage<..>`"
 )]
@@ -136,7 +136,7 @@ impl<T: Element, L: TileLayout> Shared<'_, T, L> {
         Transformed { tile: self, load: Identity, store: Closure(closure) }
     }
 
-    /// The complex conjugate. Real elements stay as they are.
+    /// Returns an operand that a product loads and stores as its complex conjugate. Real elements are unchanged.
     #[inline(always)]
     pub fn conj(self) -> Transformed<Self, Conjugate, Conjugate> {
         Transformed { tile: self, load: Conjugate, store: Conjugate }
@@ -144,7 +144,7 @@ impl<T: Element, L: TileLayout> Shared<'_, T, L> {
 }
 
 impl<'k, T: Element, L: TileLayout, Load: Transform<T>, Store> Transformed<Shared<'k, T, L>, Load, Store> {
-    /// Adds a closure after those that it has on loading.
+    /// Adds a closure for loading. It runs after the transforms that the operand already has.
     #[inline(always)]
     pub fn on_load<U: Element, F: Fn(Load::Output) -> U>(
         self,
@@ -153,7 +153,7 @@ impl<'k, T: Element, L: TileLayout, Load: Transform<T>, Store> Transformed<Share
         Transformed { tile: self.tile, load: (self.load, Closure(closure)), store: self.store }
     }
 
-    /// Adds a closure before those that it has on storing.
+    /// Adds a closure for storing. It runs before the transforms that the operand already has.
     #[inline(always)]
     pub fn on_store<Sum, U: Element, F: Fn(Sum) -> U>(
         self,

@@ -1,4 +1,4 @@
-//! Rows of elements in global and shared memory.
+//! Vectors in global and shared memory.
 
 use super::access::InKernel;
 use super::atomic::{Atomic, AtomicElement};
@@ -44,7 +44,7 @@ macro_rules! reading {
             self.len
         }
 
-        /// Whether there are none.
+        /// Whether the vector has no elements.
         #[inline(always)]
         pub fn is_empty(self) -> bool {
             self.len == 0
@@ -62,7 +62,7 @@ macro_rules! reading {
             unsafe { arch::get(self.element(index)) }
         }
 
-        /// Reads an element, if `index` is below the length.
+        /// Reads an element, or returns `None` if `index` is not below the length.
         #[track_caller]
         #[inline(always)]
         pub fn try_get(self, index: usize) -> Option<T> {
@@ -94,7 +94,7 @@ macro_rules! writing {
             unsafe { arch::set(self.element(index), value) }
         }
 
-        /// An element, for atomic operations.
+        /// Returns a handle for atomic operations on the element at `index`.
         ///
         /// # Panics
         /// If `index` is not below the length.
@@ -111,10 +111,10 @@ macro_rules! writing {
 }
 
 impl<T: Element, const MUT: bool> VectorView<'_, T, MUT> {
-    /// A view of `len` elements.
+    /// Makes a view of the `len` elements that start at `address`.
     ///
     /// # Safety
-    /// They must be global memory that the kernel may use, aligned to their size.
+    /// The elements must be global memory that the kernel may use, aligned to their size.
     #[inline(always)]
     pub unsafe fn from_raw_parts(address: u64, len: usize) -> Self {
         Self { address, len, marker: PhantomData }
@@ -136,16 +136,16 @@ impl<'k, T: Element> SharedVector<'k, T> {
     reading!();
     writing!('k);
 
-    /// Where it starts, in bytes from the start of shared memory.
+    /// Returns the offset in bytes from the start of shared memory to this vector.
     #[inline(always)]
     pub fn byte_offset(self) -> usize {
         self.offset as usize
     }
 
-    /// The same memory as a matrix.
+    /// Returns the same memory as a tile with the layout `L`.
     ///
     /// # Panics
-    /// If it is shorter, or less aligned, than the layout needs.
+    /// If the vector is shorter, or less aligned, than the layout needs.
     #[track_caller]
     #[inline(always)]
     pub fn as_tile<L: TileLayout>(self) -> Shared<'k, T, L> {
