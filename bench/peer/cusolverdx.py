@@ -23,7 +23,7 @@ ROUTINES = {
 }
 TYPES = {"a": "double*", "(int*)side": "int*", "side": "double*", "info": "int*"}
 
-# For each order, the matrices and the threads of a block. With 0 matrices, each thread has one in its registers.
+# For each order, the matrices and the threads of a block. 0 matrices means one in each thread's registers.
 SHAPES = {
     8: [(0, 32), (4, 32), (8, 32), (16, 32), (32, 32), (16, 64), (16, 128), (32, 128)],
     16: [(1, 32), (2, 32), (4, 32), (8, 32), (4, 64), (4, 128), (8, 128)],

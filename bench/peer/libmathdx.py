@@ -13,7 +13,7 @@ libraries: dict[str, ct.CDLL] = {}
 
 
 def load(folder: Path) -> None:
-    """Load each library before the one that asks for it by its bare name."""
+    """Load the libraries with dependencies first, as they look for each other by name and not by path."""
     builtins = [path.name for path in folder.glob("libnvrtc-builtins.so.*")]
     for name in (*builtins, "libnvrtc.so.13", "libnvJitLink.so.13", "libmathdx.so.0"):
         libraries[name] = ct.CDLL(str(folder / name))

@@ -1,4 +1,4 @@
-"""The peers that PyTorch runs. This answers each line of the benchmark with one."""
+"""The peers that PyTorch runs. The benchmark sends one request in each line, and gets one line in reply."""
 
 import math
 import sys
@@ -15,7 +15,7 @@ DEVICE = "cuda"
 
 
 def random(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
-    """From -1 to 1, as on dx's side."""
+    """Return uniform random values from -1 to 1, as on dx's side."""
     return torch.empty(shape, device=DEVICE, dtype=dtype).uniform_(-1, 1)
 
 
@@ -43,7 +43,7 @@ class Case:
                 self.run()
 
     def seconds(self, turn: float) -> float:
-        """Of one run, in a CUDA graph that fills a turn. One more run keeps the GPU busy while the graph starts."""
+        """Time one run, in a CUDA graph of about `turn` seconds. An extra run keeps the GPU busy while it starts."""
         if self.graph is None:
             self.record(2)
             self.record(math.ceil(turn / self.seconds(turn)))
@@ -105,7 +105,7 @@ class Convolution(Case):
 
 
 class Routed(Case):
-    """`choices` has the experts of each token in turn."""
+    """A case with routed tokens. `choices` lists the `top` experts of each token, token after token."""
 
     name = f"torch._grouped_mm {torch.__version__}"
 
@@ -164,7 +164,7 @@ class CompiledLayer(Layer):
 
 
 class HostTime(Case):
-    """How long the host takes to enqueue a product. So few are enqueued at once that the GPU's queue never fills."""
+    """How long the host takes to enqueue a product. A turn is too short to fill the GPU's queue."""
 
     def __init__(self, name: str, function: Callable[[Tensor, Tensor], Tensor], side: int) -> None:
         self.name, self.function = name, function

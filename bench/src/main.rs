@@ -1,4 +1,4 @@
-//! dx beside its peers: in one process, on the same random data, interleaved, with every result checked.
+//! Measures dx and other libraries, its peers, in alternation on random data, and checks samples of their results.
 
 mod harness;
 mod kernels;
@@ -17,7 +17,7 @@ use suites::{
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Suite {
-    /// The example's kernel at its best tile, against cuBLASDx's pipeline with its own store and a hand-written one
+    /// The example `pipeline` at its best tile, against cuBLASDx's pipeline with its own store and a hand-written one
     Pipeline,
     /// Products of tiles that stay in shared memory, against cuBLASDx
     Tile,
@@ -27,7 +27,7 @@ enum Suite {
     Batched,
     /// Factorisations and solves of many small matrices, against cuSolverDx, cuBLAS and cuSOLVER
     BatchedSolve,
-    /// The example, against cuBLASLt
+    /// The example `two_stage`, against cuBLASLt
     TwoStage,
     /// dx-blas in bf16 on many shapes, against cuBLASLt
     Gemm,
@@ -45,11 +45,11 @@ enum Suite {
     Fused,
     /// The first product of a mixture of experts, against PyTorch's grouped product
     Grouped,
-    /// The example's whole layer, against PyTorch's
+    /// The whole layer of the example `moe`, against PyTorch's
     Moe,
     /// Layers with weights in 4 bits and in scaled fp8, against cuBLASLt
     Quantized,
-    /// f32 and f64 on the tensor cores for bytes, against cuBLASLt's native best
+    /// f32 and f64 emulated on 8-bit tensor cores, against cuBLASLt's best native algorithm
     Emulated,
     /// The host's time for a small product from Python, against torch.mm
     Python,
@@ -59,7 +59,7 @@ enum Suite {
     Lu,
     /// Cholesky of whole matrices, against cuSOLVER
     Cholesky,
-    /// Each rung of the study, against cuBLASLt
+    /// Each kernel of docs/study.md, against cuBLASLt
     Ladder,
     /// Asynchronous BLAS 3 on matrices in host memory, against cuBLASXt
     Blas3,

@@ -16,9 +16,9 @@ pub struct Analysis {
     pub architecture: Architecture,
     pub plan: Plan,
     pub threads: usize,
-    /// On the suggested layouts.
+    /// It uses the suggested layouts.
     pub register_api: Api,
-    /// On the plain layouts, or on fractal ones.
+    /// It uses the plain layouts, or fractal ones.
     pub shared_api: Api,
 }
 
@@ -30,9 +30,9 @@ pub struct Api {
     pub passed_over: Vec<(String, String)>,
     pub tiling: Tiling,
     pub registers: usize,
-    /// Those of one product.
+    /// The tiles of one product. With `Warp`, a block has several such sets.
     pub tiles: Vec<Tile>,
-    /// Of the whole block.
+    /// The shared memory of the whole block.
     pub shared_bytes: usize,
     pub no_room: Option<Refusal>,
 }
@@ -48,7 +48,7 @@ pub struct Tile {
 }
 
 impl Analysis {
-    /// Fails if the description is not valid, or has room for neither API.
+    /// Fails if the description is not valid, or if neither API has enough registers and shared memory for it.
     pub fn of(flags: &Flags, fractals: Option<[Fractals; 3]>) -> Result<Self> {
         let (description, source) = flags.describe()?;
         let analysis = Self::gather(description, source, fractals)?;
@@ -90,7 +90,7 @@ impl Analysis {
         self.architecture.registers_per_thread(self.threads)
     }
 
-    /// `None` if the API has no room.
+    /// `None` if the API lacks registers or shared memory for this description.
     pub fn occupancy(&self, api: &Api) -> Option<Occupancy> {
         let registers = api.registers.min(self.register_limit());
         api.no_room.is_none().then(|| Occupancy::of(self.architecture, self.threads, registers, api.shared_bytes))
@@ -136,7 +136,7 @@ impl Api {
     }
 }
 
-/// Asks the planner what newer architectures would get.
+/// A better instruction than the plan's and why it is not used, found by planning for newer architectures.
 fn better_mma(description: &Description, plan: &Plan) -> Option<(String, String)> {
     let (ours, sm) = (plan.general_instruction(), description.architecture().ok()?.sm);
     let mut newer = Architecture::ALL.iter().filter(|newer| newer.sm > sm);
@@ -149,7 +149,7 @@ fn better_mma(description: &Description, plan: &Plan) -> Option<(String, String)
 }
 
 impl Tile {
-    /// The distance between lines, unless the layout is nested or swizzled.
+    /// The distance between rows (columns, if column-major) in elements. `None` if the layout is nested or swizzled.
     pub fn leading_dimension(&self) -> Option<usize> {
         self.layout.strides().map(|strides| strides[1 - self.layout.order().inner_axis()])
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-/// Within one format, keys and kinds are only ever added.
+/// The version of kernels.json. Within one version, keys and kinds of parameters are only ever added.
 const FORMAT: u32 = 1;
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
     system::print(format!("wrote {} and {} PTX files", list.display(), kernels.len()))
 }
 
-/// Two modules may each have a kernel of one name, and a host could not tell which is which.
+/// Refuses kernels with the same name in different modules of a package, as a host could not tell them apart.
 fn require_identities(kernels: &[Kernel]) -> Result<()> {
     let mut symbols = BTreeSet::new();
     for kernel in kernels {

@@ -13,7 +13,7 @@ use std::{env, fs};
 /// What was found, or what is wrong and its fix.
 type Finding = std::result::Result<String, (String, String)>;
 
-/// Whether all that a build needs is there.
+/// Returns whether the machine has all that a build needs.
 pub fn run(folder: &trial::Folder) -> Result<bool> {
     let toolchain = Toolchain::identify();
     let mut needed = vec![("rustc", rustc(&toolchain))];
@@ -96,7 +96,7 @@ fn cache() -> Finding {
     }
 }
 
-/// Only a build shows that this rustc has all that the builder leans on.
+/// Only a real build shows that this rustc has all that the builder relies on.
 fn kernel(toolchain: &Toolchain, folder: &trial::Folder) -> Finding {
     let built_and_run = || {
         let words = ["doctor", "--size=32x32x16", "--precision=f16,f16,f32", "--sm=75"];

@@ -1,9 +1,9 @@
-//! A description on the command line, and the same as a value and as a Rust type.
+//! The command-line flags of a description, and their conversion to a `Description` and to a Rust type.
 
 use anyhow::{Context, Result, bail};
 use dx::{Description, ElementType, Fractals, Order, Scalar};
 
-/// As for sizes. It keeps every offset far from overflow.
+/// The same limit as for M, N and K. It keeps every offset far from overflow.
 const MAX_LD: usize = 1 << 20;
 
 #[derive(Clone, Copy, clap::Args)]
@@ -102,7 +102,7 @@ fn architecture(text: &str) -> Parsed<u32> {
         .ok_or(format!("{text:?} is not an architecture: use {}", dx::Architecture::NUMBERS))
 }
 
-/// Takes the names of CUDA, NumPy and PyTorch too.
+/// Also accepts the type names of CUDA, NumPy and PyTorch.
 fn scalar(text: &str) -> Parsed<Scalar> {
     const PREFIXES: [(&str, &str); 8] = [
         ("fp8", ""),
@@ -148,7 +148,7 @@ fn each<T: Copy>(text: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<[T; 3]> {
 }
 
 impl Flags {
-    /// The same with this size, and with these threads unless the user has named others.
+    /// These flags with the given size, and with `threads` unless the user has given `--threads`.
     pub fn with_tile(self, size: [usize; 3], threads: usize) -> Self {
         Self { size: Some(size), threads: self.threads.or(Some(threads)), ..self }
     }

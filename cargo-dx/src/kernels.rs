@@ -35,7 +35,7 @@ pub struct Kernel {
 }
 
 impl Packages {
-    /// Those of the packages themselves, and not of their dependencies.
+    /// Builds the packages and returns their own kernels, without those of their dependencies.
     pub fn kernels(&self) -> Result<Vec<Kernel>> {
         let messages = system::build("check", |cargo| {
             cargo.args(self.package.iter().map(|package| format!("--package={package}")));
@@ -49,7 +49,7 @@ impl Packages {
             let variable = script.env.iter().find(|(name, _)| name == "DX_PTX_DIR");
             let Some((_, folder)) = variable.filter(|_| wanted.iter().any(|one| one == package)) else { continue };
             let folder = Path::new(folder);
-            // The builder leaves some errors to a full build, which a check does not reach.
+            // The builder leaves some errors for a full build to report, and `cargo check` does not reach them.
             if let Ok(errors) = std::fs::read_to_string(folder.join("errors.txt")) {
                 anyhow::bail!(errors);
             }

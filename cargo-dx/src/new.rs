@@ -65,7 +65,7 @@ pub fn run(options: &Options) -> Result<()> {
 
     ensure!(!folder.exists(), "{} exists already: name a new folder", folder.display());
 
-    // Cargo checks the name, and joins a workspace around it.
+    // `cargo new` checks the name, and adds the package to an enclosing workspace.
     let (mut new, kind) = (system::cargo(), if options.python { "--lib" } else { "--bin" });
     run_quietly(new.args(["new", "--quiet", kind, "--edition=2024", "--"]).arg(folder))?;
     fill(folder, &origin, package.as_deref()).with_context(|| format!("cannot fill {}", folder.display()))?;
@@ -88,13 +88,13 @@ fn python_name(name: &str) -> Result<String> {
 fn run_quietly(cargo: &mut Command) -> Result<String> {
     let output = cargo.output().context("cannot run cargo")?;
     let error = String::from_utf8_lossy(&output.stderr);
-    // Its advice on further lines is about flags of `cargo new`.
+    // Cargo's notes are dropped, as they are about flags of `cargo new`.
     let cause = error.trim().trim_start_matches("error: ").split("\nnote:").next().unwrap_or_default();
     ensure!(output.status.success(), "{cause}");
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().into())
 }
 
-/// `package` is the name of the Python package, if it is one.
+/// `package` is the name of the Python package, or `None` for a Rust program.
 fn fill(folder: &Path, origin: &Origin, package: Option<&str>) -> Result<()> {
     let manifest = folder.join("Cargo.toml");
     let mut locate = system::cargo();

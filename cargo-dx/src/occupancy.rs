@@ -2,7 +2,7 @@
 
 use dx::{Architecture, WARP_SIZE};
 
-/// The blocks that each resource has room for.
+/// For each resource, its name and the number of blocks that it has room for.
 pub struct Occupancy(pub [(&'static str, usize); 4]);
 
 impl Occupancy {

@@ -1,11 +1,11 @@
-//! Where a crate that the tool writes gets dx.
+//! The source from which a generated crate gets dx.
 
 use anyhow::{Context, Result, bail};
 use dx_build::{PACKAGES, VERSION};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
-/// As `dx-python` has it.
+/// It must match the version of PyO3 in `dx-python`.
 const PYO3: &str = r#"pyo3 = { version = "0.30", features = ["abi3-py310"] }"#;
 
 pub enum Origin {
@@ -17,10 +17,10 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// The sources that the tool was built from, if they are still there.
+    /// The sources that the tool was built from if they still exist, or else the registry.
     pub fn of_this_tool() -> Self {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
-        // Cargo's own copies of a registry lie side by side too, and it may remove them.
+        // Cargo's registry cache also looks like a folder of unpacked crates, but cargo may delete it.
         let is_cached = |folder: &&Path| folder.parent().is_some_and(|parent| parent.ends_with("registry/src"));
         folder.filter(|folder| !is_cached(folder)).and_then(|folder| Self::at(folder).ok()).unwrap_or(Self::Registry)
     }
@@ -42,12 +42,12 @@ impl Origin {
         }
     }
 
-    /// Whether it is cargo's copy of a repository, which no manifest should name.
+    /// Whether it is cargo's cached checkout of a git repository, which no manifest should refer to.
     pub fn is_in_cargos_cache(&self) -> bool {
         matches!(self, Self::Checkout(root) if root.ancestors().any(|folder| folder.ends_with("git/checkouts")))
     }
 
-    /// The tables of a manifest, for a Python module or for a program.
+    /// The dependency tables of a manifest. A Python module also gets `[lib]`.
     pub fn dependencies(&self, is_python: bool) -> String {
         let [dx, builder, python] = ["dx-gemm", "dx-build", "dx-python"].map(|package| match self {
             Self::Registry | Self::Packages(_) => format!("version = \"{VERSION}\""),
@@ -64,7 +64,7 @@ impl Origin {
         )
     }
 
-    /// A table for the root of the workspace, or nothing.
+    /// The `[patch]` table for the workspace's root manifest. It is empty except for unpacked crates.
     pub fn patches(&self, is_python: bool) -> String {
         let Self::Packages(root) = self else { return String::new() };
         let line = |package| format!("{package} = {{ {} }}\n", path(&root.join(format!("{package}-{VERSION}"))));
@@ -72,14 +72,14 @@ impl Origin {
         format!("\n[patch.crates-io]\n{}", String::from_iter(packages.map(line)))
     }
 
-    /// The versions of other crates that a checkout is tested with.
+    /// A checkout's `Cargo.lock`, which has the versions of other crates that dx is tested with.
     pub fn lock(&self) -> Option<String> {
         let Self::Checkout(root) = self else { return None };
         std::fs::read_to_string(root.join("Cargo.lock")).ok()
     }
 }
 
-/// JSON's strings are TOML's too.
+/// The path is quoted as JSON, whose strings are also valid TOML.
 fn path(folder: &Path) -> String {
     format!("path = {}", json!(folder.to_string_lossy()))
 }

@@ -74,7 +74,7 @@ fn rows(analysis: &Analysis, api: &Api) -> Vec<(&'static str, String)> {
     rows
 }
 
-/// How C is dealt out, in a sentence.
+/// Says how C is divided among warps and threads.
 pub fn tiling(api: &Api) -> String {
     let [rows, cols] = api.tiling.0;
     let passes = rows.passes * cols.passes;

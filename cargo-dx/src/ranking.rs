@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 const SHOWN: usize = 10;
 const MAX_SIDE: usize = 1 << 24;
 
-/// With fewer to spare, a kernel is likely to spill.
+/// The spare registers that a tile must leave for the epilogue. With fewer, a kernel is likely to spill.
 const EPILOGUE_REGISTERS: usize = 32;
 
-/// The rows of a tile and its threads.
+/// The candidates for a tile's M, each with its number of threads.
 const HEIGHTS: [(usize, usize); 6] = [(32, 128), (64, 128), (64, 256), (128, 256), (192, 384), (256, 256)];
 const WIDTHS: [usize; 12] = [8, 16, 32, 48, 64, 96, 128, 144, 160, 192, 224, 256];
-/// The bytes of K in a step. The widest swizzle has 128.
+/// The candidates for a tile's K, in bytes. The widest swizzle spans 128 bytes.
 const DEPTHS: [usize; 3] = [128, 256, 512];
 
 struct Candidate {
@@ -76,11 +76,11 @@ fn rank([m, n, k]: [usize; 3], flags: Flags, element_bytes: usize, hardware: &Ha
     if let Some(refusal) = first_refusal.filter(|_| candidates.is_empty()) {
         bail!("no tile makes a pipeline: {refusal}");
     }
-    // The model knows `mma.sync` only in f64 on an H100, and would overrate it beside wgmma.
+    // The cost model's figures for `mma.sync` come only from f64 on an H100, so it would overrate it against wgmma.
     let has_wgmma = candidates.iter().any(|candidate| candidate.unit == Unit::Wgmma);
     candidates.retain(|candidate| candidate.unit == Unit::Wgmma || !has_wgmma);
     candidates.sort_by(|one, other| one.estimate.seconds.total_cmp(&other.estimate.seconds));
-    // Other depths, threads or swaps for the same M and N say little more.
+    // Only the best candidate for each M x N is kept, as those that differ in K, threads or swapping add little.
     let mut seen = std::collections::BTreeSet::new();
     candidates.retain(|candidate| seen.insert((candidate.tile[0], candidate.tile[1])));
     candidates.truncate(SHOWN);

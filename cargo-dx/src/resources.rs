@@ -19,7 +19,7 @@ pub struct Options {
     json: bool,
 }
 
-/// The keys of a kernel in JSON, which with spaces are the table's headings.
+/// A kernel's keys in the JSON output. With spaces for underscores, they are also the table's headings.
 const COLUMNS: [&str; 11] = [
     "package",
     "kernel",

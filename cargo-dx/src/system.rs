@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-/// Prints a line. A reader that has left, as `head` does, is no error.
+/// Prints a line. A closed pipe, as after `| head`, is not an error.
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
@@ -15,7 +15,7 @@ pub fn print(text: impl std::fmt::Display) -> Result<()> {
     }
 }
 
-/// A table with no lines.
+/// A table with no borders.
 pub fn table() -> comfy_table::Table {
     let mut table = comfy_table::Table::new();
     table.load_preset(comfy_table::presets::NOTHING);
@@ -47,7 +47,7 @@ pub fn ptxas() -> Option<PathBuf> {
     folders.iter().chain(cached.iter().rev()).map(|folder| folder.join(&name)).find(|file| file.is_file())
 }
 
-/// The command after which [`ptxas`] finds one.
+/// A shell command that installs ptxas where [`ptxas`] finds it.
 pub fn ptxas_fix() -> String {
     let folder = quoted(&dx_build::cache_dir().join("ptxas-13.0.88").to_string_lossy());
     format!("python3 -m pip install --no-deps --target {folder} nvidia-cuda-nvcc==13.0.88")

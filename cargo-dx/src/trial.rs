@@ -44,7 +44,7 @@ const TEMPLATES: [(&str, &str); 8] = templates!(
     "kernels/shared_api.rs"
 );
 
-/// Whether the results are right.
+/// Returns whether the results are right.
 pub fn run(options: &Options) -> Result<bool> {
     let program = build(&options.flags, &options.folder)?;
     if options.build_only {
@@ -58,14 +58,14 @@ pub fn run(options: &Options) -> Result<bool> {
     }
 }
 
-/// A program that checks the description's kernels.
+/// Builds a program that checks the description's kernels, and returns its path.
 pub fn build(flags: &Flags, Folder { dir }: &Folder) -> Result<PathBuf> {
     let analysis = &Analysis::of(flags, None)?;
     let folder = &std::path::absolute(dir.clone().unwrap_or_else(dx_build::cache_dir))?.join("dx-try");
     let programs = folder.join("programs");
     fs::create_dir_all(&programs)
         .with_context(|| format!("cannot make {} (--dir or DX_CACHE names another folder)", programs.display()))?;
-    // All runs share one crate, so that only it is compiled again.
+    // All runs share one crate, so that its dependencies are compiled only once.
     let turn = File::create(folder.join("lock"))?;
     turn.lock()?;
     write_crate(analysis, folder)?;
@@ -101,7 +101,7 @@ fn write_crate(analysis: &Analysis, folder: &Path) -> Result<()> {
             "shared_api.rs" => Some(&analysis.shared_api),
             _ => None,
         };
-        // An API with no room does not compile, so a report takes its place.
+        // An API that lacks registers or shared memory would not compile, so a stub that says so takes its place.
         let text = match api.and_then(|api| Some(format!("{}: NO ROOM: {}", api.name, api.no_room?))) {
             None => template.into(),
             Some(_) if name.starts_with("kernels/") => String::new(),
@@ -139,7 +139,7 @@ unused = "allow"
     )
 }
 
-/// Leaves a file that has this text alone, or cargo would build it again.
+/// Does not touch a file that already holds `text`, as cargo would then build it again.
 fn write(file: &Path, text: &str) -> Result<()> {
     if fs::read_to_string(file).is_ok_and(|old| old == text) {
         return Ok(());

@@ -1,13 +1,13 @@
 //! Makes sure that `cfg` and `env!` give the kernels the same answers on the host and on the GPU.
 //!
-//! A build script cannot see what it prints for cargo, nor whether tests are built. So the builder notes what the
-//! kernels ask and what the GPU build answered, as checks that `#[kernel]` puts into the host's build.
+//! The builder cannot see what else the build script prints for cargo, nor whether tests are built. So it records each
+//! `cfg` and variable that the kernels use, with its value in the GPU build, and `#[kernel]` checks them on the host.
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// These ask which machine or tool it is, so they differ on purpose.
+/// These `cfg`s describe the machine or the tool, so they may differ between the two builds.
 const OF_MACHINE: &[&str] = &["unix", "windows", "panic", "doc", "docsrs", "doctest", "clippy", "miri", "rustfmt"];
 const ITEM_STARTS: &[&str] = &[
     "#",
@@ -26,7 +26,7 @@ const ITEM_STARTS: &[&str] = &[
     "use",
 ];
 
-/// What the source of the kernels holds.
+/// The `cfg`s that the kernels' source tests, and whether it declares a `static`.
 #[derive(Default)]
 pub struct Conditions {
     /// Such as `fast` or `mode="fast"`.
@@ -45,7 +45,7 @@ impl Conditions {
         conditions
     }
 
-    /// `adds_item` if the tokens are an attribute of an item.
+    /// `adds_item` says that the tokens are inside an attribute of an item.
     fn scan(&mut self, tokens: TokenStream, adds_item: bool) {
         let tokens = Vec::from_iter(tokens);
         let word = |at: usize| match tokens.get(at) {
@@ -70,8 +70,8 @@ impl Conditions {
         }
     }
 
-    /// Items that exist for tests alone change no kernel, so `test` does not count if it `only_adds`.
-    /// Other words than cfgs may be taken for them, and are then false in both builds.
+    /// Records the `cfg`s of a predicate. `test` is ignored if it `only_adds` items, as those cannot change a kernel.
+    /// Other words may be mistaken for `cfg`s, which is harmless: they are false in both builds.
     fn add(&mut self, predicate: TokenStream, only_adds: bool) {
         let tokens = Vec::from_iter(predicate);
         for at in 0..tokens.len() {
@@ -108,8 +108,8 @@ impl Conditions {
         }
     }
 
-    /// Items that fail to compile if the host answers in another way than the GPU build, which had the cfgs `set`,
-    /// and these values of the variables that it read.
+    /// Rust items that fail to compile on the host if a `cfg` or a variable differs from the GPU build. That build had
+    /// the `cfg`s in `set`, and the values in `variables`.
     pub fn agreement(&self, set: &[String], variables: &[(String, Option<String>)]) -> String {
         let mut items = String::new();
         for cfg in &self.cfgs {

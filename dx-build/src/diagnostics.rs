@@ -1,7 +1,7 @@
-//! What becomes of rustc's errors in the GPU build.
+//! Reports rustc's errors from the GPU build.
 //!
 //! If a build script fails, cargo checks nothing more and an editor marks no line. So errors that the host's compiler
-//! finds as well are left to it, and those from generic constants are handed to `#[kernel]`, which puts them in place.
+//! also finds are left to it. Errors in generic constants go to `#[kernel]`, which shows them at the user's line.
 
 use crate::{Result, Toolchain, system};
 use serde_json::Value;
@@ -14,7 +14,8 @@ const SAME_ON_HOST: &[&str] =
 
 const NO_VARIABLE: &str = "environment variable `";
 
-/// Leaves the errors in `folder` for the macro, or fails with them. File names in them start at `workspace`.
+/// Writes the errors into `folder` for `#[kernel]`, or returns them if the host's compiler might not find them all.
+/// Their file names are relative to `workspace`.
 pub fn pass_on(json: &str, toolchain: &Toolchain, workspace: &Path, folder: &Path) -> Result<()> {
     let parse = |line: &str| {
         serde_json::from_str(line).unwrap_or_else(|_| serde_json::json!({ "rendered": format!("{line}\n") }))
@@ -45,7 +46,7 @@ pub fn pass_on(json: &str, toolchain: &Toolchain, workspace: &Path, folder: &Pat
             seen.push(sentence);
             let (file, line, column) =
                 (span["file_name"].as_str().unwrap_or_default(), &span["line_start"], &span["column_start"]);
-            // Also a warning, for a line that lies in no kernel.
+            // It is also printed as a warning, in case the line lies outside every `#[kernel]`.
             println!("cargo::warning={file}:{line}:{column}: {sentence}");
             placed += &format!("{line}\t{column}\t{sentence}\t{}\n", workspace.join(file).display());
         }

@@ -29,7 +29,7 @@ pub use cargo::{package_name, patches::PACKAGES};
 #[doc(hidden)]
 pub use toolchain::{TARGET, TESTED, Toolchain, cache_dir};
 
-/// That of all of dx's crates.
+/// The version that all of dx's crates share.
 #[doc(hidden)]
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -76,13 +76,14 @@ impl Builder {
         }
     }
 
-    /// Names the module in `src/` that holds the kernels. For the GPU it is compiled without the rest of the crate, and
-    /// without `std`.
+    /// Sets the module in `src/` that holds the kernels. The default is `kernels`. For the GPU, this module is compiled
+    /// without the rest of the crate, and without `std`.
     pub fn module(self, name: &str) -> Self {
         Self { module: name.into(), ..self }
     }
 
-    /// Lets kernels use one of the crate's `no_std` dependencies, by its name in `Cargo.toml`.
+    /// Lets kernels use one of the crate's `no_std` dependencies, by its name in `Cargo.toml`. The build fails if that
+    /// name is not in `[dependencies]`, or if the dependency does not compile for the GPU.
     pub fn dependency(mut self, name: &str) -> Self {
         self.dependencies.push(name.into());
         self
@@ -102,8 +103,8 @@ impl Builder {
         self
     }
 
-    /// LLVM's limit for unrolling loops of known length, by default 100,000. Lower it if long loops of your own make
-    /// kernels large; if it is too low for the library's loops, accumulators land in slow local memory.
+    /// Sets LLVM's limit for unrolling loops of known length. The default is 100,000. Lower it if your own long loops
+    /// make kernels large. If it is too low for dx's loops, accumulators end up in slow local memory.
     pub fn unroll_threshold(self, unroll_threshold: u32) -> Self {
         Self { unroll_threshold, ..self }
     }
@@ -116,8 +117,8 @@ impl Builder {
     ///
     /// # Failures
     /// If the toolchain, a dependency or an option is at fault, it prints the cause and exits the build script with an
-    /// error. Compile errors in the kernels are passed on to the crate's own build, which reports them. A kernel that
-    /// uses slow local memory gives a warning.
+    /// error. It does the same for compile errors that may occur only on the GPU. Other compile errors in the kernels
+    /// are left to the crate's own build, which reports them. A kernel that uses slow local memory gives a warning.
     pub fn build(self) {
         if let Err(message) = self.try_build() {
             eprintln!("{message}");
@@ -132,14 +133,14 @@ impl Builder {
             directives.push("warning=DOCS_RS is set, so the kernels are not built for GPUs".into());
         } else if package.is_ok_and(|package| skipped.split(',').any(|name| name.trim() == package)) {
             directives.push("warning=DX_SKIP_PTX lists this package, so its kernels are not built for GPUs".into());
-            // Only here, as PTX that is already built does no harm.
+            // The variable is watched only while the build is skipped: setting it need not discard PTX that is built.
             directives.push("rerun-if-env-changed=DX_SKIP_PTX".into());
         } else {
             let project = Project::from_env(self)?;
             let toolchain = Toolchain::identify()?.or_cached_in(&project.root);
             directives.extend(self.for_gpu(&project, &toolchain).map_err(|failure| toolchain.explain(failure))?);
         }
-        // Only now, as cargo shows all that a failed script has printed.
+        // These are printed last, as cargo shows the user all that a failed script has printed.
         directives.iter().for_each(|directive| println!("cargo::{directive}"));
         Ok(())
     }

@@ -9,15 +9,15 @@ pub struct Project {
     pub outer: Outer,
     pub manifest_dir: PathBuf,
     pub out_dir: PathBuf,
-    /// The package `dx-gemm`.
+    /// The folder of the package `dx-gemm`.
     pub dx_dir: PathBuf,
-    /// The crate's own workspace. Paths in panics start here, as on the host.
+    /// The root of the crate's own workspace. File names in panics are relative to it, as on the host.
     pub workspace_dir: PathBuf,
-    /// The workspace whose lock file and `[patch]` the host's build has. For a library, that is its user's.
+    /// The workspace whose lock file and `[patch]` the host's build uses. For a library, it is the dependent crate's.
     pub lock_dir: PathBuf,
-    /// dx's part of the target folder, which all crates and profiles share. The outer cargo has locked its own.
+    /// `target/dx`, which all crates and profiles share. The outer cargo holds the lock on its own part of `target`.
     pub root: PathBuf,
-    /// For this crate's kernels, whatever the profile.
+    /// The folder in which this crate's kernels are built. All profiles share it.
     pub work_dir: PathBuf,
     pub features: Vec<String>,
     /// The values of `--cfg` in the user's `RUSTFLAGS`.
@@ -56,7 +56,8 @@ impl Project {
     }
 }
 
-/// Cargo does not name it. In a layout that is not known here, each build has one of its own, which only costs time.
+/// Derives the target folder, which cargo does not tell a build script. In an unknown layout this returns `out_dir`, so
+/// builds share nothing, which only costs time.
 fn target_dir(out_dir: &Path) -> &Path {
     let scripts = out_dir.ancestors().take(4).filter(|folder| folder.ends_with("build")).last();
     scripts.and_then(|folder| folder.parent()?.parent()).unwrap_or(out_dir)

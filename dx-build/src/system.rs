@@ -18,7 +18,7 @@ pub fn hash(value: impl Hash) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-/// Makes the folder, and keeps other builds out of it while the result lives.
+/// Makes the folder, and locks it against other builds until the returned file is dropped.
 pub fn lock(folder: &Path) -> Result<File> {
     let path = folder.join(".lock");
     let file = fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(on_file(&path))?;
@@ -39,7 +39,7 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     entries.map_err(on_file(folder))
 }
 
-/// Leaves the file's time alone if it already holds `text`.
+/// Does not touch a file that already holds `text`, so that its modification time stays.
 pub fn write(path: &Path, text: &str) -> Result<()> {
     if fs::read_to_string(path).is_ok_and(|old| old == text) {
         return Ok(());
@@ -55,7 +55,7 @@ pub fn output(command: &mut Command) -> Result<Output> {
     command.output().map_err(|error| format!("dx cannot run {}: {error}", command.get_program().display()))
 }
 
-/// What the command prints. If it fails, the error is what it said, after `failure`.
+/// Returns the command's standard output. If it fails, the error is `failure` followed by its standard error.
 pub fn run(command: &mut Command, failure: &str) -> Result<String> {
     let output = output(command)?;
     if !output.status.success() {

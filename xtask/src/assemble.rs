@@ -1,4 +1,4 @@
-//! Has ptxas assemble every kernel, and holds the examples to what their speed depends on.
+//! Assembles every kernel with ptxas, and checks the examples for the expected instruction and for spills.
 
 use crate::{in_parallel, kernel_examples};
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +11,7 @@ const MAD: &str = "mad.lo.s64";
 const MMA: &str = "mma.sync.aligned";
 const WGMMA: &str = "wgmma.mma_async";
 
-/// The instruction that multiplies in an example's kernel. `instance` counts the kernel's `instances`.
+/// The instruction that an example's kernel must contain. `instance` is an index into the kernel's `instances`.
 fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
     let best = if sm == 90 { WGMMA } else { MMA };
     Ok(match (kernel, instance) {
@@ -59,8 +59,8 @@ fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
     let [_, instance, _, kernel] = name.rsplitn(4, '_').collect::<Vec<_>>()[..] else {
         bail!("its name is not a symbol")
     };
-    // A producer has few registers, and ptxas may keep some of its constants on the stack. That of a grouped pipeline
-    // also leaves its scheduler's state there, from one tile to the next.
+    // A producer has few registers, so ptxas may keep some of its constants on the stack. The producer of a grouped
+    // pipeline also keeps its scheduler's state there between tiles.
     let most = match kernel {
         "up" | "down" => 128,
         _ if ptx.contains("mbarrier") => 48,

@@ -14,7 +14,7 @@ pub fn run(shell: &Shell, arguments: &[String]) -> Result<ExitCode> {
     if arguments.iter().any(|argument| argument == "-h" || argument == "--help") {
         return hand_over(&mut bench);
     }
-    // Wrong arguments and a missing GPU show before any long download or build.
+    // The dry run reports wrong arguments or a missing GPU before any long download or build.
     let needs = Command::new(program).args(arguments).arg("--dry-run").stderr(Stdio::inherit()).output()?;
     if !needs.status.success() {
         return Ok(ExitCode::FAILURE);

@@ -21,12 +21,12 @@ pub struct Built {
     pub ptx: Vec<(String, PathBuf)>,
 }
 
-/// Always as part of the whole workspace, so that all commands share one set of features, and so one build.
+/// Always builds with `--workspace`, so that all commands get the same features and can share one build.
 pub fn build(shell: &Shell, targets: &[&str]) -> Result<Built> {
     run(cmd!(shell, "cargo build --workspace {targets...}"))
 }
 
-/// The shared library with this file name. `without` has further packages that need not be built.
+/// Builds the shared library with this file name. `without` lists more packages that need not be built.
 pub fn shared_library(shell: &Shell, name: &str, without: &[&str]) -> Result<PathBuf> {
     // No test or program needs these as plain libraries, and they are slow to build.
     let unused = ["dx-macros", "dx-solver-tests", "dx-table", "dx-language-tests"];

@@ -40,7 +40,7 @@ pub enum Part {
 
 pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
     let (toolchain, wants) = (setup::core_source(shell)?, |part| parts.is_empty() || parts.contains(&part));
-    // The download needs little of a core. If it fails, the part that needs it tries again and says why.
+    // The download runs in the background. If it fails, the part that needs it tries again and says why.
     if wants(Part::Python) || wants(Part::Install) {
         let shell = shell.clone();
         std::thread::spawn(move || python::environment(&shell).map(drop));
@@ -53,7 +53,7 @@ pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
     let ptxas = wants(Part::Ptxas).then(|| setup::ptxas(shell)).transpose()?;
     let spare_shell = shell.clone();
     std::thread::scope(|scope| {
-        // The other steps often leave a core idle. These two take only that time, and print little.
+        // The other steps often leave a core idle, so the mutants and ptxas run beside them at the lowest priority.
         let spare = scope.spawn(move || {
             rustix::process::nice(19)?;
             if wants(Part::Mutants) {
@@ -107,8 +107,8 @@ fn lint(shell: &Shell, toolchain: &Toolchain) -> Result<()> {
     cmd!(shell, "python3 -m mypy --strict --ignore-missing-imports --cache-dir target/mypy {PYTHON...}")
         .env("PYTHONPATH", linters)
         .run()?;
-    // With that variable, cust does not look for CUDA, and no lint waits for a GPU build. In the usual folder, it
-    // would make the build scripts run again, and then all tests be built again.
+    // With `DOCS_RS`, cust does not look for CUDA, and no lint waits for a GPU build. The lints get their own target
+    // folder, as the variable would otherwise rerun the build scripts and so rebuild all tests.
     let _lints = [shell.push_env("DOCS_RS", "1"), shell.push_env("CARGO_TARGET_DIR", "target/lints")];
     cmd!(shell, "cargo clippy --workspace --all-targets --features with_cust/cust -- --deny warnings").run()?;
     cmd!(shell, "cargo doc --package dx-gemm --package dx-build --package dx-blas --no-deps")
@@ -117,7 +117,7 @@ fn lint(shell: &Shell, toolchain: &Toolchain) -> Result<()> {
 
     let mut flags = toolchain.prepare().map_err(Error::msg)?.library_flags;
     flags.push(format!("--sysroot={}", toolchain.sysroot.display()));
-    // `RUSTC_BOOTSTRAP` would rebuild the macros, and then all that uses them.
+    // In a shared target folder, `RUSTC_BOOTSTRAP` would rebuild the macros and all that uses them.
     cmd!(shell, "cargo clippy --package dx-gemm --target {TARGET} --target-dir target/gpu-lint -- --deny warnings")
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))

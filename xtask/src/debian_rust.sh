@@ -18,7 +18,7 @@ options=(-qq -o "Dir::Etc::sourcelist=$apt/sources.list" -o "Dir::Etc::sourcepar
 apt-get "${options[@]}" update
 apt-get "${options[@]}" -t $suite-backports --download-only --no-install-recommends install rustc cargo rust-src patchelf
 for package in "$apt"/cache/archives/*.deb; do
-    # The system's own compiler links.
+    # The C toolchain is left out, as the system's own compiler does the linking.
     [[ ${package##*/} =~ ^(gcc|cpp|binutils|libc6-dev|libc-dev|libgcc-.*-dev|linux-libc-dev) ]] || dpkg -x "$package" "$dir"
 done
 rm -rf "$apt"
@@ -26,7 +26,7 @@ rm -rf "$apt"
 libraries=$dir/usr/lib/$(uname -m)-linux-gnu
 loader=$(echo "$libraries"/ld-linux-*)
 patchelf=("$loader" --library-path "$libraries" "$dir/usr/bin/patchelf")
-# A library with a search path of its own does not inherit the program's.
+# A library with its own rpath does not inherit the program's.
 find "$dir/usr/lib" -type f \( -name 'libLLVM.so*' -o -name 'librustc_driver*.so' \) -exec "${patchelf[@]}" --remove-rpath {} \;
 mkdir "$dir/bin"
 for program in cargo rustdoc rustc; do

@@ -21,7 +21,7 @@ pub fn run(checkout: &Shell) -> Result<()> {
     shell.change_dir(&home);
     let around = cmd!(shell, "cargo locate-project").quiet().ignore_stderr().read();
     ensure!(around.is_err(), "{} lies in a cargo project, which new ones would join: set TMPDIR", home.display());
-    // The builds share the crates that are not ours.
+    // One target folder lets the builds share third-party crates.
     shell.set_var("CARGO_TARGET_DIR", home.join("target"));
     shell.set_var("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
     shell.set_var("CARGO_PROFILE_DEV_DEBUG", "false");
@@ -47,7 +47,8 @@ fn unpack_crates(shell: &Shell, home: &Path) -> Result<PathBuf> {
     Ok(crates)
 }
 
-/// The files as they are now, committed or not. Cargo keeps a clone for each URL, so this one is always the same.
+/// Commits the working tree to a scratch repository, and returns its URL. The URL never changes, as cargo keeps a clone
+/// for each one.
 fn commit_a_copy(shell: &Shell) -> Result<String> {
     let copy = root().join("target/install check.git");
     cmd!(shell, "git init --quiet --bare {copy}").quiet().run()?;
@@ -119,7 +120,8 @@ fn from_crates(shell: &Shell, home: &Path, crates: &Path) -> Result<()> {
     ran.and_then(|()| export(shell))
 }
 
-/// Its member uses a library with kernels, which lies outside and so does not see the workspace's patches.
+/// Makes a workspace and returns its clippy command. The member depends on a library with kernels, which lies outside
+/// the workspace and so does not see its patches.
 fn lint_a_workspace(shell: &Shell) -> Result<xshell::Cmd<'_>> {
     cmd!(shell, "cargo dx new library").ignore_stdout().run()?;
     let manifest = shell.read_file("library/Cargo.toml")?;
@@ -127,7 +129,7 @@ fn lint_a_workspace(shell: &Shell) -> Result<xshell::Cmd<'_>> {
     shell.write_file("library/src/lib.rs", "pub mod kernels;\n")?;
 
     let _inside = shell.push_dir(shell.create_dir("my workspace")?);
-    // Cargo locks one profile at a time, so this build and the other meet in dx's own folders.
+    // Cargo locks each profile separately, so this build runs alongside that of `alone`, and both use `target/dx`.
     shell.write_file("Cargo.toml", "[workspace]\nresolver = \"3\"\n[profile.lint]\ninherits = \"dev\"\n")?;
     let said = cmd!(shell, "cargo dx new member").read()?;
     let patches = said.split("\n\n").find(|part| part.starts_with("[patch")).context("it prints the patches")?;

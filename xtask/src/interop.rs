@@ -8,12 +8,12 @@ use xshell::Shell;
 
 pub const EXAMPLES: [&str; 3] = ["with_cudarc", "with_cust", "with_torch"];
 
-/// What starts an example: one of these, or any other.
+/// The command that runs an example, whether or not it is one of these.
 pub fn command(shell: &Shell, example: &str) -> Result<Command> {
     if example == "with_torch" { python::example(shell) } else { program(shell, example).map(Command::new) }
 }
 
-/// All that the examples need to run elsewhere.
+/// The files that these examples need to run on another machine.
 pub fn files(shell: &Shell) -> Result<Vec<PathBuf>> {
     let built = [program(shell, "with_cudarc")?, program(shell, "with_cust")?, python::wheel(shell)?];
     let tests = ["conftest.py", "test_layers.py"].map(|name| root().join("examples/with_torch/tests").join(name));

@@ -62,7 +62,7 @@ enum Task {
         #[arg(long, conflicts_with = "staged")]
         library: Option<PathBuf>,
     },
-    /// Measures the ladder on an H100, and makes the tables and pictures of docs/study.md
+    /// Measures the example `ladder` on an H100, and makes the tables and pictures of docs/study.md
     Study {
         /// Takes the rates from this result of `bench ladder --csv`, and needs no GPU
         #[arg(long)]
@@ -93,7 +93,7 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
 }
 
-/// Those that also run on the CPU.
+/// The examples that need no other library, and so also run on the CPU.
 fn examples() -> Result<Vec<String>> {
     let folders = root().join("examples").read_dir()?.collect::<Result<Vec<_>, _>>()?;
     let programs = folders.iter().filter(|folder| folder.path().join("src/main.rs").exists());
@@ -103,7 +103,7 @@ fn examples() -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Those with kernels of their own.
+/// The examples that have kernels of their own.
 fn kernel_examples() -> Result<Vec<String>> {
     let has_kernels = |name: &String| root().join("examples").join(name).join("src/kernels.rs").exists();
     Ok(examples()?.into_iter().filter(has_kernels).collect())
@@ -113,7 +113,7 @@ fn say(what: &str) {
     eprintln!("xtask: {what}");
 }
 
-/// Runs a program where the user stands, so that relative paths keep their meaning.
+/// Runs a program in the user's current directory, so that relative paths keep their meaning.
 fn hand_over(command: &mut Command) -> Result<ExitCode> {
     Ok(command.status()?.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }

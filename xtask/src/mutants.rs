@@ -1,12 +1,12 @@
-//! Takes each barrier and wait out of each example in turn, and then the wait out of each `copy_wait`, which leaves its
-//! barrier. The CPU executor must catch every one.
+//! Mutation tests. Each mutant removes one barrier or wait from an example, or replaces one `copy_wait` with a plain
+//! barrier. The CPU executor must catch every mutant.
 
 use crate::{cargo, kernel_examples, root};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 use xshell::Shell;
 
-/// Each call, and what may stand in its place.
+/// Each call, and the replacements to try for it.
 const CHANGES: &[(&str, &[&str])] = &[
     ("sync_threads();", &[""]),
     ("copy_wait();", &["", "sync_threads();"]),
@@ -15,10 +15,10 @@ const CHANGES: &[(&str, &[&str])] = &[
     ("S::sync();", &[""]),
 ];
 
-/// The ends of the reports that such a change can cause. A panic is not one.
+/// The endings of the executor's reports that a mutant may cause. A panic does not count as catching it.
 const CAUSES: &[&str] = &[", with no barrier", ", with no wait", ", with no proxy fence", "which nothing has written"];
 
-/// These are built for sm_75 alone, where no copy is asynchronous.
+/// These examples are built only for sm_75, where copies are synchronous, so a barrier can replace their `copy_wait`.
 const NEED_ONLY_THE_BARRIER: &[&str] = &["batched", "decoupled", "leading_dimensions"];
 
 struct Mutant {
@@ -54,8 +54,8 @@ fn all(shell: &Shell) -> Result<Vec<Mutant>> {
     Ok(mutants)
 }
 
-/// Builds a package for each group, in which `DX_MUTANT` picks one at run time. On a GPU it cannot, so there each group
-/// has one mutant, which is always on.
+/// Builds a program for each group, in which `DX_MUTANT` picks a mutant at run time. A GPU kernel cannot read that
+/// variable, so with `for_gpu` each group has one mutant, which is always on.
 fn build(shell: &Shell, groups: &[&[Mutant]], for_gpu: bool) -> Result<Vec<PathBuf>> {
     let workspace = root().join("target/mutants");
     let write = |path: PathBuf, text: &str| match shell.read_file(&path) {
@@ -111,7 +111,7 @@ fn build(shell: &Shell, groups: &[&[Mutant]], for_gpu: bool) -> Result<Vec<PathB
     Ok(programs.into_iter().map(|program| program.path).collect())
 }
 
-/// The name and the program of each mutant. Its name is the example's and the number of the changed line.
+/// The name and the program of each mutant. A name consists of the example and the number of the changed line.
 pub fn for_gpu(shell: &Shell) -> Result<Vec<(String, PathBuf)>> {
     let mutants = all(shell)?;
     Ok(mutants.iter().map(Mutant::name).zip(build(shell, &Vec::from_iter(mutants.chunks(1)), true)?).collect())

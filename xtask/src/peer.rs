@@ -18,7 +18,7 @@ const PIPELINES: [&str; 5] = [
     "64x128x128-128-4-heuristic",
 ];
 
-/// A folder with `peer_1.so` and the other parts.
+/// Builds `cublasdx.cu`, and returns the folder with `peer_1.so` and the other parts.
 pub fn build(shell: &Shell) -> Result<PathBuf> {
     let (source, mut hasher) = (root().join("bench/peer/cublasdx.cu"), DefaultHasher::new());
     shell.read_file(&source)?.hash(&mut hasher);
@@ -46,7 +46,7 @@ pub fn build(shell: &Shell) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// A folder with the cubins of each of the [`PIPELINES`], and its list of them.
+/// Returns a folder with the cubins of each of the [`PIPELINES`], and a list of them for each.
 pub fn build_pipelines(shell: &Shell) -> Result<PathBuf> {
     by_libmathdx(shell, "cublasdx_pipeline", "pipelines", &PIPELINES.map(String::from))
 }
@@ -57,7 +57,7 @@ pub fn build_solvers(shell: &Shell) -> Result<PathBuf> {
     by_libmathdx(shell, "cusolverdx", "solvers", variants.as_flattened())
 }
 
-/// Runs the script `name` for each variant that lacks its list, which has this `extension`.
+/// Runs the script `name` for each variant whose list of cubins, `VARIANT.extension`, does not exist yet.
 fn by_libmathdx(shell: &Shell, name: &str, extension: &str, variants: &[String]) -> Result<PathBuf> {
     let (script, mut hasher) = (root().join(format!("bench/peer/{name}.py")), DefaultHasher::new());
     for source in [&script, &script.with_extension("cu"), &script.with_file_name("libmathdx.py")] {

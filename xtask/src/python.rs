@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::Mutex;
 use xshell::{Cmd, Shell, cmd};
 
-/// Only Python loads them, so the tests can do without building PyO3.
+/// Only Python loads these crates, so the other tests need not build PyO3.
 pub const CRATES: [&str; 3] = ["dx-python", "dx-python-tests", "with_torch"];
 
 const EXAMPLE: &str = "examples/with_torch";
@@ -56,7 +56,7 @@ fn modules(shell: &Shell) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// What runs the example, which is its tests.
+/// The command that runs the example, which consists of its tests.
 pub fn example(shell: &Shell) -> Result<Command> {
     let (modules, python) = (modules(shell)?, environment(shell)?);
     let tests = root().join(EXAMPLE).join("tests");
@@ -81,7 +81,7 @@ pub fn wheel(shell: &Shell) -> Result<PathBuf> {
     shell.read_dir(folder)?.pop().context("maturin has built no wheel")
 }
 
-/// A folder for `PYTHONPATH`, in which that wheel is installed.
+/// A folder for `PYTHONPATH`, in which the example's wheel is installed.
 pub fn installed(shell: &Shell) -> Result<PathBuf> {
     let (wheel, folder) = (wheel(shell)?, root().join("target/python/installed"));
     shell.remove_path(&folder)?;

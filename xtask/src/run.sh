@@ -5,7 +5,7 @@ packed="$(dirname "$(realpath "$0")")/packed"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export DX_DEVICE=${DX_DEVICE:-gpu}
-# Hundreds of kernels run once each, so the driver need not keep them.
+# Hundreds of kernels run once each, so the driver need not cache them.
 export CUDA_CACHE_DISABLE=${CUDA_CACHE_DISABLE:-1}
 
 unpack() {
@@ -71,7 +71,7 @@ netlib)
 bench)
     unpack bench
     install_wheel bench
-    # PyTorch brings a cuBLAS, where the system has none.
+    # Use the cuBLAS that comes with PyTorch, as the system may have none.
     find_cublas='import glob, nvidia; print(next(f for p in nvidia.__path__ for f in glob.glob(p + "/*/lib/libcublasLt.so*")))'
     cublas=$(python3 -c "$find_cublas" 2> /dev/null || true)
     export DX_DROP_IN_DIR=$work/bench DX_PIPELINE_PEER_DIR=$work/bench DX_SOLVER_PEER_DIR=$work/bench

@@ -8,10 +8,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use xshell::{Shell, cmd};
 
-/// Offline, rustup can wait for minutes. This is its time if there is another way.
+/// Offline, rustup can hang for minutes. It gets this timeout if conda can supply the component instead.
 const RUSTUP_PATIENCE: Duration = Duration::from_secs(20);
 
-/// The same for a whole toolchain.
+/// The timeout for rustup to install a whole toolchain.
 pub const TOOLCHAIN_PATIENCE: Duration = Duration::from_secs(120);
 
 const NVCC: &str = "nvidia-cuda-nvcc==13.0.88";
@@ -69,7 +69,7 @@ pub fn driver_library(shell: &Shell) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// The caller looks for the result.
+/// Runs rustup, and kills it after `patience`. Failures are ignored, so the caller must check the result.
 pub fn rustup(arguments: &[&str], patience: Option<Duration>) {
     let Ok(mut rustup) = Command::new("rustup").args(arguments).spawn() else { return };
     let start = Instant::now();
@@ -88,12 +88,12 @@ pub fn linters(shell: &Shell) {
     }
 }
 
-/// The folder `nvidia` of these packages from PyPI.
+/// Installs these packages from PyPI, and returns their folder `nvidia`.
 fn wheels(shell: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
     Ok(install(shell, name, &[&["--no-deps"], packages].concat())?.join("nvidia"))
 }
 
-/// A folder for `PYTHONPATH`.
+/// Installs packages with pip, unless they are cached, and returns a folder for `PYTHONPATH`.
 fn install(shell: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
     let folder = cache_dir().join(name);
     if !folder.exists() {
@@ -125,7 +125,7 @@ pub fn ptxas(shell: &Shell) -> Result<PathBuf> {
     Ok(wheels(shell, "ptxas-13.0.88", &[NVCC])?.join("cu13/bin/ptxas"))
 }
 
-/// Holds `cu13`, a CUDA toolkit, and `mathdx`.
+/// A folder with a CUDA toolkit in `cu13`, and cuBLASDx's headers in `mathdx`.
 pub fn peer_toolkit(shell: &Shell) -> Result<PathBuf> {
     let packages = [
         NVCC,
@@ -138,7 +138,7 @@ pub fn peer_toolkit(shell: &Shell) -> Result<PathBuf> {
     wheels(shell, "nvcc-13.0.88-mathdx-25.6.0", &packages)
 }
 
-/// Names the folder of [`libmathdx`], and so the versions in it.
+/// The name of [`libmathdx`]'s cache folder. It has the versions in it, so it also serves as a cache key.
 pub const LIBMATHDX: &str = "libmathdx-0.5.0.7-nvrtc-13.0.88";
 
 /// The folder of libmathdx, which has cuBLASDx 0.8.0 and cuSolverDx 0.6.0, and of its compiler and linker.

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 const SCRIPT: &str = include_str!("run.sh");
 const MARKER: &str = ".dx-stage";
 
-/// Their tests launch no kernel, or need cargo.
+/// Packages whose tests launch no kernel, or need cargo.
 const HOST_ONLY: &[&str] = &["cargo-dx", "dx-build", "dx-gemm", "dx-gemm-core", "dx-layout", "dx-macros", "xtask"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -35,7 +35,7 @@ fn contents(shell: &Shell, parts: &[Part]) -> Result<Vec<(PathBuf, String)>> {
             let has_tests =
                 || shell.cmd(&test.path).arg("--list").quiet().read().is_ok_and(|list| list.contains(": test"));
             if test.is_test && !HOST_ONLY.contains(&test.package.as_str()) && has_tests() {
-                // A package's library and its program may have one name.
+                // A package's library and its program may have the same name.
                 let name = format!("tests/{}-{}", test.package, test.target);
                 let is_taken = files.iter().any(|(_, other)| *other == name);
                 files.push((test.path, if is_taken { name + "-2" } else { name }));
@@ -88,7 +88,7 @@ pub fn run(shell: &Shell, folder: &Path, parts: &[Part]) -> Result<()> {
             bytes => Ok(shell.write_file(&to, bytes)?),
         }
     })?;
-    // Programs have much in common, which only a long window finds.
+    // The programs share much of their code, which xz can exploit only with a large dictionary.
     in_parallel(&shell.read_dir(loose.path())?, |part| {
         let (shell, name) = (Shell::new()?, part.file_name().unwrap_or_default());
         let archive = packed.join(name).with_extension("tar.xz");

@@ -10,7 +10,7 @@ pub const BUILDING: &str = "building::";
 /// This package has over 200 compiled descriptions, which take minutes too. `cargo xtask check` tests it.
 pub const TABLE: &str = "dx-table";
 
-/// With no GPU, only ptxas has a use for the PTX of these packages, which takes almost half of the whole build.
+/// With no GPU, only the check `ptxas` needs the PTX of these packages, which takes almost half of the build's time.
 pub const WITHOUT_PTX: [&str; 3] = ["dx-blas", "dx-solver-tests", "dx-tests"];
 
 pub fn run(shell: &Shell) -> Result<()> {

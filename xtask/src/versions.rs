@@ -23,7 +23,7 @@ pub fn run(checkout: &Shell, own: &Toolchain, layer: Option<&Path>) -> Result<()
             shell.set_var("RUSTDOC", programs.join("rustdoc"));
         }
         let rustc = cmd!(shell, "rustc --version").quiet().read()?;
-        // Debian has only its latest, which may be newer than the newest.
+        // Debian offers only its latest Rust, which may be newer than the newest tested one.
         let minor = |text: &str| text.split('.').nth(1)?.parse::<u32>().ok();
         let is_newer = version == TESTED[1] && minor(&rustc) > minor(version);
         ensure!(minor(&rustc) == minor(version) || is_newer, "Rust {version} is wanted, but this is {rustc}");
@@ -35,7 +35,7 @@ pub fn run(checkout: &Shell, own: &Toolchain, layer: Option<&Path>) -> Result<()
             }
             let target = root().join(format!("target/rust-{version}-{layout}"));
             shell.set_var("CARGO_TARGET_DIR", &target);
-            // The tests have built that demo already.
+            // With the checkout's own Rust and layout, the tests have already built the demo.
             demo(if is_own && layout == "default" { checkout } else { &shell }, layer)?;
             new_project(&shell)?;
             ensure!(layout != "new" || !target.join("debug/deps").exists(), "cargo has not used the new layout");
@@ -67,7 +67,7 @@ fn get(shell: &Shell, version: &str) -> Result<PathBuf> {
     Ok(unpacked.join("bin"))
 }
 
-/// What the command prints. It must succeed, and warn of nothing.
+/// Returns what the command prints. Fails if the command fails or warns.
 fn with_no_warning(command: Cmd) -> Result<String> {
     let (line, output) = (command.to_string(), command.ignore_status().output()?);
     let said = String::from_utf8_lossy(&output.stderr);

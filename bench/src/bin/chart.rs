@@ -13,7 +13,7 @@ const BARS: [(&str, RGBColor); 3] = [
     ("cuBLASDx 0.8, hand-written store", RGBColor(120, 120, 120)),
     ("cuBLASDx 0.8, its own store", RGBColor(195, 195, 195)),
 ];
-/// The sizes are 1 apart.
+/// On the x axis, the groups of bars are 1 apart.
 const BAR_WIDTH: f64 = 0.27;
 
 #[derive(Parser)]
@@ -23,7 +23,7 @@ struct Options {
     picture: PathBuf,
 }
 
-/// In TFLOP/s, for each of the bars.
+/// The rate of each of the bars for the size `n`, in TFLOP/s.
 fn rates(csv: &str, n: usize) -> Result<[f64; 3]> {
     let rate = |store: &str, column: usize| {
         let case = format!("pipeline bf16 {n}x{n}x{n} {store} store");
@@ -44,7 +44,7 @@ fn main() -> Result<()> {
     let most = rates.iter().flatten().copied().fold(0.0, f64::max);
 
     let area = SVGBackend::new(&picture, (820, 420)).into_drawing_area();
-    // With a background of its own, it reads the same on a dark page.
+    // An opaque background keeps the chart readable on a dark page.
     area.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&area)
         .caption(format!("A pipelined bf16 GEMM on one {gpu}"), (FONT.0, 22))

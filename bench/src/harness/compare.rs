@@ -19,7 +19,7 @@ pub struct Comparison<T, U> {
     pub c: Dense<U>,
 }
 
-/// Where some rows and some columns of a matrix cross.
+/// Downloads the elements of a matrix that lie in both the given rows and the given columns.
 pub fn crossings<T: Element>(matrix: &Dense<T>, rows: &[usize], cols: &[usize]) -> Result<Reference> {
     let (layout, mut found) = (matrix.layout(), Reference::zeros((rows.len(), cols.len())));
     if layout.order() == Order::RowMajor && rows.len() < matrix.rows() {
@@ -64,7 +64,8 @@ impl<T: Element, U: Element> Comparison<T, U> {
         Ok(product(&crossings(&self.a, &sample(m), &all)?, &crossings(&self.b, &all, &sample(n))?))
     }
 
-    /// The scores of `count` variants of ours, and then of cuBLASLt's algorithms. Each side has what is expected of it.
+    /// The scores of `count` variants of ours, and then of cuBLASLt's fastest algorithms. `expected` has the sampled
+    /// result for dx and for cuBLASLt.
     pub fn scores(
         &mut self,
         cublas: &Cublas,
@@ -75,7 +76,7 @@ impl<T: Element, U: Element> Comparison<T, U> {
         let Self { problem, a, b, c } = self;
         let (matmul, [m, n, k], device) = (cublas.matmul(problem)?, problem.size, &a.device().clone());
         let (algorithms, addresses) = (matmul.algorithms()?, [a.raw_address(), b.raw_address(), c.raw_address()]);
-        // SAFETY: the matrices are those of the problem.
+        // SAFETY: the matrices have the sizes and types that `matmul` was made for.
         let theirs = |index: usize| unsafe { matmul.enqueue(&algorithms[index], addresses) };
         let finalists = heat(device, algorithms.len(), theirs)?;
         let mut enqueue = |index: usize, c: &mut Dense<U>| match index.checked_sub(count) {

@@ -16,7 +16,7 @@ impl<T: Element> RandomValues<T> {
         Self::first(PERIOD, seed)
     }
 
-    /// These, over and over.
+    /// Repeats the given values.
     pub fn of(values: Vec<T>) -> Self {
         Self(values)
     }
@@ -61,13 +61,13 @@ pub fn spoil<T: Element>(buffer: &mut Buffer<T>, start: usize, len: usize) -> Re
     Ok(buffer.write(start, &vec![poison(); len])?)
 }
 
-/// The first and the last of `count`, and some between.
+/// 16 indices below `count`: the first, the last and 14 random ones. The same `count` always gives the same indices.
 pub fn sample(count: usize) -> Vec<usize> {
     let mut random = fastrand::Rng::with_seed(count as u64);
     [0, count - 1].into_iter().chain((0..14).map(|_| random.usize(..count))).collect()
 }
 
-/// A copy within the device that reads and writes 1 GiB in all, to compare with.
+/// A device-to-device copy that reads and writes 1 GiB in all, as a baseline for memory bandwidth.
 pub struct DeviceCopy {
     device: Device,
     buffers: [Buffer<u8>; 2],
@@ -75,7 +75,7 @@ pub struct DeviceCopy {
 
 impl DeviceCopy {
     pub fn new(device: &Device) -> Result<Self> {
-        // In a graph, the driver copies some sizes a fifth slower, 2^29 among them. This one has the full rate.
+        // In a graph, the driver copies some sizes, such as 2^29 bytes, a fifth slower. This size gets the full rate.
         let half = (1 << 29) + 4096;
         Ok(Self { device: device.clone(), buffers: [random_buffer(device, half, 3)?, device.zeros(half)?] })
     }
@@ -86,7 +86,7 @@ impl DeviceCopy {
 
     pub fn enqueue(&self) -> Result<()> {
         let ([from, to], stream) = (&self.buffers, self.device.raw_stream().unwrap_or_default().cast());
-        // SAFETY: both buffers have that many bytes.
+        // SAFETY: both buffers have `from.len()` bytes.
         let code = unsafe { cuMemcpyDtoDAsync_v2(to.raw_address(), from.raw_address(), from.len(), stream) };
         code.result().map_err(|_| anyhow!("the copy failed with {code:?}"))
     }

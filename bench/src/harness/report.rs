@@ -71,7 +71,7 @@ impl Report {
         Ok(())
     }
 
-    /// Adds a line on a group of cases, for below the table.
+    /// Adds a line below the table, with the geometric mean and the least of a group's ratios.
     pub fn sum_up(&mut self, group: &str, ratios: &[f64]) {
         if let Some(least) = ratios.iter().copied().reduce(f64::min) {
             let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();

@@ -12,9 +12,9 @@ use std::cell::Cell;
 
 /// Each of A, B and C has a pool of this size.
 const POOL_BYTES: usize = 1 << 30;
-/// The copies of a matrix cover this much of it, or there are two.
+/// The copies of a matrix fill up to this much of its pool, but there are always at least two.
 const SPAN_BYTES: usize = 256 << 20;
-/// As `cudaMalloc` gives.
+/// Each copy has the alignment that `cudaMalloc` gives.
 const ALIGNMENT: usize = 256;
 const ROUNDS: usize = 8;
 
@@ -26,7 +26,7 @@ pub struct Rotation<T: Input> {
     values: [RandomValues<T>; 2],
     operands: [Buffer<T>; 2],
     c: Buffer<T::Output>,
-    /// It clears L2 before each turn, as the runs of a tiny product do not fill it.
+    /// This copy flushes L2 before each turn, as the runs of a tiny product are too small to do so.
     eviction: DeviceCopy,
 }
 
@@ -82,7 +82,7 @@ impl<T: Input> Rotation<T> {
             let mut c = Matrix::starting_at(c, start::<T::Output>(of_c, run), of_c)?;
             match side {
                 0 => Ok(dx_blas::gemm(convert(1), &a, &b, convert(0), &mut c)?),
-                // SAFETY: the matrices are those of the problem.
+                // SAFETY: the matrices have the sizes and types that `matmul` was made for.
                 _ => unsafe { matmul.enqueue(&algorithm, [a.raw_address(), b.raw_address(), c.raw_address()]) },
             }
         };

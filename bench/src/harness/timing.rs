@@ -1,4 +1,4 @@
-//! Times contenders in turn, so that all meet the same clocks and temperature.
+//! Times contenders in alternation, so that all run at the same clock rates and temperature.
 
 use anyhow::{Context, Result, anyhow};
 use cudarc::driver::sys;
@@ -7,16 +7,16 @@ use std::ptr::null_mut;
 
 pub const ROUNDS: usize = 24;
 
-/// Of a peer's many variants, those that are fastest in a heat of a few rounds go on.
+/// A peer's many variants first run a short trial, the heat. Only the fastest few are then timed in full.
 const HEAT_ROUNDS: usize = 4;
 pub const FINALISTS: usize = 3;
 
-/// Each turn is about this long, in seconds, so that the cost of starting it does not count.
+/// A turn is one timed series of runs. It lasts about this many seconds, so that its launch overhead is negligible.
 pub const TURN: f64 = 4e-3;
 /// A run that takes longer than this varies little, and gets a quarter of the rounds.
 const LONG_RUN: f64 = 10.0 * TURN;
 
-/// Runs of one contender as a CUDA graph: a short kernel is then not timed by how fast the host enqueues it.
+/// Repeated runs of one contender, captured in a CUDA graph so that the host's launch rate does not limit them.
 pub struct Recording {
     graph: sys::CUgraphExec,
     stream: sys::CUstream,
@@ -52,7 +52,7 @@ impl Recording {
         Ok(turn)
     }
 
-    /// Of one run. `ahead` keeps the GPU busy while the host starts the graph.
+    /// Launches the graph and returns the seconds of one run. `ahead` keeps the GPU busy while the host launches it.
     pub fn seconds(&self, device: &Device, ahead: impl FnOnce() -> Result<()>) -> Result<f64> {
         let mut code = sys::CUresult::CUDA_SUCCESS;
         if !self.is_long {
@@ -69,7 +69,7 @@ impl Recording {
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        // SAFETY: it has finished.
+        // SAFETY: `self` owns the graph, and `seconds` has waited for each launch of it.
         unsafe { sys::cuGraphExecDestroy(self.graph) };
     }
 }
@@ -79,14 +79,14 @@ pub fn time_in_turns(device: &Device, count: usize, enqueue: impl FnMut(usize) -
     run(device, count, ROUNDS, enqueue)
 }
 
-/// The fastest few of `count`.
+/// Runs a short trial of `count` contenders, and returns the indices of the fastest few, best first.
 pub fn heat(device: &Device, count: usize, enqueue: impl FnMut(usize) -> Result<()>) -> Result<Vec<usize>> {
     let (seconds, mut order) = (run(device, count, HEAT_ROUNDS, enqueue)?, Vec::from_iter(0..count));
     order.sort_by(|&left, &right| seconds[left].total_cmp(&seconds[right]));
     Ok(order.into_iter().take(FINALISTS).collect())
 }
 
-/// At the power limit times fall into clusters, between which a median would jump.
+/// At the GPU's power limit, times fall into clusters, and a median would jump between them.
 fn mean_of_middle_half(times: &mut [f64]) -> f64 {
     times.sort_by(f64::total_cmp);
     let middle = &times[times.len() / 4..times.len() - times.len() / 4];
@@ -100,12 +100,12 @@ fn run(device: &Device, count: usize, rounds: usize, mut enqueue: impl FnMut(usi
     in_turns(count, rounds, |index| recordings[index].seconds(device, || enqueue(index)))
 }
 
-/// `turn(index)` has one contender take its turn, and gives the seconds of one run.
+/// Returns the seconds of one run for each contender. `turn(index)` times one turn, and gives the seconds of one run.
 pub fn in_turns(count: usize, rounds: usize, mut turn: impl FnMut(usize) -> Result<f64>) -> Result<Vec<f64>> {
     let (mut times, mut order, mut random) =
         (vec![Vec::new(); count], Vec::from_iter(0..count), fastrand::Rng::with_seed(0));
     for _ in 0..rounds {
-        // A hungry kernel lowers the clock for the next, so none always follows the same one.
+        // A kernel that draws much power lowers the clock for the next one, so the order changes in each round.
         random.shuffle(&mut order);
         for &index in &order {
             times[index].push(turn(index)?);

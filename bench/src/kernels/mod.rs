@@ -1,4 +1,4 @@
-//! dx's side of the suites, on the public API. For `tile` and `batched`, these are the kernels of `peer/cublasdx.cu`.
+//! dx's kernels for the suites, on the public API. Those of `tile` and `batched` mirror `peer/cublasdx.cu`.
 
 pub mod solvers;
 
@@ -69,7 +69,8 @@ tile_cases!(tile_kernel);
 pub type Small<T, Sum, const M: usize, const N: usize, const K: usize, const THREADS: usize, More> =
     Blas<(Size<M, N, K>, Precision<T, T, Sum>, Storage<T>, BlockDim<THREADS>, Sm<90>, More)>;
 
-/// The order of C that suits FMA, and the one that suits tensor cores. Odd sizes leave problems less aligned.
+/// Column-major C suits FMA, and row-major C suits tensor cores. `OddByRows` is for odd sizes, whose packed matrices
+/// are less aligned.
 pub type ByCols = MaxAlignment;
 pub type ByRows = (MaxAlignment, OddByRows);
 pub type OddByRows = Arrangement<RowMajor, ColMajor, RowMajor>;
@@ -99,8 +100,8 @@ macro_rules! batched_cases {
 }
 pub(crate) use batched_cases;
 
-/// The suggested layout, unless the plain one has lines of an odd length: those have few conflicts, and are copied as
-/// one.
+/// The suggested layout, unless the plain one has an odd leading dimension. Such a plain layout has few bank conflicts,
+/// and is copied as one contiguous range.
 struct Best<Plain, Suggested>(core::marker::PhantomData<(Plain, Suggested)>);
 
 impl<Plain: TileLayout, Suggested: TileLayout> TileLayout for Best<Plain, Suggested> {
@@ -120,7 +121,7 @@ const fn batched_size<G: Gemm>(staged: bool) -> usize {
     if staged && of_c > of_ab { of_c } else { of_ab }
 }
 
-/// By whoever computes one product of `G`.
+/// Copies with the threads that compute one product of `G`: a warp or the block.
 fn copy_for<G: Gemm, T: Element>(from: impl dx::Tile<Element = T>, to: impl dx::TileMut<Element = T>) {
     if G::WARP_SCOPE { warp::copy(from, to) } else { copy(from, to) }
 }

@@ -1,14 +1,14 @@
-//! The kernels of `peer/cusolverdx.cu`. Each grid has exactly as many systems as the batch.
+//! dx's counterparts of `peer/cusolverdx.cu`. The batch must fill every block of the grid.
 
 use dx::prelude::*;
 
-/// So many `SYSTEMS` of the order `N` in a block.
+/// The operators for a block that factors `SYSTEMS` matrices of N x N.
 pub type Of<const N: usize, const SYSTEMS: usize, const THREADS: usize> =
     (Size<N>, Precision<f64>, Systems<SYSTEMS>, BlockDim<THREADS>, Sm<90>);
 
 type Packed<const M: usize, const N: usize> = Fixed<ColMajorTile<M, N>>;
 
-/// Each of these hands `$consumer` the orders, each with our variants.
+/// This macro and the next two pass `$consumer` each matrix order, with our variants for it.
 macro_rules! getrf_cases {
     ($consumer:ident) => {
         $consumer! {
@@ -47,7 +47,7 @@ fn own_system<S: Solver>() -> usize {
     block::idx_x() * S::SYSTEMS + S::system()
 }
 
-/// As in LAPACK: 0, or the step counted from 1.
+/// Writes `info` as LAPACK does: 0 for success, or else the failed step, counted from 1.
 fn report<S: Solver>(info: GlobalVectorMut<u32>, step: Option<usize>) {
     if thread::rank().is_multiple_of(S::BLOCK_DIM.count() / S::SYSTEMS) {
         info.set(own_system::<S>(), step.map_or(0, |step| step as u32 + 1));
@@ -83,7 +83,7 @@ macro_rules! potrf_kernel {
             shared: SharedMemory,
         ) {
             let (tile, a) = (S::tile(&shared), a.at(own_system::<S>()));
-            // A small triangle touches nearly all sectors, and writes some of them in part.
+            // Small matrices are copied whole: a triangle would touch nearly all 32-byte sectors, some only in part.
             if N < 32 { S::copy(a, tile) } else { S::copy_triangle(a, tile) }
             S::copy_wait();
             report::<S>(info, S::execute(tile));
@@ -93,7 +93,7 @@ macro_rules! potrf_kernel {
 }
 potrf_cases!(potrf_kernel);
 
-/// The threads on a multiprocessor. With no such bound, ptxas gives each so many registers that few fit.
+/// The threads that must fit on a multiprocessor. Without this bound, ptxas uses too many registers for that.
 const fn qr_threads(order: usize) -> usize {
     match order {
         8 => 768,

@@ -1,4 +1,4 @@
-//! The cubins that the scripts on `peer/libmathdx.py` build, launched through the driver.
+//! Loads and launches the cubins that the scripts in `peer/` build with libmathdx.
 
 use anyhow::{Context, Result, anyhow};
 use cudarc::driver::sys::{self, CUfunction, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES};
@@ -7,7 +7,7 @@ use std::ffi::CStr;
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
-/// Calls the driver. dx leaves its context current on a thread that had none.
+/// Calls the driver. The thread has a context, as dx leaves its own current on a thread that had none.
 macro_rules! driver {
     ($name:ident($($argument:expr),*)) => {{
         let code = sys::$name($($argument),*);
@@ -22,7 +22,7 @@ pub struct Listed<const LEN: usize> {
     path: PathBuf,
 }
 
-/// The lines of the lists with this `extension`, in the folder that the environment's `variable` names.
+/// Reads all lists with this `extension`, in the folder that the environment variable `variable` names.
 pub fn list<const LEN: usize>(variable: &str, extension: &str) -> Result<Vec<Listed<LEN>>> {
     let folder = PathBuf::from(std::env::var_os(variable).context("start the benchmarks with `cargo xtask bench`")?);
     let mut lines = Vec::new();
@@ -73,13 +73,13 @@ impl Function {
     }
 
     /// # Safety
-    /// The kernel must take these arguments. Of an `int`, the driver reads the low half.
+    /// The kernel must take these arguments. For an `int`, the driver reads the low 32 bits.
     pub unsafe fn enqueue<const LEN: usize>(&self, device: &Device, grid: usize, mut values: [u64; LEN]) -> Result<()> {
         let stream = device.raw_stream().context("the peer needs a GPU")?.cast();
         let [grid, threads, shared] = [grid, self.threads, self.shared_bytes].map(|number| number as u32);
         let mut pointers = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
         let (kernel, arguments) = (self.handle, pointers.as_mut_ptr());
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the kernel takes these arguments.
         unsafe { driver!(cuLaunchKernel(kernel, grid, 1, 1, threads, 1, 1, shared, stream, arguments, null_mut())) }
     }
 }

@@ -27,10 +27,10 @@ macro_rules! call {
 }
 pub(crate) use call;
 
-/// One of the libraries of CUDA 13 or 12, which lie in one folder.
+/// Loads a library of CUDA 13 or 12 from `DX_CUBLAS_DIR`, or from the system if that is not set.
 pub fn open(name: &str) -> Result<Library> {
     let folder = PathBuf::from(std::env::var_os("DX_CUBLAS_DIR").unwrap_or_default());
-    // SAFETY: NVIDIA's library.
+    // SAFETY: NVIDIA's libraries are trusted to initialise themselves soundly.
     let found = [13, 12, 11]
         .into_iter()
         .find_map(|version| unsafe { Library::new(folder.join(format!("lib{name}.so.{version}"))) }.ok());
@@ -48,7 +48,7 @@ pub struct Cublas {
 #[derive(Clone, Copy)]
 pub struct Problem {
     pub size: [usize; 3],
-    /// Of A and B.
+    /// The orders of A and B.
     pub orders: [Order; 2],
     pub input: ElementType,
     pub output: ElementType,
@@ -60,7 +60,7 @@ pub struct Problem {
 pub enum Epilogue {
     None,
     Relu,
-    /// The address of a bias for each column, and then the tanh form.
+    /// Adds a bias for each column, from this address, and then applies the tanh approximation of GELU.
     BiasGelu(u64),
 }
 
@@ -96,7 +96,7 @@ pub struct Matmul<'a> {
     operation: Handle,
     layouts: [Handle; 3],
     one: Scale,
-    /// Looked up once, as small products would feel that.
+    /// `cublasLtMatmul`. It is looked up once, as a lookup in each call would slow small products.
     run: Run,
 }
 
@@ -133,7 +133,7 @@ impl Cublas {
         Ok(())
     }
 
-    /// To cuBLAS, which is column-major, this is `c' = b' a'`.
+    /// cuBLAS is column-major, so it is asked for the transposed product, `c' = b' a'`.
     pub fn matmul(&self, problem: &Problem) -> Result<Matmul<'_>> {
         const TRANSPOSE: [c_int; 2] = [3, 4];
         const EPILOGUE: c_int = 7;
@@ -185,7 +185,7 @@ impl Matmul<'_> {
         Ok(())
     }
 
-    /// What cuBLASLt's heuristic offers, its favourite first.
+    /// The algorithms that cuBLASLt's heuristic offers, with its first choice first.
     pub fn algorithms(&self) -> Result<Vec<Algorithm>> {
         const MAX_WORKSPACE: c_int = 1;
         let (Cublas { api: library, handle, .. }, [b, a, c]) = (self.cublas, self.layouts);
@@ -204,7 +204,7 @@ impl Matmul<'_> {
     pub unsafe fn enqueue(&self, algorithm: &Algorithm, [a, b, c]: [u64; 3]) -> Result<()> {
         let (Cublas { handle, workspace, stream, .. }, [of_b, of_a, of_c]) = (self.cublas, self.layouts);
         let (zero, space) = (Scale { double: 0.0.into() }, workspace.raw_address());
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the addresses hold the matrices, and the handles are live.
         let status = unsafe {
             (self.run)(
                 *handle,

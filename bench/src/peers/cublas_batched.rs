@@ -9,12 +9,12 @@ use std::ptr::null_mut;
 
 pub struct CublasBatched {
     api: Library,
-    /// Only kept loaded, as the other needs it and may not find it.
+    /// cuBLASLt is loaded first and kept, as cuBLAS needs it and may not find it by itself.
     _lt: Library,
     handle: Handle,
 }
 
-/// The addresses of packed matrices that have `order` rows.
+/// A device array of pointers to packed matrices that have `order` rows.
 pub struct Table {
     pub(super) addresses: Buffer<u64>,
     pub(super) order: c_int,

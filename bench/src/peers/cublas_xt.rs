@@ -8,8 +8,8 @@ use std::ffi::c_int;
 /// The left side, the lower triangle, no transpose and a stored diagonal all have this code.
 const PLAIN: c_int = 0;
 
-/// On square matrices with alpha and beta of 1. The result is C, and a symmetric or triangular matrix is the lower
-/// triangle of A, on the left.
+/// Each works on square matrices, with alpha and beta of 1, and writes C. A symmetric or triangular operand is the
+/// lower triangle of A, and is on the left.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Routine {
     Gemm,
@@ -33,7 +33,7 @@ impl CublasXt {
         Ok(Self { api, handle })
     }
 
-    /// Returns with the result in `c`.
+    /// Blocks until the result is in `c`.
     pub fn run(&self, routine: Routine, block: usize, n: usize, [a, b]: [&[f64]; 2], c: &mut [f64]) -> Result<()> {
         ensure!(a.len().min(b.len()).min(c.len()) >= n * n, "a matrix is smaller than {n} x {n}");
         let (Self { api, handle }, a, b, c) = (self, a.as_ptr(), b.as_ptr(), c.as_mut_ptr());

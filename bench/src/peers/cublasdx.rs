@@ -6,7 +6,7 @@ use libloading::Library;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::PathBuf;
 
-/// One way to run one case. It mirrors the struct in the source.
+/// One way to run one case. It must match `Variant` in `peer/cublasdx.cu`.
 #[repr(C)]
 pub struct Variant {
     suite: *const c_char,
@@ -21,7 +21,7 @@ pub struct Variant {
 }
 
 fn text(pointer: *const c_char) -> &'static str {
-    // SAFETY: a literal in a library that is never unloaded.
+    // SAFETY: the pointer is to a string literal in a library that is never unloaded.
     unsafe { CStr::from_ptr(pointer) }.to_str().unwrap_or_default()
 }
 
@@ -64,7 +64,7 @@ impl Variant {
     /// The addresses must hold `problems` matrices of the variant's types and size.
     pub unsafe fn enqueue(&self, device: &Device, [a, b, c]: [u64; 3], repeats: u32, problems: usize) -> Result<()> {
         let stream = device.raw_stream().context("the peer needs a GPU")?;
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the addresses hold `problems` matrices.
         let code = unsafe { (self.launch)(a, b, c, repeats as c_int, problems as c_uint, stream) };
         ensure!(code == 0, "{} failed with CUDA error {code}", self.name());
         Ok(())

@@ -4,7 +4,7 @@ use super::cubin::{Function, Listed, list};
 use anyhow::{Context, Result, ensure};
 use dx::{Buffer, Device};
 
-/// That of the libmathdx which xtask fetches.
+/// The version in the libmathdx that xtask fetches.
 pub const NAME: &str = "cuBLASDx 0.8.0";
 
 /// The tile orders: this many rows of tiles are walked together, to keep their operands in L2.

@@ -28,7 +28,7 @@ impl Cusolver {
         Ok(Self { api, handle, params })
     }
 
-    /// Of the lower triangles.
+    /// Batched Cholesky, on the lower triangles.
     pub fn potrf_batched(&self, a: &Table, info: &mut Buffer<u32>) -> Result<()> {
         ensure!(info.len() == a.addresses.len(), "the lengths differ");
         call!(self.api, cusolverDnDpotrfBatched(
@@ -82,7 +82,7 @@ pub struct Getrf {
 }
 
 impl Getrf {
-    /// The second is that of `cusolverDnDgetrf`.
+    /// Algorithm 1 is the one that `cusolverDnDgetrf` uses.
     pub const ALGORITHMS: [c_int; 2] = [0, 1];
 
     pub fn new(device: &Device, n: usize, algorithm: c_int) -> Result<Self> {
@@ -108,7 +108,7 @@ impl Getrf {
         Ok(())
     }
 
-    /// They count from 0.
+    /// The pivots of the last run, converted to count from 0.
     pub fn pivots(&self) -> Result<Vec<usize>> {
         Ok(self.pivots.to_vec()?.into_iter().map(|row| row as usize - 1).collect())
     }

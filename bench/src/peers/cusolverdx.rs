@@ -4,7 +4,7 @@ use super::cubin::{Function, Listed, list};
 use anyhow::{Result, ensure};
 use dx::Device;
 
-/// That of the libmathdx which xtask fetches.
+/// The version in the libmathdx that xtask fetches.
 pub const NAME: &str = "cuSolverDx 0.6.0";
 
 pub struct Variant {
@@ -28,10 +28,10 @@ impl Variant {
     /// Factors `count` matrices in place. Pivots count from 1.
     ///
     /// # Safety
-    /// The addresses must hold so many packed matrices, their pivots or tau, and a status for each.
+    /// The addresses must hold `count` packed matrices, their pivots or tau, and a status for each.
     pub unsafe fn enqueue(&self, device: &Device, count: usize, addresses: [u64; 3]) -> Result<()> {
         ensure!(count.is_multiple_of(self.per_block), "{} needs whole blocks", self.name);
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that the addresses hold `count` matrices and their outputs.
         unsafe { self.factor.enqueue(device, count / self.per_block, addresses) }
     }
 }

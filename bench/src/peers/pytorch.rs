@@ -9,7 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 const FAILED: &str = "the peer in Python has stopped: it needs PyTorch with CUDA";
 
-/// It starts at the first request.
+/// The Python process, which starts at the first request.
 #[derive(Default)]
 pub struct PyTorch(Option<(Child, Lines<BufReader<ChildStdout>>)>);
 
@@ -19,7 +19,7 @@ pub struct Case<'a> {
     /// A key of `VARIANTS` in the peer's script, and its numbers.
     pub request: (&'a str, Vec<usize>),
     pub unit: &'a str,
-    /// Of one run, in the unit times seconds.
+    /// The work of one run. Divided by seconds, it gives a rate in `unit`.
     pub work: f64,
     pub tolerance: f64,
 }
@@ -57,8 +57,8 @@ impl PyTorch {
         Ok(self.ask(&format!("time {variant} {TURN}"))?.parse()?)
     }
 
-    /// Times `enqueue`, whose result has that `error`, beside the peer's best variant. Returns the ratios to its first
-    /// variant and to its best.
+    /// Times `enqueue` beside the peer's variants, and reports it against the best. `error` is the error of its result.
+    /// Returns the ratios to the peer's first variant and to its best.
     pub fn compare(
         &mut self,
         (device, report): (&Device, &mut Report),
@@ -83,7 +83,7 @@ impl PyTorch {
 
 impl Drop for PyTorch {
     fn drop(&mut self) {
-        // Waiting closes its input, at which it ends.
+        // `wait` closes the process's standard input, which makes it exit.
         self.0.iter_mut().for_each(|(process, _)| _ = process.wait());
     }
 }

@@ -15,9 +15,9 @@ const LARGEST: usize = 24576;
 const ROUNDS: usize = 4;
 const TOLERANCE: f64 = 1e-12;
 
-/// Packed square matrices at the start of each. The triangle of the composed case follows A.
+/// Each vector starts with a packed square matrix. For a product and then a solve, the triangular matrix follows A.
 struct Host {
-    /// First, so that they are dropped before the memory.
+    /// This field comes first, so that the memory is unpinned before it is freed.
     _pins: Vec<Pinned>,
     a: Vec<f64>,
     b: Vec<f64>,
@@ -32,12 +32,12 @@ struct Case {
     then_solves: bool,
 }
 
-/// What stands between the product and the solve.
+/// What happens between the product and the solve.
 #[derive(Clone, Copy, PartialEq)]
 enum Between {
     Nothing,
     CoherentSync,
-    /// As with a blocking library, the devices also forget the product.
+    /// The solve gets a new scope, so the devices also drop their copy of the product, as with a blocking library.
     NewScope,
 }
 
@@ -52,7 +52,7 @@ fn fill(values: &mut [f64], seed: u64, scale: f64) {
 
 impl Host {
     fn new(device: &Device) -> Result<Self> {
-        // Beside a diagonal near 1, so small an A keeps C moderate over many solves and products in place.
+        // A is small except for its diagonal, which is set near 1, so C stays moderate over many runs in place.
         let [a, b, c] = [(1, 1.0 / 256.0), (2, 1.0), (3, 1.0)].map(|(seed, scale)| {
             let mut values = vec![0.0; LARGEST * LARGEST];
             fill(&mut values, seed, scale);
@@ -127,7 +127,7 @@ impl Host {
         peer.run(case.routine, block, case.n, [&self.a, &self.b], &mut self.c).map(|()| start.elapsed().as_secs_f64())
     }
 
-    /// One product of the whole matrices, with no copy in its time.
+    /// Times one product of matrices that are already in device memory, without the transfers.
     fn resident(&mut self, matrices: &mut [Matrix<dx::Buffer<f64>>; 3]) -> Result<f64> {
         let [a, b, c] = matrices;
         c.memory_mut().write(0, &self.c)?;
@@ -155,7 +155,7 @@ struct Track<'a> {
 }
 
 impl Track<'_> {
-    /// After a run of each that allocates and loads kernels. Every run is checked.
+    /// Times the variants after one warm-up run of each, which allocates and loads kernels. Every run is checked.
     fn time_in_turns(
         &mut self,
         case: Case,
@@ -190,7 +190,7 @@ impl Track<'_> {
         let blocks = if case.n == LARGEST { &[8192, 12288, 24576][..] } else { &[4096, 5504, 8192, 16384] };
         let names = Vec::from_iter(blocks.iter().map(|block| format!("cuBLASXt {block}")));
         let mut rates = Vec::new();
-        // One at a time, as it allocates anew when the block changes.
+        // The block sizes do not alternate, as cuBLASXt allocates again whenever the size changes.
         for (&block, name) in blocks.iter().zip(names) {
             rates.push((self.time_in_turns(case, 1, &[name], |host, _| host.peer(peer, case, block))?[0].rate, block));
         }

@@ -13,7 +13,7 @@ use dx_support::{product, relative_error};
 /// How often a block of the `tile` suites multiplies its tiles.
 const REPEATS: u32 = 2000;
 
-/// What a `batched` case moves, at least.
+/// The least number of bytes that a `batched` case reads and writes.
 const BATCH_BYTES: usize = 1 << 30;
 
 /// Packed problems, with A row-major and B column-major.
@@ -31,7 +31,7 @@ struct Contender<In, Out> {
     is_ours: bool,
     size: [usize; 3],
     threads: usize,
-    /// The problems of one wave of blocks.
+    /// The number of problems in one wave of blocks.
     wave: usize,
     c_order: Order,
     sums_fast: bool,
@@ -87,7 +87,7 @@ impl<In: Element, Out: Element> Contender<In, Out> {
                 c_order: variant.c_order(),
                 sums_fast: false,
                 enqueue: Box::new(move |Problems { a, b, c, .. }, count, repeats| {
-                    // SAFETY: the case's table gives the types that the peer's name stands for.
+                    // SAFETY: the table of cases pairs `In` and `Out` with the peer's name for the same types.
                     unsafe {
                         variant.enqueue(&device, [a.raw_address(), b.raw_address(), c.raw_address()], repeats, count)
                     }
@@ -144,7 +144,7 @@ fn tile_case<In: Element, Out: Element>(
         time_in_turns(device, all.len(), |index| (all[index].enqueue)(&mut problems, all[index].wave, REPEATS))?;
     let mut scores = Vec::new();
     for (contender, seconds) in all.iter().zip(times) {
-        // A narrow sum loses what is added to it once it has grown.
+        // Fast accumulation drops small terms once the sum has grown, so it is checked with only a few repeats.
         let error = problems.error(contender, contender.wave, if contender.sums_fast { 4 } else { REPEATS })?;
         let operations =
             (m * n * k * contender.wave) as f64 * f64::from(REPEATS) * if In::TYPE.complex { 8.0 } else { 2.0 };

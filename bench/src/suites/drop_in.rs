@@ -13,7 +13,7 @@ const SIZES: [usize; 6] = [16, 64, 256, 1000, 4000, 8000];
 const THREADS: usize = 16;
 const THREADED_SIZE: usize = 128;
 const CALLS_PER_THREAD: usize = 250;
-/// A turn has as many calls as take this long, in seconds.
+/// The length of a turn in seconds, which sets its number of calls.
 const TURN: f64 = 0.01;
 const TOLERANCE: f64 = 1e-13;
 
@@ -28,7 +28,7 @@ struct Blas {
     dgesv: Dgesv,
 }
 
-/// It stays loaded, as it has threads.
+/// The library is never unloaded, as it may have started threads.
 fn open(path: PathBuf) -> Result<&'static Library> {
     // SAFETY: these are a BLAS and Fortran's runtime, whose constructors only set themselves up.
     let library = unsafe { Library::new(&path) }.with_context(|| format!("cannot load {}", path.display()))?;
@@ -41,7 +41,7 @@ impl Blas {
         unsafe { Ok(Self { name, dgemm: *library.get(b"dgemm_\0")?, dgesv: *library.get(b"dgesv_\0")? }) }
     }
 
-    /// Ours and OpenBLAS, which it finds in the process.
+    /// Loads libdx_blas.so and OpenBLAS. OpenBLAS comes first, so that dx finds it in the process and forwards to it.
     fn both() -> Result<[Self; 2]> {
         let folder = PathBuf::from(std::env::var_os("DX_DROP_IN_DIR").context("start this by `cargo xtask bench`")?);
         let runtimes = ["libquadmath.so.0", "libgfortran.so.5"].map(|name| folder.join(name));
@@ -49,7 +49,7 @@ impl Blas {
         // OpenBLAS falls back to slower kernels on a processor that is newer than it is.
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx512vl") && std::env::var_os("OPENBLAS_CORETYPE").is_none() {
-            // SAFETY: no other thread is at work.
+            // SAFETY: no other thread is using the environment.
             unsafe { std::env::set_var("OPENBLAS_CORETYPE", "SkylakeX") };
         }
         let peer = open(folder.join("libopenblas.so.0"))?;
@@ -70,13 +70,13 @@ fn random(len: usize, seed: u64) -> Vec<f64> {
 }
 
 trait Problem {
-    /// Of one run.
+    /// The floating-point operations of one run.
     fn operations(&self) -> f64;
 
     /// The seconds that all of these runs take.
     fn time(&mut self, blas: Blas, runs: usize) -> Result<f64>;
 
-    /// Of one more run.
+    /// Runs once more, and returns the error of that run.
     fn error(&mut self, blas: Blas) -> Result<f64>;
 }
 
@@ -127,7 +127,7 @@ fn norm(values: impl Iterator<Item = f64>) -> f64 {
     values.map(|value| value * value).sum::<f64>().sqrt()
 }
 
-/// A thread for each product, which makes it again and again.
+/// Each product has its own thread, which repeats it.
 struct Threads(Vec<Product>);
 
 impl Problem for Threads {

@@ -19,7 +19,7 @@ struct Sizes {
     inner: usize,
 }
 
-/// The experts, those that a token chooses, the model's width and an expert's, of Mixtral, Qwen3-30B-A3B and OLMoE.
+/// Mixtral, Qwen3-30B-A3B and OLMoE, each as `[experts, experts for each token, model's width, expert's width]`.
 const MODELS: [[usize; 4]; 3] = [[8, 2, 4096, 14336], [128, 8, 2048, 768], [64, 8, 2048, 1024]];
 const TOKENS: [usize; 3] = [64, 4096, 16384];
 
@@ -65,7 +65,7 @@ fn one_case(
     report.wants(&name).then(|| compare(device, report, torch, &name, sizes)).transpose()
 }
 
-/// Random logits, and for each token in turn the experts that they choose.
+/// Random logits, and the experts that they select, token after token.
 fn route(device: &Device, Sizes { tokens, experts, top, .. }: Sizes) -> Result<(Dense<f32>, Vec<usize>)> {
     let logits = random_matrix::<f32>(device, Layout::row_major(tokens, experts), 1)?;
     let choose = |logits: &[f32]| {
@@ -134,7 +134,7 @@ fn first_product(
     torch.compare((device, report), case, error, || enqueue(&mut c))
 }
 
-/// Neither side's time has the sort.
+/// Neither side's time includes sorting the tokens by expert.
 fn layer(device: &Device, report: &mut Report, torch: &mut PyTorch, name: &str, sizes: Sizes) -> Result<[f64; 2]> {
     let (Sizes { tokens, experts, top, width, inner }, (logits, choices)) = (sizes, route(device, sizes)?);
     let (gate, up) =

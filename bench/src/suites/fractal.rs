@@ -36,7 +36,7 @@ pub fn products(device: &Device, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// A and B lie along K, which suits the tensor cores best.
+/// K is the contiguous direction of both A and B, which suits the tensor cores best.
 fn fractal_layouts([m, n, k]: [usize; 3], side: usize) -> [Layout; 3] {
     [(m, k, Fractals::zZ), (k, n, Fractals::nZ), (m, n, Fractals::zZ)]
         .map(|(rows, cols, fractals)| Layout::fractal(rows, cols, fractals.of_shape(side, side)))
@@ -46,9 +46,9 @@ fn fractal_layouts([m, n, k]: [usize; 3], side: usize) -> [Layout; 3] {
 #[derive(Clone, Copy)]
 enum Work {
     OnTheFly,
-    /// With no fractals, but with B turned along K beforehand.
+    /// No fractals, but B is made column-major beforehand, so that K is contiguous.
     Turned,
-    /// These have the number of a size of fractals.
+    /// This variant and the next two hold an index into the two sizes of fractals.
     Kernel(usize),
     Conversions(usize),
     Both(usize),
@@ -88,7 +88,7 @@ impl<T: Input<Output = T>> Contest<T> {
         Ok(download(&part)?)
     }
 
-    /// Of one run, in two corners and a square between them.
+    /// The largest error of one run, in squares at two corners of C and one between them.
     fn error(&mut self, work: Work) -> Result<f64> {
         let (n, k, square) = (self.plain[2].cols(), self.plain[0].cols(), [CHECKED; 2]);
         let corners = [[0, n - CHECKED], [n / 3, n / 2 - 7], [n - CHECKED, 0]];

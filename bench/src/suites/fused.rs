@@ -60,7 +60,7 @@ fn mlp(device: &Device, cublas: &Cublas, report: &mut Report, case: &str) -> Res
     let mut calls = Vec::new();
     for (matmul, addresses) in &layers {
         let algorithms = matmul.algorithms()?;
-        // SAFETY: the matrices are those of the problem.
+        // SAFETY: the matrices have the sizes and types that `matmul` was made for.
         let call = move |index: usize| unsafe { matmul.enqueue(&algorithms[index], *addresses) };
         let best = heat(device, matmul.algorithms()?.len(), &call)?[0];
         calls.push(move || call(best));

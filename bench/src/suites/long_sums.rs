@@ -9,7 +9,7 @@ use anyhow::Result;
 use dx::prelude::*;
 use dx_support::relative_error;
 
-/// The first has no chunks on either side, so it shows what else sets the two kernels apart.
+/// The first K is too short to be cut into chunks, so that case shows any other difference between the two kernels.
 const SIZES: [[usize; 3]; 5] =
     [[4096, 4096, 16384], [4096, 4096, 20480], [4096, 4096, 32768], [4096, 4096, 65536], [2048, 2048, 131072]];
 

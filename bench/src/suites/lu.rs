@@ -20,7 +20,7 @@ enum Contender {
 }
 
 impl Contender {
-    /// The seconds, and the pivots. Ours include allocating the workspace and reading the pivots; the peer's do not.
+    /// Returns the seconds and the pivots. Only dx's time includes allocating the workspace and reading the pivots.
     fn factor(&mut self, a: &mut Square) -> Result<(f64, Vec<usize>)> {
         let (device, mut found) = (a.device().clone(), Ok(Vec::new()));
         let time = device.time(|| {
@@ -35,7 +35,7 @@ impl Contender {
     }
 }
 
-/// Of a `solve` with the factors: the largest of `A x - b`, over n times the largest of `x`. A has elements of about 1.
+/// The residual of `solve` on a random `b`: `max |A x - b| / (n max |x|)`. It assumes that A's elements are about 1.
 pub fn residual(a: &Square, solve: impl FnOnce(&mut Square) -> Result<(), dx::Error>) -> Result<f64> {
     let column = || anyhow::Ok(Matrix::new(random_buffer(a.device(), a.rows(), 2)?, Layout::col_major(a.rows(), 1))?);
     let (mut x, mut b) = (column()?, column()?);

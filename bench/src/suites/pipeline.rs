@@ -60,7 +60,7 @@ fn finalists<'a>(
     let (n, addresses, mut right) = (c.cols(), [a.raw_address(), b.raw_address(), c.raw_address()], Vec::new());
     for variant in variants.iter().filter(|variant| variant.name.ends_with(store)) {
         let failed = || format!("{} {} fails at n = {n}", peer::NAME, variant.name);
-        // SAFETY: `compare` makes such matrices, and drops the plans before them.
+        // SAFETY: `compare` makes packed n x n matrices in these orders, and drops the plans before them.
         for plan in unsafe { variant.plans(device, addresses, n) }.with_context(failed)? {
             match error_of(c, expected, |_| plan.enqueue(device)).with_context(failed)? {
                 error if error <= TOLERANCE => right.push(plan),
@@ -88,7 +88,7 @@ fn compare(device: &Device, report: &mut Report, variants: &[Variant], n: usize,
         scaled_relu::<MediumTile>::on(device)?,
         scaled_relu::<SmallTile>::on(device)?,
     );
-    // Each has its side, which is dx or a store, and its name.
+    // Each entry starts with its side ("dx", or the peer's kind of store) and its name.
     let mut contenders = Vec::<(&str, String, Enqueue)>::new();
     macro_rules! enter {
         ($($launcher:expr => $G:ty),*) => {$(

@@ -14,7 +14,7 @@ use std::cell::Cell;
 
 /// N and K.
 const LAYERS: [[usize; 2]; 3] = [[8192, 8192], [28672, 8192], [4096, 14336]];
-/// The copies of a layer's weights cover at least this.
+/// The copies of a layer's weights take at least this many bytes together.
 const SPAN_BYTES: usize = 256 << 20;
 const BLOCK: usize = 128;
 
@@ -52,7 +52,7 @@ fn expected([m, n, k]: [usize; 3], x: impl Fn(usize, usize) -> f64, w: impl Fn(u
     )
 }
 
-/// Activations, and copies of weights that are as wide.
+/// Activations, and several copies of weights of the same type.
 struct Layer<T> {
     size: [usize; 3],
     values: [RandomValues<T>; 2],
@@ -68,7 +68,7 @@ impl<T: Element> Layer<T> {
         Ok(Self { size, x, weights: copies(n * k * size_of::<T>(), copy)?, values })
     }
 
-    /// An element of the activations, or of the weights.
+    /// An element of the activations (`role` 0) or of the weights (`role` 1).
     fn at(&self, role: usize, line: usize, input: usize) -> f64 {
         widen(self.values[role].at(line * self.size[2] + input)).re
     }
@@ -88,7 +88,7 @@ impl<T: Element> Layer<T> {
         let (next_run, address) = (|| runs.replace(runs.get() + 1), y.raw_address());
         let theirs = |index: usize| {
             let weights = &self.weights[next_run() % self.weights.len()];
-            // SAFETY: the matrices are those of the problem.
+            // SAFETY: the matrices have the sizes and types that `matmul` was made for.
             unsafe { matmul.enqueue(&algorithms[index], [self.x.raw_address(), weights.raw_address(), address]) }
         };
         let finalists = heat(device, algorithms.len(), theirs)?;

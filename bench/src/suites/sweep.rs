@@ -1,5 +1,4 @@
-//! `dx_blas::gemm` on shapes that it was not tuned on, against cuBLASLt's first choice: random ones, and those of
-//! language models.
+//! `dx_blas::gemm` against cuBLASLt's first choice, on random shapes and on the layers of language models.
 
 use super::whole::case_name;
 use crate::harness::compare::TN;

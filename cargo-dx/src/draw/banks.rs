@@ -5,12 +5,12 @@ use crate::analysis::{Analysis, Tile};
 use dx::Role;
 
 const BANK_BYTES: usize = 4;
-/// One turn through all the banks. No more of a line is drawn.
+/// The bytes that span all 32 banks once. Only this much of each row or column is drawn.
 const TURN_BYTES: usize = 128;
-/// The widest load, which has one colour.
+/// The bytes of the widest load. Each such chunk of banks has its own colour.
 const CHUNK_BYTES: usize = 16;
 const LINE_HEIGHT: f64 = 17.0;
-/// For the names of the lines.
+/// The space for the labels of the rows or columns.
 const GUTTER: f64 = 44.0;
 
 pub fn draw(canvas: &mut Canvas, analysis: &Analysis, lines: usize) {
@@ -40,7 +40,7 @@ pub fn draw(canvas: &mut Canvas, analysis: &Analysis, lines: usize) {
     }
 }
 
-/// Draws the contiguous direction across, and returns where it ends.
+/// Draws a tile with its contiguous direction horizontal, and returns the y of its lower edge.
 fn panel(canvas: &mut Canvas, left: f64, tile: &Tile, lines: usize) -> f64 {
     let by_lines = if tile.layout.order().inner_axis() == 1 { tile.layout } else { tile.layout.transposed() };
     let size = tile.element.size();

@@ -29,14 +29,14 @@ pub enum Style {
     /// Centred.
     Name,
     Tick,
-    /// A tick that ends at its place.
+    /// Like `Tick`, but right-aligned.
     End,
 }
 
 #[derive(Default)]
 pub struct Canvas {
     body: String,
-    /// Where the next part starts.
+    /// The y at which the next part of the picture starts.
     pub top: f64,
 }
 
@@ -70,7 +70,7 @@ impl Canvas {
         }
     }
 
-    /// A line of its own, across the picture.
+    /// Adds a line of text below what is drawn so far.
     pub fn line(&mut self, style: Style, text: &str) {
         self.top += if matches!(style, Style::Heading) { 40.0 } else { 19.0 };
         self.text([MARGIN, self.top], style, text);

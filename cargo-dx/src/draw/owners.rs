@@ -10,13 +10,13 @@ use dx_core::{Split, Tiling};
 const WARP_CROP: usize = 256;
 const THREAD_CROP: [usize; 2] = [16, 8];
 const HEIGHT: f64 = 320.0;
-/// For the numbers of the rows.
+/// The space for the row numbers.
 const GUTTER: f64 = 44.0;
 
 #[derive(Clone, Copy, Default)]
 struct Owner {
     thread: usize,
-    /// Its place among the thread's values.
+    /// The element's index among the thread's values.
     slot: u32,
 }
 
@@ -26,7 +26,7 @@ impl Owner {
     }
 }
 
-/// The numbers and places of a thread's rows, or columns, that lie before `end`.
+/// For each row (or column) that a thread holds below `end`: its index within the thread's pass, and its index in C.
 fn held(split: Split, origin: u32, end: usize) -> Vec<(u32, usize)> {
     let starts = (0..split.passes).map(|pass| origin + pass * split.pass_step()).take_while(|&at| (at as usize) < end);
     let from = |start| {
@@ -71,7 +71,7 @@ pub fn draw(canvas: &mut Canvas, analysis: &Analysis) {
     canvas.top += height;
 }
 
-/// The start and the length of each run of one warp.
+/// The start and the length of each run of elements that one warp owns.
 fn runs(line: impl Iterator<Item = Owner>) -> Vec<(usize, usize)> {
     let line: Vec<_> = line.enumerate().collect();
     line.chunk_by(|(_, one), (_, next)| one.warp() == next.warp()).map(|run| (run[0].0, run.len())).collect()
@@ -82,7 +82,7 @@ fn warps(canvas: &mut Canvas, grid: &[Vec<Owner>]) -> f64 {
     let (left, top) = (COLUMNS[0] + GUTTER, canvas.top);
     let down = (HEIGHT / grid.len() as f64).min(HEIGHT / THREAD_CROP[0] as f64);
     let across = (COLUMN_WIDTH - GUTTER) / grid[0].len().max(THREAD_CROP[1]) as f64;
-    // Rows and columns are dealt out independently, so the first of each shows all borders.
+    // Rows and columns are divided among warps independently, so the first column and row show all borders.
     let (bands, stretches) = (runs(grid.iter().map(|row| row[0])), runs(grid[0].iter().copied()));
     for &(row, _) in bands.iter().step_by((12.0 / (bands[0].1 as f64 * down)).ceil() as usize) {
         canvas.text([left - 5.0, top + row as f64 * down + 10.0], Style::End, &format!("row {row}"));
@@ -93,7 +93,7 @@ fn warps(canvas: &mut Canvas, grid: &[Vec<Owner>]) -> f64 {
     for &(row, rows) in &bands {
         for &(col, cols) in &stretches {
             let (warp, corner) = (grid[row][col].warp(), [left + col as f64 * across, top + row as f64 * down]);
-            // Each next eight warps shift the colours, so that a grid 8 high has no stripes.
+            // The colours shift after every eight warps, so that a grid that is 8 warps high does not get stripes.
             let (fill, labels) = (COLOURS[(warp + warp / 8 * 3) % 8], [format!("warp {warp}"), warp.to_string()]);
             canvas.cell(corner, [cols as f64 * across, rows as f64 * down], fill, &labels);
         }

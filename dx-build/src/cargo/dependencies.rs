@@ -10,16 +10,16 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub struct Libraries {
-    /// The name that kernels use for each direct dependency, and a file of it. One may have several.
+    /// The crate name and library file of each direct dependency. One with several files has several entries.
     pub externs: Vec<(String, PathBuf)>,
     pub search_dirs: BTreeSet<PathBuf>,
-    /// The files of path dependencies, and those that choose the dependencies.
+    /// The source files of path dependencies, and the manifests and lock files that select the dependencies.
     pub sources: Vec<PathBuf>,
 }
 
 pub fn build(project: &Project, toolchain: &Toolchain, dialect: &Dialect, names: &[String]) -> Result<Libraries> {
     let mut dependencies = vec![Dependency::at_path("dx", "dx-gemm", &project.dx_dir)];
-    // Cargo would not run the build script again for another version, feature or patch of a dependency.
+    // Unless these manifests are watched, cargo does not rerun the script when a version, feature or patch changes.
     let mut folders = vec![&project.manifest_dir, &project.workspace_dir];
     let mut sources = Vec::new();
     if !names.is_empty() {
@@ -33,7 +33,7 @@ pub fn build(project: &Project, toolchain: &Toolchain, dialect: &Dialect, names:
     let package = Package::write(project, &dependencies)?;
     let artifacts = compile(project, toolchain, dialect, &package)?;
     let library = |name: &str| {
-        // A package that a build script uses too has a second library, for the host.
+        // A package that a build script also uses is built a second time, for the host.
         let is_for_gpu = |artifact: &Artifact| {
             artifact
                 .filenames
@@ -66,7 +66,7 @@ pub fn build(project: &Project, toolchain: &Toolchain, dialect: &Dialect, names:
 }
 
 fn compile(project: &Project, toolchain: &Toolchain, dialect: &Dialect, package: &Package) -> Result<Vec<Artifact>> {
-    // The host's build shows the lints, and a later rustc's new ones must not stop this one.
+    // The host's build already shows the lints, and new lints of a later rustc must not stop the GPU build.
     let mut flags = vec!["--cap-lints=warn".to_owned(), format!("--sysroot={}", toolchain.sysroot.display())];
     flags.extend(dialect.library_flags.iter().cloned().chain(project.cfgs.iter().map(|cfg| format!("--cfg={cfg}"))));
     let output = project.outer.run(|| {
@@ -78,7 +78,7 @@ fn compile(project: &Project, toolchain: &Toolchain, dialect: &Dialect, package:
     })?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        // An older cargo warns of that setting, which the user has not made.
+        // An older cargo warns about `resolver.lockfile-path`, which dx has set and the user has not.
         let said = Vec::from_iter(said.lines().filter(|line| !line.contains("`resolver.lockfile-path`"))).join("\n");
         let lacking =
             ["std", "alloc"].into_iter().find(|name| said.contains(&format!("can't find crate for `{name}`")));

@@ -1,4 +1,4 @@
-//! Gives the kernels' dependencies the features that they have on the host, whoever has turned those on.
+//! Gives the kernels' dependencies the same features as on the host, whichever crate has turned them on.
 
 use super::manifest::{self, Dependency, Package};
 use super::patches::PACKAGES;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 struct OnHost {
     name: String,
     version: String,
-    /// For a package on a path.
+    /// `None` unless it is a path dependency or a member of the workspace.
     manifest: Option<PathBuf>,
     features: Vec<String>,
 }
@@ -47,17 +47,17 @@ fn on_host(project: &Project) -> Result<Vec<OnHost>> {
     Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(OnHost::parse).collect())
 }
 
-/// A feature that asks for `std` or `alloc` cannot be had on a GPU, and one that brings in another crate may not.
+/// A feature that needs `std` or `alloc` cannot work on a GPU, and one that adds an optional dependency might not.
 fn suits_gpu(feature: &str, table: &BTreeMap<String, Vec<String>>, depth: usize) -> bool {
     let needs_host =
         feature.starts_with("dep:") || feature.split(['/', '-', '_']).any(|word| word == "std" || word == "alloc");
-    // In `name/feature`, an optional dependency is turned on too. Features may name each other in a circle.
+    // `name/feature` also turns on the optional dependency `name`. `depth` ends the search if features form a cycle.
     let mut implied = table.get(feature.split('/').next().unwrap_or(feature)).into_iter().flatten();
     !needs_host && (depth > table.len() || implied.all(|other| suits_gpu(other, table, depth + 1)))
 }
 
-/// Adds the host's features to `dependencies`, and lines for the user's own packages that those use.
-/// Returns the manifests that may change them.
+/// Adds the host's features to `dependencies`, with new entries for indirect path dependencies that lack some. Returns
+/// the manifests that can change these features.
 pub fn match_host(project: &Project, dependencies: &mut Vec<Dependency>) -> Result<Vec<PathBuf>> {
     let (host, package) = (on_host(project)?, Package::write(project, dependencies)?);
     let for_gpu = manifest::metadata(&project.outer, || {

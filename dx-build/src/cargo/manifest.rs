@@ -15,14 +15,14 @@ use std::process::Command;
 pub struct Dependency {
     pub name: String,
     pub package: String,
-    /// The keys that say where it comes from.
+    /// The TOML keys for its source, such as `path = ".."` or `version = ".."`.
     pub origin: String,
     pub features: Vec<String>,
     pub has_default_features: bool,
 }
 
 impl Dependency {
-    /// JSON's strings and lists are TOML's too.
+    /// The path is quoted as JSON, whose strings and lists are also valid TOML.
     pub fn at_path(name: &str, package: &str, path: impl serde::Serialize) -> Self {
         let origin = format!("path = {}", json!(path));
         Self { name: name.into(), package: package.into(), origin, features: Vec::new(), has_default_features: false }
@@ -84,7 +84,7 @@ fn origin(entry: &cargo_metadata::Dependency) -> String {
     }
 }
 
-/// The package on disk. Other builds keep out of it while this lives.
+/// The package on disk. Its folder is locked against other builds until this value is dropped.
 pub struct Package {
     pub name: String,
     pub folder: PathBuf,
@@ -112,7 +112,7 @@ impl Package {
         Ok(Self { name, folder, _turn })
     }
 
-    /// A cargo for this package, which writes to no folder and no lock file that the user's configuration names.
+    /// A cargo command for this package. It overrides any target folder or lock file in the user's configuration.
     pub fn cargo(&self, project: &Project, subcommand: &str) -> Command {
         let mut cargo = project.outer.cargo(subcommand);
         cargo.arg("--manifest-path").arg(self.folder.join("Cargo.toml"));

@@ -8,7 +8,7 @@ pub mod patches;
 
 use cargo_metadata::PackageId;
 
-/// The name in a package's id, which ends in `#name@version`, or in `/name#version` if its folder has its name.
+/// The name in a package's id. The id ends in `#name@version`, or in `/name#version` if the folder has the same name.
 pub fn package_name(id: &PackageId) -> &str {
     let (url, fragment) = id.repr.rsplit_once('#').unwrap_or_default();
     let of_folder = || url.split('?').next()?.rsplit('/').next();

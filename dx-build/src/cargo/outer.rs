@@ -1,5 +1,5 @@
-//! The cargo that runs the build script. It tells a script neither `--offline` nor `--config`, so they are read from
-//! its command line, and the nested cargo gets the same sources and the same limits.
+//! The outer cargo, which runs the build script. It does not pass `--offline` or `--config` on to a script, so they are
+//! read from its command line. The nested cargo then has the same configuration and the same network access.
 
 use crate::{Result, system};
 use lexopt::prelude::*;
@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
 
-/// Those that build the packages of the workspace that they are started in.
+/// The subcommands that build packages of the current workspace.
 const BUILDS: &[&str] =
     &["b", "bench", "build", "c", "check", "d", "doc", "fix", "r", "run", "rustc", "rustdoc", "t", "test"];
-/// Those that build a package from elsewhere, or a copy of one.
+/// The subcommands that build a package from elsewhere, or a copy of one.
 const BUILDS_ALONE: &[&str] = &["install", "package", "publish"];
 const OTHERS_WITH_VALUES: &[&str] =
     &["bench", "bin", "color", "example", "jobs", "message-format", "profile", "target", "target-dir", "test"];
@@ -40,7 +40,7 @@ impl CommandLine {
                 Value(word) if line.subcommand.is_none() => {
                     let word = line.subcommand.insert(word.string()?).as_str();
                     line.has_tests = ["t", "test", "bench"].contains(&word);
-                    // After an alias, it may be too.
+                    // What follows an alias or an unknown subcommand may also be meant for another program.
                     if !BUILDS.contains(&word) && !BUILDS_ALONE.contains(&word) {
                         break;
                     }
@@ -71,12 +71,12 @@ impl CommandLine {
 
 pub struct Outer {
     line: CommandLine,
-    /// Cargo finds its configuration from here.
+    /// The folder from which cargo searches for its configuration files.
     folder: PathBuf,
 }
 
 impl Outer {
-    /// If the parent is no cargo, this is as if one had been started in `manifest_dir` with no options.
+    /// If the parent process is not cargo, this assumes a cargo that was started in `manifest_dir` with no options.
     pub fn find(manifest_dir: &Path) -> Self {
         let started = || {
             let parent = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
@@ -86,7 +86,7 @@ impl Outer {
             let line = CommandLine::parse(words.split_terminator('\0').skip(1).map(OsString::from).collect()).ok()?;
             let mut outer = Self { line, folder: fs::read_link(parent.join("cwd")).ok()? };
             if outer.line.is_one_of(&["install"]) {
-                // It reads no configuration from the current directory, only the files that it is given.
+                // `cargo install` ignores the current directory's configuration, but reads the files of `--config`.
                 let files = outer
                     .line
                     .configs
@@ -100,17 +100,17 @@ impl Outer {
         started().unwrap_or_else(|| Self { line: CommandLine::default(), folder: manifest_dir.into() })
     }
 
-    /// A cargo with the outer one's configuration.
+    /// A cargo command with the outer cargo's configuration.
     pub fn cargo(&self, subcommand: &str) -> Command {
         let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        // The wrapper would run clippy in this build too.
+        // Under `cargo clippy`, the wrapper would run clippy in the nested build too.
         command.current_dir(&self.folder).env_remove("RUSTC_WORKSPACE_WRAPPER").arg(subcommand);
         command.args(self.line.configs.iter().flat_map(|config| ["--config".as_ref(), config.as_os_str()]));
         command
     }
 
-    /// Runs a cargo with what is on the machine. The outer build has fetched all but what only the GPU needs, so the
-    /// network is tried only if no build could start without it, and never if the user has ruled it out.
+    /// Runs cargo offline first, as the outer build has fetched all crates except those that only the GPU build needs.
+    /// If that fails before anything is built, it runs again with the network, unless the user has ruled that out.
     pub fn run(&self, cargo: impl Fn() -> Command) -> Result<Output> {
         let output = system::output(cargo().arg("--offline"))?;
         match output.status.success() || !output.stdout.is_empty() || self.line.is_offline {

@@ -1,4 +1,4 @@
-//! The `[patch]` of the nested build, by which the GPU gets the very sources that the host has.
+//! The `[patch]` table of the nested build, which gives the GPU build the same sources as the host's.
 
 use crate::project::Project;
 use crate::{Result, VERSION};
@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use toml::{Table, Value};
 
-/// Those of dx that a project needs. Cargo must find them all, though a GPU builds only some.
+/// The packages of dx that a project needs. Cargo must find them all, though only some are built for the GPU.
 pub const PACKAGES: [&str; 8] =
     ["dx-build", "dx-device", "dx-emulator", "dx-gemm", "dx-gemm-core", "dx-host", "dx-layout", "dx-macros"];
 
@@ -15,19 +15,19 @@ pub fn of(project: &Project, lock: Option<&str>) -> Result<Table> {
     let mut add = |source: &str, package: &str, folder: &Path| {
         let Value::Table(of_source) = patches.entry(source).or_insert(Table::new().into()) else { return };
         let is_it = |name: &str, patch: &Value| patch.get("package").and_then(Value::as_str).unwrap_or(name) == package;
-        // The source of the host's `dx-gemm` is known exactly. For the crates that it is made of, the user's patches
-        // win.
+        // The path of the host's `dx-gemm` is known, so it replaces any patch of the user's. For dx's other crates, the
+        // user's patches win.
         of_source.retain(|name, patch| package != "dx-gemm" || !is_it(name, patch));
         if !of_source.iter().any(|(name, patch)| is_it(name, patch)) {
             let path = Table::from_iter([("path".to_owned(), folder.to_string_lossy().as_ref().into())]);
             of_source.insert(package.into(), path.into());
         }
     };
-    // A dependency of the kernels may use dx too, and there must be one dx.
+    // A dependency of the kernels may use dx too, and the build must have only one copy of dx.
     for source in ["crates-io"].into_iter().map(String::from).chain(lock.and_then(git_url_of_dx)) {
         add(&source, "dx-gemm", &project.dx_dir);
     }
-    // Unpacked crates lie side by side. A library with kernels does not see the manifest that patches them in.
+    // Unpacked crates lie beside `dx-gemm`. A library with kernels may not see the manifest that patches them in.
     for part in PACKAGES.into_iter().filter(|&package| package != "dx-gemm") {
         let folder = project.dx_dir.with_file_name(format!("{part}-{VERSION}"));
         if folder.join("Cargo.toml").exists() {

@@ -1,11 +1,11 @@
-//! Shares the instances of a crate's kernels among runs of rustc, as one run optimises on one core.
+//! Divides a crate's kernel instances among several runs of rustc, as each run optimises on only one core.
 
 use crate::ptx::Record;
 use std::collections::BTreeMap;
 
 /// Instances for one architecture.
 pub struct Batch<'r> {
-    /// Such as `sm_90a-0`. It stays the same while a crate has the same kernels, so its folder serves the next build.
+    /// Such as `sm_90a-0`. It stays the same while the crate has the same kernels, so the next build reuses its folder.
     pub name: String,
     pub records: Vec<&'r Record>,
 }
@@ -20,7 +20,7 @@ impl<'r> Batch<'r> {
             // A symbol has a hash of its kernel's source in the middle, which must not change the order.
             own.sort_by_key(|record| (&record.module_path, record.name(), record.symbol.rsplit('_').nth(1)));
             let count = batch_count(own.len(), records.len(), jobs);
-            // In turn, as neighbours take about as long.
+            // Round-robin balances the batches, as neighbouring instances take about equally long to compile.
             batches.extend((0..count).map(|index| Self {
                 name: format!("{target}-{index}"),
                 records: own.iter().copied().skip(index).step_by(count).collect(),
@@ -30,7 +30,7 @@ impl<'r> Batch<'r> {
     }
 }
 
-/// For an architecture that has `own` of `all` instances.
+/// The number of batches for an architecture that has `own` of `all` instances.
 fn batch_count(own: usize, all: usize, jobs: usize) -> usize {
     (jobs * own).div_ceil(all).clamp(1, own)
 }

@@ -1,5 +1,5 @@
 //! Builds a crate's kernels if they have changed. A first, quick run of rustc lists their instances, and further runs
-//! compile those side by side.
+//! compile the instances in parallel.
 
 mod batches;
 mod rustc;
@@ -16,7 +16,7 @@ use rustc::Rustc;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// The parts of the builder that shape the PTX.
+/// The builder's own source files that affect the PTX. They are hashed, so that a change to them rebuilds the kernels.
 const STEPS: [&str; 14] = [
     include_str!("mod.rs"),
     include_str!("rustc.rs"),
@@ -66,7 +66,7 @@ pub fn kernels(
     let mut compiler = Compiler { rustc, project };
     compiler.rustc.cfgs = compiler.cfgs_for(&compiler.conditions());
     let mut outcome = compiler.build_if_changed()?;
-    // Only a build tells which files the kernels have, and so what they ask.
+    // The kernels' source files, and so the `cfg`s that they test, are known only after a build.
     let cfgs = compiler.cfgs_for(&compiler.conditions());
     if cfgs != compiler.rustc.cfgs {
         compiler.rustc.cfgs = cfgs;
@@ -92,7 +92,7 @@ impl Compiler<'_> {
 
     fn cfgs_for(&self, conditions: &Conditions) -> Vec<String> {
         let features = self.project.features.iter().map(|feature| format!("feature={feature:?}"));
-        // This is set only if the kernels name the `cfg`. Otherwise all profiles share one build, with no
+        // `debug_assertions` is set only if the kernels name it. Otherwise all profiles share one build, with no
         // `debug_assert!`.
         let debug =
             conditions.cfgs.get("debug_assertions").filter(|_| env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some());
@@ -110,7 +110,7 @@ impl Compiler<'_> {
         names.map(|name| (name.into(), value(name))).collect()
     }
 
-    /// Lets `cargo check`, `build` and `build --release` share one compilation.
+    /// A hash of the GPU build's inputs. It lets `cargo check`, `build` and `build --release` share one compilation.
     fn fingerprint(&self) -> String {
         let sources: Vec<_> = self.sources().iter().map(|source| fs::read(source).ok()).collect();
         let times: Vec<_> = self.rustc.libraries.externs.iter().map(|(_, file)| system::modified(file)).collect();
@@ -122,13 +122,13 @@ impl Compiler<'_> {
         if fs::read_to_string(&stamp).ok() == Some(self.fingerprint()) {
             return Ok(Outcome::Built(folder));
         }
-        // Its time is that of the start, by the file system's clock.
+        // The stamp's modification time records when this build started, by the file system's clock.
         fs::write(&stamp, "unfinished").map_err(on_file(&stamp))?;
         system::recreate(&folder)?;
         if let Some(messages) = self.build_into(&folder)? {
             return Ok(Outcome::Rejected(messages));
         }
-        // A file that was saved meanwhile may not be what rustc read.
+        // A file that was saved during the build may differ from what rustc read, so the stamp then stays "unfinished".
         let (fingerprint, start) = (self.fingerprint(), system::modified(&stamp));
         let libraries = self.rustc.libraries.externs.iter().map(|(_, file)| file.clone());
         if self.sources().into_iter().chain(libraries).all(|input| system::modified(&input) <= start) {
@@ -163,7 +163,7 @@ impl Compiler<'_> {
         Ok((!messages.is_empty()).then(|| messages.join("\n")))
     }
 
-    /// Most instances are complete without being linked. The others are built again.
+    /// Most instances need no LTO. Those that lack a function or need a repair are built a second time, with LTO.
     fn build_batch(&self, mut batch: Batch, has_statics: bool, folder: &Path) -> Result<Option<String>> {
         for linked in [false, true] {
             let module = match self.rustc.entries(&batch, linked, has_statics)? {

@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// An accumulator that is passed to a function which stays a function lands in slow local memory.
+/// Very high, as an accumulator that is passed to a function that is not inlined ends up in slow local memory.
 const INLINE_THRESHOLD: u32 = 1_000_000;
 
 pub struct Rustc<'a> {
@@ -31,12 +31,12 @@ impl Rustc<'_> {
         self.project.work_dir.join("records")
     }
 
-    /// It names the files and the variables that the kernels read.
+    /// The dep-info file, in which rustc lists the files and the environment variables that the kernels read.
     pub fn dep_info(&self) -> PathBuf {
         self.records_folder().join("dx_kernels.d")
     }
 
-    /// What all runs have in common.
+    /// The part of the rustc command that all runs have in common.
     pub fn command(&self) -> Command {
         let Self { builder, project, .. } = self;
         let mut rustc = self.toolchain.rustc_for_gpu();
@@ -44,9 +44,9 @@ impl Rustc<'_> {
         rustc.env("CARGO_CRATE_NAME", "dx_kernels").env_remove("DX_ENTRIES");
         rustc.args(["--crate-name=dx_kernels", "--edition=2024", "--cap-lints=allow", "--error-format=json"]);
         rustc.args(["-Ccodegen-units=1", "-Cdebug-assertions=no"]).args(&self.dialect.kernel_flags);
-        // LLVM too copies small blocks into the arms of a branch, while it does not yet know what their calls hold.
+        // LLVM also copies small blocks into both arms of a branch, before it knows if their calls contain barriers.
         rustc.arg("-Cllvm-args=-simplifycfg-max-small-block-size=0");
-        // A call that LLVM takes for hot or cold has a limit of its own, which replaces the general one.
+        // For calls that LLVM considers hot or cold, separate thresholds replace the general one.
         let kinds = ["inline", "inlinehint", "locally-hot-callsite", "inline-cold-callsite"];
         rustc.args(kinds.map(|kind| format!("-Cllvm-args=-{kind}-threshold={INLINE_THRESHOLD}")));
         rustc.arg(format!("-Cllvm-args=-unroll-threshold={}", builder.unroll_threshold));
@@ -58,7 +58,7 @@ impl Rustc<'_> {
         rustc
     }
 
-    /// Writes a crate of the kernels and `more` into `folder`, and gives the command that compiles it there.
+    /// Writes a crate root into `folder`, with the kernels' module and the code `more`. Returns a maker of its command.
     fn command_in(&self, folder: &Path, more: &str) -> Result<impl Fn() -> Command> {
         fs::create_dir_all(folder).map_err(on_file(folder))?;
         let (module, sources) = (&self.builder.module, self.project.manifest_dir.join("src"));
@@ -75,7 +75,7 @@ impl Rustc<'_> {
         })
     }
 
-    /// The record of every instance, and no code.
+    /// Compiles only the record of every instance, and none of the kernels' code.
     pub fn records(&self) -> Result<Compiled> {
         let folder = self.records_folder();
         let mut rustc = self.command_in(&folder, "")?();
@@ -85,8 +85,8 @@ impl Rustc<'_> {
         })
     }
 
-    /// The entries of a batch. Unless they are `linked`, which takes a third longer, they may lack what other crates do
-    /// not let them inline, and there is no result if they need a repair.
+    /// Compiles the kernels of a batch. `linked` turns on LTO, which takes a third longer. Without it, the PTX may lack
+    /// functions of other crates that were not inlined, and the result is `None` if the IR needs a repair.
     pub fn entries(&self, batch: &Batch, linked: bool, has_statics: bool) -> Result<Option<Compiled>> {
         let (folder, first) = (self.project.work_dir.join(&batch.name), batch.records[0]);
         let root = format!("::dx::__private::kernel_crate!({});\n", first.sm);
@@ -101,7 +101,8 @@ impl Rustc<'_> {
             rustc.args(flags).args(more);
             failure(&mut rustc)
         };
-        // The file is large, and an old one must not pass for new. If the back end stops, it has a temporary name.
+        // Reads the IR and deletes it, as it is large and a stale file must not be used. If the back end fails, the
+        // file keeps a temporary name.
         let take_ir = || {
             let files = system::files_in(&folder)?;
             let file = files.iter().find(|file| file.extension().is_some_and(|end| end == "ll"));
@@ -130,7 +131,7 @@ impl Rustc<'_> {
             return Ok(Some(Err(failure(&flags, emit)?.unwrap_or(messages))));
         }
         ir::refuse_mutable_statics(&optimised?)?;
-        // LLVM folds away a static that the kernels only read or only write, though the host may do the other.
+        // LLVM removes a static that the kernels only read or only write, so the unoptimised IR is checked too.
         if has_statics {
             if let Some(messages) = failure(&flags, &["--emit=llvm-ir", "-Cno-prepopulate-passes"])? {
                 return Ok(Some(Err(messages)));

@@ -1,4 +1,4 @@
-//! Turns repaired IR into PTX. rustc takes no IR, but a procedural macro runs in its process and can call its LLVM.
+//! Turns repaired IR into PTX. rustc does not accept IR as input, but a procedural macro can call rustc's own LLVM.
 
 use super::repair::PREFIX;
 use crate::{Result, Toolchain, system};
@@ -12,7 +12,7 @@ const MACRO: &str = concat!(
     }"
 );
 
-/// It works in `folder`, and keeps the macro in `cache`. `cpu` is such as `sm_90a`.
+/// Temporary files go in `folder`, and the compiled macro is kept in `cache`. `cpu` is a target such as `sm_90a`.
 pub fn to_ptx(toolchain: &Toolchain, ir: &str, cpu: &str, folder: &Path, cache: &Path) -> Result<String> {
     let failure =
         toolchain.mismatch("its LLVM cannot be called, which `%` on floats and casts of 128-bit integers need");

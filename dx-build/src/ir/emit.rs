@@ -43,8 +43,8 @@ fn emit() -> Result<(), String> {
     let (input, output, cpu) = (variable("DX_IR")?, variable("DX_PTX")?, variable("DX_CPU")?);
     let (mut buffer, mut module, mut target) = (null_mut(), null_mut(), null_mut());
     let mut message = c"".as_ptr();
-    // SAFETY: each handle is used only after the call that makes it has succeeded. Nothing is freed, as rustc soon
-    // ends.
+    // SAFETY: each handle is used only after the call that makes it has succeeded. The handles are never freed, as
+    // rustc exits soon afterwards.
     unsafe {
         let text = |message| CStr::from_ptr(message).to_string_lossy().into_owned();
         if LLVMCreateMemoryBufferWithContentsOfFile(input.as_ptr(), &mut buffer, &mut message) != 0

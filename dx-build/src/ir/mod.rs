@@ -1,7 +1,7 @@
-//! What the builder does with the kernels' LLVM IR, in which more is known than in their PTX.
+//! Checks and repairs the kernels' LLVM IR, which has information that their PTX lacks.
 
 mod backend;
-// Only rustc's own process can link it, so the backend builds it apart.
+// `emit` links only inside rustc's process, so `backend` compiles it separately. It is declared here for clippy.
 #[cfg(clippy)]
 #[allow(dead_code)]
 mod emit;

@@ -1,12 +1,12 @@
 //! Replaces the operations that LLVM's GPU back end gets wrong, or cannot compile, with functions of `dx-device`.
 //!
-//! It turns `x % y` on floats into `x - trunc(x / y) * y`, which is far off for a large quotient. It has no conversions
-//! between floats and 128-bit integers.
+//! The back end turns `x % y` on floats into `x - trunc(x / y) * y`, which is far off for a large quotient. It also has
+//! no conversions between floats and 128-bit integers.
 
 use crate::Result;
 use std::collections::BTreeSet;
 
-/// They are in `dx-device/src/arch/builtins.rs`.
+/// Starts the names of the replacement functions, which are in `dx-device/src/arch/builtins.rs`.
 pub const PREFIX: &str = "dx_builtin_";
 
 /// The IR with those operations replaced, if it has any. An error says what cannot be replaced.

@@ -1,4 +1,4 @@
-//! Refuses a `static` that can change. The CPU has one for the whole process, and a GPU one for each kernel's module.
+//! Refuses a `static` that can change. The CPU has one copy, but on a GPU each kernel's module would have its own.
 
 use crate::Result;
 

@@ -24,7 +24,7 @@ impl<'a> Instruction<'a> {
         self.opcode.starts_with(start)
     }
 
-    /// The function that it calls, or the register that holds one.
+    /// For a `call`, the name of the function, or the register that holds its address.
     pub fn callee(&self) -> Option<&'a str> {
         self.operands.iter().copied().find(|operand| self.is(&["call"]) && !operand.starts_with('('))
     }

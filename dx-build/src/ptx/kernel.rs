@@ -1,4 +1,4 @@
-//! Gives one instance of a kernel a module of its own, and holds it to its limits.
+//! Extracts one instance of a kernel into its own PTX module, and checks its parameters, stack and registers.
 
 use super::module::{Module, function, name_of};
 use super::record::{FORKS_AT_RUN, Record};
@@ -12,7 +12,7 @@ const OTHER_ARCHITECTURE: &str = "// dx: the description is for another architec
 const MORE_REGISTERS: &str = "setmaxnreg.inc.sync.aligned.u32 ";
 /// The register that holds the width of a block which forks at `run`.
 const WIDTH: &str = "dx_width";
-/// What the driver supplies.
+/// The functions that the driver supplies.
 const BUILT_IN: &[&str] = &["vprintf"];
 
 /// Whether the item declares a function or a variable that neither the module nor the driver defines.
@@ -80,7 +80,7 @@ impl Record {
         }
     }
 
-    /// An error follows the kernel's name.
+    /// Checks one function or variable. The caller puts the kernel's name in front of the error.
     fn check(&self, item: &str) -> Result<()> {
         let (name, frame) = (name_of(item), stack::frame_bytes(item));
         if item.contains(OTHER_ARCHITECTURE) {
@@ -130,7 +130,7 @@ impl Record {
 mod tests {
     use super::*;
 
-    /// With a record of 160 threads that fork at `run`.
+    /// A kernel and its record, which says that a block has 160 threads and forks at `run`.
     const PTX: &str = ".version 8.0\n.target sm_90a\n\
         .visible .global .align 4 .b8 dx_bounds_k_0_0_0[56] = {90,0,0,0, 1,0,0,0, 8,0,0,0, 4,0,0,0, 160,0,0,0, 1,0,0,0, \
         1,0,0,0, 0,0,0,0, 1,0,0,0, 2};\n\

@@ -1,5 +1,6 @@
-//! Cuts rustc's PTX into one module for each kernel, so that the driver compiles only what is launched, and writes in
-//! what rustc cannot state. Each rewrite fails if the PTX is not as it expects, as a missed one could hang a GPU.
+//! Cuts rustc's PTX into one module for each kernel, so that the driver compiles only what is launched. It also adds
+//! what rustc cannot express, such as launch bounds. Each rewrite fails on unexpected PTX, as a missed rewrite could
+//! hang a GPU.
 
 mod instruction;
 mod kernel;

@@ -45,7 +45,7 @@ impl Module {
         module
     }
 
-    /// The items that `name` needs, in order, with its own.
+    /// The item `name` and all items that it refers to, directly or not, in the module's order.
     pub(super) fn reached_from(&self, name: &str) -> Vec<&str> {
         let (mut reached, mut pending) = (BTreeSet::new(), vec![name]);
         while let Some(name) = pending.pop() {
@@ -64,7 +64,7 @@ impl Module {
         let read = |item: &str| {
             let (declaration, value) = item.split_once('=').filter(|(declaration, _)| declaration.contains(".b8 "))?;
             let mut bytes = words(value).map(|byte| byte.parse().ok()).collect::<Option<Vec<u8>>>()?;
-            // LLVM leaves the last zeros out.
+            // LLVM omits trailing zeros.
             bytes.resize(words(declaration).last()?.parse().ok()?, 0);
             Some(Some(bytes))
         };

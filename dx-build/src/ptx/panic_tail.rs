@@ -1,7 +1,7 @@
-//! Makes the function that reports a panic the last block of a kernel whose warps trade registers.
+//! Inlines the function that reports a panic as the last basic block of a kernel that uses `setmaxnreg`.
 //!
-//! On every path to a `trap` or to a call that cannot return, ptxas keeps to the registers of the launch, and spills.
-//! With a call that can return, it may find no allocation at all.
+//! On every path to a `trap`, or to a call that cannot return, ptxas uses only the registers that a thread has at
+//! launch, and spills. With a call that can return, its register allocation may fail altogether.
 
 use super::instruction::{Instruction, words};
 use super::module::{function, name_of};
@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 const MAX_ARGUMENTS: usize = 16;
 
-/// It ends the grid as a trap does, and the host reads the record in either case.
+/// A store to address 0. It ends the grid as a trap does, and the host reads the panic's record in either case.
 const FAULT: &str = "\tmov.b64 %dx_argument0, 0; st.volatile.global.b64 [%dx_argument0], %dx_argument0; exit;";
 
 pub fn is_reporter(item: &str) -> bool {
@@ -20,13 +20,13 @@ pub fn is_reporter(item: &str) -> bool {
 /// A load or store of one whole parameter.
 struct Transfer<'a> {
     width: &'a str,
-    /// Of `[param3]` or `[name_param_3]`.
+    /// The parameter's index: 3 for `[param3]` or `[name_param_3]`.
     number: usize,
     value: &'a str,
 }
 
 impl<'a> Transfer<'a> {
-    /// `None` for a line that is no `operation` on a parameter.
+    /// `operation` is `ld` or `st`. The result is `None` unless the line is that operation on a parameter.
     fn parse(line: &'a str, operation: &str) -> Result<Option<Self>> {
         let Some(instruction) = Instruction::parse(line).filter(|one| one.is(&[operation, "param"])) else {
             return Ok(None);
@@ -44,7 +44,7 @@ impl<'a> Transfer<'a> {
     }
 }
 
-/// `body` is the kernel's, after its opening brace.
+/// Replaces each call of `reporter` with a branch to one copy of it. `body` follows the kernel's opening brace.
 pub fn inline(body: &str, reporter: &str) -> Result<String> {
     let name = name_of(reporter);
     if !body.contains(name) {
@@ -77,7 +77,7 @@ pub fn inline(body: &str, reporter: &str) -> Result<String> {
     Ok(format!("\n\t.reg .b64 %dx_argument<{MAX_ARGUMENTS}>;{}\ndx_panic:\n{{{tail}}}\n", lines.join("\n")))
 }
 
-/// The reporter's body with its arguments in registers, and the numbers of those.
+/// The reporter's body, changed to read its arguments from registers, and the indices of the arguments that it reads.
 fn tail(body: &str) -> Result<(String, BTreeSet<usize>)> {
     let (mut text, mut loaded, mut traps) = (String::new(), BTreeSet::new(), 0);
     for line in body.lines() {

@@ -1,4 +1,4 @@
-//! What `#[kernel]` records of each instance of a kernel, in variables of the builder's first build.
+//! What `#[kernel]` records of each instance of a kernel. The first run of rustc emits it as PTX variables.
 
 use super::instruction::words;
 use super::module::Module;
@@ -11,7 +11,7 @@ const PARAMETER_PREFIX: &str = "dx_parameter_";
 /// `Fork::AtRun`.
 pub(super) const FORKS_AT_RUN: u32 = 2;
 
-/// All that concerns the architecture comes from dx's table of those.
+/// The values that depend on the architecture come from the table in `dx-core`, as the builder has none of its own.
 pub struct Record {
     pub symbol: String,
     pub sm: u32,
@@ -22,20 +22,20 @@ pub struct Record {
     pub(super) shared: u32,
     pub(super) blocks_per_sm: u32,
     pub(super) fork: u32,
-    /// Those that a thread has at the launch.
+    /// The number of registers that a thread has at launch.
     pub(super) registers: u32,
-    /// The limit for all parameters, and the size of the tensor maps that follow them.
+    /// The limit on the total size of the parameters. The next field is the size of the tensor maps that follow them.
     pub(super) parameter_bytes: u32,
     pub(super) map_bytes: u32,
     pub(super) fingerprint: u32,
     /// Such as `kernels::inner`.
     pub module_path: String,
-    /// The JSON of each.
+    /// A JSON description of each parameter.
     pub(super) parameters: Vec<String>,
 }
 
 impl Record {
-    /// An error says what is not as `#[kernel]` wrote it.
+    /// Fails if a record is incomplete or cannot be read.
     pub fn all_in(module: &Module) -> Result<Vec<Self>> {
         let names = module.items.iter().flat_map(|item| words(item.lines().next().unwrap_or_default()));
         names.filter_map(|name| name.strip_prefix(BOUNDS_PREFIX)).map(|symbol| Self::read(module, symbol)).collect()

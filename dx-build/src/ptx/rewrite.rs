@@ -3,13 +3,13 @@
 use super::instruction::words;
 use crate::Result;
 
-/// One more parameter, which rustc could only pass by way of a copy that TMA cannot read.
+/// The extra kernel parameter for tensor maps. rustc would copy such a parameter, and TMA cannot read the copy.
 pub const TENSOR_MAPS: &str = "dx_tensor_maps";
 
 /// The newest version of PTX that drivers for CUDA 12.4 take.
 const NEWEST_VERSION: [u32; 2] = [8, 4];
 
-/// Declares the version that dx's own instructions need. rustc's flag for that is unstable, and about to be refused.
+/// Raises `.version` to what dx's instructions need. rustc's flag for that is unstable, and will soon be refused.
 pub fn with_version(header: &str, [major, minor]: [u32; 2]) -> Result<String> {
     let found = header.lines().find_map(|line| line.strip_prefix(".version")).unwrap_or_default();
     let numbers =
@@ -24,19 +24,19 @@ pub fn with_version(header: &str, [major, minor]: [u32; 2]) -> Result<String> {
     }
 }
 
-/// Adds `map_bytes` of tensor maps if the body names them, and then the launch bounds.
+/// Adds a parameter of `map_bytes` for tensor maps if the body uses them, and then the launch bounds.
 pub fn entry(signature: &str, body: &str, [x, y, z]: [u32; 3], blocks_per_sm: u32, map_bytes: u32) -> Result<String> {
     let open = signature.trim_end().strip_suffix(')').filter(|open| words(open).any(|word| word == ".entry"));
     let open = open.ok_or(format!("the signature is not `.entry NAME(..)`:\n{signature}"))?;
     let maps = match body.contains(TENSOR_MAPS) {
-        // A kernel that names a tensor map has other parameters.
+        // A kernel that uses a tensor map always has other parameters, so the comma is valid.
         true => format!("{},\n\t.param .align 64 .b8 {TENSOR_MAPS}[{map_bytes}]\n", open.trim_end()),
         false => open.into(),
     };
     Ok(format!("{maps})\n.reqntid {x}, {y}, {z}\n.minnctapersm {blocks_per_sm}\n{{{body}"))
 }
 
-/// Declares those of the `registers` that a function's body names, each with its first value.
+/// Declares and initialises each of `registers` that a function's body uses.
 pub fn with_registers(body: &str, registers: &[(&str, u32)]) -> String {
     let named = registers.iter().filter(|(name, _)| body.contains(name));
     let declarations: String =

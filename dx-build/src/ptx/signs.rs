@@ -1,17 +1,17 @@
 //! Replaces `neg` and `abs` where a GPU gives another result than Rust defines.
 //!
-//! On a NaN, the instructions for floats lose the sign or the payload, where Rust changes the sign bit alone. On
-//! `i16::MIN`, ptxas keeps the 16-bit instructions' result as 32768, and later ones see that value.
+//! On a NaN, the instructions for floats lose the sign or the payload, whereas Rust changes only the sign bit. On
+//! `i16::MIN`, ptxas keeps the result of the 16-bit instructions as 32768, and later instructions see that value.
 
 use super::instruction::{Instruction, words};
 use crate::Result;
 use std::collections::{HashMap, HashSet};
 
-/// Rust leaves open which NaN these give, so it does not matter which one they get.
+/// Rust does not specify which NaN these operations return, so the sign and payload of a NaN input do not matter.
 const ARITHMETIC: &[&str] =
     &["add", "sub", "mul", "fma", "div", "rcp", "sqrt", "min", "max", "ex2", "tanh", "setp", "testp", "cvt", "mma"];
 
-/// The function with those instructions replaced. Those that only feed arithmetic stay, as there they cost nothing.
+/// Replaces `neg` and `abs` in a function. On floats that only feed arithmetic they stay, as there they cost nothing.
 pub fn with_exact_signs(function: &str) -> Result<String> {
     if !function.contains("neg.") && !function.contains("abs.") {
         return Ok(function.into());
@@ -45,7 +45,7 @@ pub fn with_exact_signs(function: &str) -> Result<String> {
     Ok(text)
 }
 
-/// Those that reach anything but arithmetic on floats, directly or through copies.
+/// The registers whose values reach anything other than floating-point arithmetic, directly or through copies.
 fn registers_whose_bits_are_seen(function: &str) -> HashSet<&str> {
     let (mut pending, mut sources) = (Vec::new(), HashMap::<_, Vec<_>>::new());
     for line in function.lines() {

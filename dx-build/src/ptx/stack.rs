@@ -4,12 +4,12 @@ use super::instruction::{Instruction, words};
 use super::module::{function, name_of};
 use std::collections::BTreeMap;
 
-/// The local memory that CUDA gives one thread at the most.
+/// CUDA's limit on the local memory of one thread.
 pub const MAX_BYTES: usize = 512 << 10;
 
-/// Enough to format an `f64`, which takes the most of all that `dx::println!` calls through pointers.
+/// The stack for indirect calls. It is enough to format an `f64`, which needs the most of all `dx::println!`'s calls.
 const FOR_POINTERS: usize = 6 << 10;
-/// A GPU sets this much aside for every thread that it can hold, which is 4 GB on an H100.
+/// The stack for recursion. A GPU reserves it for every thread that can be resident, which makes 4 GB on an H100.
 const FOR_RECURSION: usize = 16 << 10;
 
 /// The bytes of the arrays and other variables that some PTX keeps in local memory.
@@ -33,14 +33,14 @@ pub fn reserve(items: &[&str]) -> Option<usize> {
     };
     let mut calls = BTreeMap::from_iter(bodies.map(|(name, body)| (name, callees(body))));
     let through_pointers = calls.values().flatten().any(|callee| callee.starts_with('%'));
-    // Taking away the functions that call no others leaves those that reach a cycle.
+    // Repeatedly removing the functions that call no others leaves only those that lead to recursion.
     while let Some((&leaf, _)) =
         calls.iter().find(|(_, callees)| callees.iter().all(|callee| !calls.contains_key(callee)))
     {
         calls.remove(leaf);
     }
     let unknown = usize::from(through_pointers) * FOR_POINTERS + usize::from(!calls.is_empty()) * FOR_RECURSION;
-    // Formatting's own frames are small, and counted above.
+    // The frames of the formatting code are small, and `FOR_POINTERS` already covers them.
     let large_frames = items.iter().map(|item| frame_bytes(item)).filter(|&bytes| bytes > 2 << 10);
     (unknown > 0).then(|| unknown + large_frames.sum::<usize>())
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// rustc's own jump threading copies barriers and shuffles into both arms of a branch, where they hang a GPU.
 pub const KEEP_CONVERGENT: &str = "-Zmir-enable-passes=-JumpThreading";
 
-/// `core` and the dependencies are built once for all architectures, and only the kernels' own crate becomes PTX.
+/// `core` and the dependencies are built once for all architectures, so their `target-cpu` differs from the kernels'.
 const MIX_ARCHITECTURES: &str = "-Cunsafe-allow-abi-mismatch=target-cpu";
 
 /// A kernel can then inline every function of a library, and need not be linked with it.
@@ -15,7 +15,7 @@ const INLINE_ACROSS_CRATES: &str = "-Zcross-crate-inline-threshold=always";
 
 const NO_MIR_INLINING: &str = "-Zinline-mir=no";
 
-/// Each ABI by which rustc may declare an intrinsic of LLVM, the features for it, and what tells `dx-device` to use it.
+/// Each ABI for declaring an LLVM intrinsic, the features that it needs, and the `cfg` that makes `dx-device` use it.
 const INTRINSIC_ABIS: [(&str, &str, Option<&str>); 2] = [
     ("llvm-intrinsic", "link_llvm_intrinsics", None),
     ("unadjusted", "link_llvm_intrinsics, abi_unadjusted", Some("--cfg=dx_unadjusted_abi")),
@@ -27,15 +27,15 @@ pub struct Dialect {
     /// For dx and the other libraries that kernels use.
     pub library_flags: Vec<String>,
     pub(crate) kernel_flags: Vec<String>,
-    /// They make rustc name the call that led to a failed constant.
+    /// Flags that make rustc name the call that led to an error in a constant.
     pub(crate) error_flags: Vec<String>,
 }
 
 impl Dialect {
-    /// The toolchain must have its `core`.
+    /// `core` must already be built for the GPU.
     pub(super) fn probe(toolchain: &Toolchain) -> Result<Self> {
         let file = toolchain.sysroot.join("probe.rs");
-        // A flag that rustc only warns of has no effect.
+        // A warning counts as a refusal, as it means that the flag has no effect.
         let complaint = |source: &str, flags: &[&str]| {
             system::write(&file, &format!("#![no_std]\n{source}"))?;
             let mut rustc = toolchain.rustc_for_gpu();
@@ -47,7 +47,7 @@ impl Dialect {
         Self::find(complaint).map_err(|what| toolchain.mismatch(&what))
     }
 
-    /// `complaint` compiles a crate with some flags, and gives what rustc says against it.
+    /// `complaint(source, flags)` compiles a crate, and returns rustc's errors and warnings, if there are any.
     fn find(complaint: impl Fn(&str, &[&str]) -> Result<Option<String>>) -> Result<Self> {
         const PLAIN: &str = "pub fn probe() {}";
         if let Some(said) = complaint(PLAIN, &[KEEP_CONVERGENT])? {

@@ -20,7 +20,7 @@ fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-/// Where dx keeps what takes long to fetch or to build: `DX_CACHE`, or `dx` in the user's cache.
+/// Returns the folder for downloads and slow builds: `DX_CACHE` if it is set, or else `dx` in the user's cache folder.
 pub fn cache_dir() -> PathBuf {
     let of_user = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     variable("DX_CACHE").unwrap_or_else(|| of_user().unwrap_or_else(env::temp_dir).join("dx"))
@@ -31,12 +31,12 @@ pub struct Toolchain {
     rustc: PathBuf,
     /// Such as `1.95.0` or `1.97.0-nightly`.
     pub release: String,
-    /// Where its libraries for the GPU are, once [`Self::prepare`] has built them.
+    /// The folder of `core` for the GPU, once [`Self::prepare`] has built it.
     pub sysroot: PathBuf,
 }
 
 impl Toolchain {
-    /// Asks rustc who it is.
+    /// Finds rustc, by `RUSTC` or on the `PATH`, and reads its version. Fails if it does not run.
     pub fn identify() -> Result<Self> {
         let rustc = variable("RUSTC").unwrap_or("rustc".into());
         let version = system::run(Command::new(&rustc).arg("-vV"), "rustc does not tell its version")?;
@@ -46,7 +46,7 @@ impl Toolchain {
         Ok(Self { rustc, release, sysroot })
     }
 
-    /// Moves the sysroot into `folder` if the user's cache is read-only, and `DX_CACHE` names no other.
+    /// Puts the sysroot in `folder` instead, if the user's cache is read-only and `DX_CACHE` is not set.
     pub(crate) fn or_cached_in(mut self, folder: &Path) -> Self {
         if variable("DX_CACHE").is_none() && !self.is_prepared() && system::lock(&self.sysroot).is_err() {
             self.sysroot = folder.join(self.sysroot.file_name().unwrap_or_default());
@@ -54,7 +54,7 @@ impl Toolchain {
         self
     }
 
-    /// It is written last, so it also marks a whole sysroot.
+    /// This file is written last, so it also shows that the sysroot is complete.
     fn dialect_file(&self) -> PathBuf {
         self.sysroot.join("dialect.json")
     }
@@ -81,19 +81,19 @@ impl Toolchain {
             .map_err(|error| format!("{} is damaged ({error}): remove its folder", file.display()))
     }
 
-    /// What to say if there is no [`Self::source`].
+    /// Returns the error message for when [`Self::source`] finds nothing.
     pub fn lack_of_source() -> String {
         let note =
             variable("DX_RUST_SRC").map(|folder| format!(" (DX_RUST_SRC is {folder:?}, which has no folder `core`)"));
         format!("dx builds `core` for the GPU, and its source is missing{}", note.unwrap_or_default())
     }
 
-    /// Where the source goes if rustup cannot supply it.
+    /// Returns the folder for the source of `core`, for when rustup cannot supply it.
     pub fn cached_source(&self) -> PathBuf {
         cache_dir().join(format!("rust-src-{}", self.release))
     }
 
-    /// The `library` folder of rustc's source.
+    /// Finds the `library` folder of Rust's source: at `DX_RUST_SRC`, in rustc's own sysroot, or in dx's cache.
     pub fn source(&self) -> Option<PathBuf> {
         let installed =
             system::run(self.rustc().args(["--print", "sysroot"]), "").map(|root| PathBuf::from(root.trim_end()));
@@ -103,7 +103,7 @@ impl Toolchain {
         folders.find(|folder| folder.join("core/src/lib.rs").exists())
     }
 
-    /// What a failure says first if dx is not tested with this rustc.
+    /// Returns a notice if dx is not tested with this rustc.
     pub fn untested(&self) -> Option<String> {
         let ([oldest, newest], release) = (TESTED, &self.release);
         let minor = |version: &str| version.strip_prefix("1.")?.split('.').next()?.parse::<u32>().ok();
@@ -116,12 +116,12 @@ impl Toolchain {
         })
     }
 
-    /// A failure, after [`Self::untested`].
+    /// Puts the notice of [`Self::untested`], if there is one, in front of `failure`.
     pub fn explain(&self, failure: String) -> String {
         self.untested().map(|notice| notice + "\n\n").unwrap_or_default() + &failure
     }
 
-    /// The error for something that the builder leans on, and that this rustc does in another way.
+    /// The error message for when this rustc does not behave as the builder expects.
     pub(crate) fn mismatch(&self, what: &str) -> String {
         format!("dx does not work with rustc {}: {what}", self.release)
     }

@@ -7,14 +7,14 @@ use crate::{Result, TARGET};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// core keeps its panic functions out of line, and those build their message on a stack. That gives a frame to every
-/// kernel that indexes an array, and makes ptxas serialise wgmma. Inlined, they leave one call with no frame.
+/// `core` keeps its panic functions out of line, and they build their message on the stack. That gives a stack frame to
+/// every kernel that indexes an array, and makes ptxas serialise wgmma. Inlined, they leave one call with no frame.
 const PATCHES: [(&str, &str); 2] = [
     ("not(panic = \"immediate-abort\"), inline(never)", "not(panic = \"immediate-abort\"), inline(always)"),
     ("#[inline(never)]\n#[cold]\n#[track_caller]", "#[inline(always)]\n#[cold]\n#[track_caller]"),
 ];
 
-/// rustc links one into every crate. The GPU's back end calls none of its functions.
+/// An empty `compiler_builtins`. rustc links that crate into every other, but the GPU's back end never calls it.
 const BUILTINS: &str = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n";
 
 pub fn build(toolchain: &Toolchain) -> Result<()> {

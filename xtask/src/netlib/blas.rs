@@ -17,12 +17,12 @@ pub const PROGRAMS: [[&str; 2]; 8] = [
     ["xblat3s", "sblat3.in"],
 ];
 
-/// Both conventions, and a real and a complex type.
+/// These two cover the CBLAS and Fortran interfaces, and a real and a complex type.
 const QUICK: [[&str; 2]; 2] = [["xdcblat3", "din3"], ["xblat3z", "zblat3.in"]];
 
 struct Pass {
     name: &'static str,
-    /// In place of those in netlib's inputs.
+    /// Replaces the sizes in netlib's input files.
     sizes: Option<&'static str>,
     tile: &'static str,
     devices: usize,
@@ -31,7 +31,7 @@ struct Pass {
 const STANDARD: Pass = Pass { name: "netlib's inputs", sizes: None, tile: "", devices: 1 };
 const TILED: Pass =
     Pass { name: "sizes 0, 1 and 5 in tiles of 3, on two devices", sizes: Some("0 1 5"), tile: "3", devices: 2 };
-/// Netlib's sizes reach only the plain kernels. This takes the CPU executor hours.
+/// Netlib's own sizes are too small for the fast kernels. This pass would take hours on the CPU executor.
 const LARGE: Pass = Pass { name: "sizes 35 and 65, on the fast kernels", sizes: Some("35 65"), tile: "48", devices: 1 };
 
 pub fn check_all(folder: &Path, is_gpu: bool, is_quick: bool) -> Result<()> {
@@ -41,7 +41,7 @@ pub fn check_all(folder: &Path, is_gpu: bool, is_quick: bool) -> Result<()> {
         say(&format!("netlib: {}", pass.name));
         let check =
             |&[program, input]: &[&str; 2]| check(folder, program, input, pass, is_gpu).context(program.to_owned());
-        // Processes that share a GPU wait long for their turns.
+        // On a GPU they run one at a time, as processes that share it wait long for their time slices.
         if is_gpu { programs.iter().try_for_each(check) } else { in_parallel(programs, check) }?;
     }
     Ok(())
@@ -59,7 +59,7 @@ fn check(folder: &Path, program: &str, input: &str, pass: &Pass, is_gpu: bool) -
     let command = shell.cmd(folder.join(program)).env("LD_PRELOAD", folder.join(LIBRARY)).stdin(text).quiet();
     let command = command.env("DX_BLAS_THRESHOLD", "0");
     let printed = command.env("DX_BLAS_DEVICES", devices).env("DX_BLAS_TILE", pass.tile).read()?;
-    // The Fortran programs write to a file, and all end with status 0 whatever they find.
+    // The Fortran programs write their summary to a file. Every program exits with 0, even if tests fail.
     let summary = if input.ends_with(".in") { shell.read_file(input.replace(".in", ".out"))? } else { printed };
     let report = shell.read_file("report")?;
     ensure!(report.lines().filter(|line| line.starts_with("on ")).count() == pass.devices, "wrong devices:\n{report}");
@@ -77,7 +77,7 @@ fn first_word(line: &str) -> Option<&str> {
     line.split_whitespace().next()
 }
 
-/// The calls and their tasks, if all routines passed and the library has counted exactly the calls that netlib made.
+/// The numbers of calls and tasks. Fails unless all routines passed and dx took exactly the calls that netlib made.
 fn tally(routines: &[&str], summary: &str, report: &str) -> Result<[u64; 2]> {
     ensure!(!routines.is_empty() && summary.contains("END OF TESTS") && !summary.contains("***"), "the tests failed");
     routines.iter().try_fold([0, 0], |[all_calls, all_tasks], &routine| {

@@ -1,5 +1,5 @@
-//! Debian's or Ubuntu's packages. They are only unpacked, with lists of packages of their own, so nothing is installed
-//! and no rights are needed.
+//! Fetches Debian's or Ubuntu's packages. It keeps its own apt lists and only unpacks the packages, so nothing is
+//! installed and root is not needed.
 
 use crate::say;
 use anyhow::{Context, Result, ensure};
@@ -14,7 +14,7 @@ pub fn netlib(shell: &Shell) -> Result<PathBuf> {
     unpack(shell, "netlib-blas-lapack", &packages)
 }
 
-/// OpenBLAS, after the libraries that it needs.
+/// The libraries that OpenBLAS needs, followed by OpenBLAS itself.
 pub fn openblas(shell: &Shell) -> Result<Vec<PathBuf>> {
     let folder = unpack(shell, "openblas", &["libopenblas0-pthread"])?;
     let files =
@@ -22,7 +22,7 @@ pub fn openblas(shell: &Shell) -> Result<Vec<PathBuf>> {
     Ok(files.into_iter().filter(|file| file.exists()).collect())
 }
 
-/// The folder of their libraries, which has Fortran's runtime too.
+/// Returns the folder of the packages' libraries, which also has Fortran's runtime.
 fn unpack(shell: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
     let folder = cache_dir().join(name);
     if folder.exists() {
@@ -36,7 +36,7 @@ fn unpack(shell: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
         let place = partial.display();
         let options = &["-qq".into(), format!("-oDir::State::Lists={place}/lists"), format!("-oDir::Cache={place}")];
         let quadmath = cfg!(target_arch = "x86_64").then_some("libquadmath0");
-        // One source that is down need not be the one that has them.
+        // A failed update is ignored, as another apt source may still have the packages.
         let _ = cmd!(shell, "apt-get {options...} update").quiet().ignore_stderr().run();
         let download = cmd!(shell, "apt-get {options...} download {packages...} libgfortran5 {quadmath...}");
         download.quiet().run().context("the packages come from Debian or Ubuntu")?;

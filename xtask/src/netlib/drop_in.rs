@@ -46,14 +46,14 @@ impl Ended {
         Ok(self)
     }
 
-    /// It passed, and dx took and forwarded that many calls of a symbol.
+    /// Requires that the run passed, and that `counts` are the calls of `symbol` that dx took and forwarded.
     fn made(&self, symbol: &str, counts: [u64; 2]) -> Result<&Self> {
         let Calls { taken, forwarded, .. } = Calls::of(&self.report, symbol);
         let what = format!("that it passes with {counts:?} calls of {symbol} taken and forwarded");
         self.require(self.status == Some(0) && [taken, forwarded] == counts, &what)
     }
 
-    /// It passed, and dx took calls and forwarded none.
+    /// Requires that the run passed, and that dx took some calls and forwarded none.
     fn took_all(&self) -> Result<&Self> {
         let Calls { taken, forwarded, .. } = Calls::of(&self.report, "");
         self.require(self.status == Some(0) && taken > 0 && forwarded == 0, "that it passes with every call taken")
@@ -87,7 +87,7 @@ pub fn check_all(folder: &Path, is_gpu: bool) -> Result<()> {
             .made("cblas_dgemm", [0, 2])?
             .made("dgesv_", [0, 2])?
             .reported("libblas.so.3")?;
-        // Only with no report are small calls forwarded uncounted.
+        // Without a report, small calls take a path that forwards them without counting.
         run(&format!("{host} small 9"), &[no_report])?.made("", [0, 0])?;
         for settings in [&[][..], &[no_report], &[forced]] {
             let ended = run(&format!("{host} bad_arguments 5"), settings)?;
@@ -96,7 +96,7 @@ pub fn check_all(folder: &Path, is_gpu: bool) -> Result<()> {
         run(&format!("{host} forks 8"), &[forced])?.made("dgemm_", [2, 2])?.reported("this process was forked")?;
     }
 
-    // A product of n has n / 16 operations for each byte.
+    // A product of n x n matrices has n / 16 operations for each byte.
     let threshold = ("DX_BLAS_THRESHOLD", "1");
     run("program product 15", &[forced, threshold])?.made("dgemm_", [0, 1])?;
     run("program product 16", &[forced, threshold])?.made("dgemm_", [1, 0])?;

@@ -11,7 +11,7 @@ pub fn build(shell: &Shell, folder: &Path) -> Result<()> {
     compile(shell, "interface.c", &folder.join(INTERFACE), &["-Idx-blas-c/include", "-ldx_blas"])
 }
 
-/// With good and bad settings. True if it ran on a GPU.
+/// Runs the program with valid and invalid settings. Returns whether it ran on a GPU.
 pub fn check(folder: &Path, device: &str) -> Result<bool> {
     let ((shell, _scratch), program) = (shell_for(folder)?, folder.join(INTERFACE));
     shell.set_var("DX_DEVICE", device);

@@ -13,7 +13,7 @@ struct Pass {
     name: &'static str,
     programs: &'static [[&'static str; 2]],
     is_forced: bool,
-    /// In place of those in the stock inputs.
+    /// Replaces the sizes in the stock input files.
     sizes: Option<&'static str>,
     /// Only the routines for general and positive definite matrices, which use LU and Cholesky.
     is_dense_only: bool,
@@ -37,11 +37,11 @@ const ALL_TYPES: Pass = Pass {
 };
 
 pub fn check_all(folder: &Path, is_gpu: bool) -> Result<()> {
-    // The CPU executor would take hours over those that are forced.
+    // The passes in which dx takes every call would need hours on the CPU executor.
     for pass in if is_gpu { &[STOCK, FORCED, ALL_TYPES][..] } else { &[STOCK] } {
         say(&format!("LAPACK: {}", pass.name));
         let check = |&[program, input]: &[&str; 2]| check(folder, program, input, pass).context(program.to_owned());
-        // Processes that share a GPU wait long for their turns.
+        // On the GPU, programs run one at a time, as processes that share it wait long for their time slices.
         if pass.is_forced { pass.programs.iter().try_for_each(check) } else { in_parallel(pass.programs, check) }?;
     }
     if !is_gpu {
@@ -85,7 +85,7 @@ fn check(folder: &Path, program: &str, input: &str, pass: &Pass) -> Result<()> {
     Ok(())
 }
 
-/// `None` if any failed. The programs end with status 0 whatever they find.
+/// The number of tests, or `None` if any failed. The programs exit with 0 even then.
 fn tests_passed(printed: &str) -> Option<u64> {
     let is_clean = printed.contains("End of tests") && !printed.contains("failed") && !printed.contains("***");
     let counts = printed.lines().filter(|line| line.contains("passed the threshold")).flat_map(numbers);

@@ -23,13 +23,13 @@ const LIBRARIES: [&str; 5] = [
 ];
 const C_FLAGS: [&str; 5] = ["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-pthread"];
 
-/// Fills a folder with all that [`run`] needs, or with what can be had.
+/// Fills a folder with all that [`run`] needs. If apt cannot get netlib's packages, they are left out.
 pub fn prepare(shell: &Shell) -> Result<PathBuf> {
     setup::core_source(shell)?;
     fill(shell, &cargo::shared_library(shell, "libdx_blas.so", &python::CRATES)?)
 }
 
-/// [`prepare`] for a library that is built.
+/// Like [`prepare`], for a library that is already built.
 pub fn fill(shell: &Shell, library: &Path) -> Result<PathBuf> {
     let folder = root().join("target/netlib");
     shell.remove_path(&folder)?;
@@ -49,8 +49,8 @@ pub fn fill(shell: &Shell, library: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// On what `DX_DEVICE` names, or else on a GPU if there is one. If it `is_quick`, it leaves out the stock inputs and
-/// LAPACK's programs, and takes seconds.
+/// Runs the tests on the device that `DX_DEVICE` names, or else on a GPU if there is one. `is_quick` leaves out the
+/// stock inputs and LAPACK's programs, so that the run takes seconds.
 pub fn run(shell: &Shell, folder: &Path, is_quick: bool) -> Result<()> {
     let is_gpu = interface::check(folder, &shell.var("DX_DEVICE").unwrap_or_default())?;
     if !folder.join("libblas.so.3").exists() {
@@ -75,7 +75,7 @@ fn compile(shell: &Shell, source: &str, output: &Path, flags: &[&str]) -> Result
     Ok(command.arg(format!("-Wl,-rpath-link,{}", folder.display())).quiet().run()?)
 }
 
-/// In an empty folder, which goes with the second result, and with none of the user's settings.
+/// A shell in an empty folder, with dx's settings cleared. The folder is deleted when the `TempDir` is dropped.
 fn shell_for(folder: &Path) -> Result<(Shell, TempDir)> {
     let shell = Shell::new()?;
     let scratch = shell.create_temp_dir()?;
@@ -90,7 +90,7 @@ fn shell_for(folder: &Path) -> Result<(Shell, TempDir)> {
     Ok((shell, scratch))
 }
 
-/// The settings under which dx takes every call.
+/// The environment variable that makes dx take every call.
 fn forced(is_gpu: bool) -> (&'static str, &'static str) {
     if is_gpu { ("DX_BLAS_THRESHOLD", "0") } else { ("DX_DEVICE", "cpu") }
 }
@@ -99,7 +99,7 @@ fn numbers(text: &str) -> impl Iterator<Item = u64> {
     text.split([' ', '(']).filter_map(|word| word.parse().ok())
 }
 
-/// What a report says of some symbols.
+/// The counts in a `DX_BLAS_REPORT`, summed over some symbols.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Calls {
     taken: u64,
@@ -108,7 +108,7 @@ struct Calls {
 }
 
 impl Calls {
-    /// Of those whose lines start with `prefix`, in all processes.
+    /// Sums the lines that start with `prefix`, over all processes.
     fn of(report: &str, prefix: &str) -> Self {
         let lines = report.lines().filter(|line| line.starts_with(prefix) && line.contains(" calls taken "));
         lines.fold(Self::default(), |sum, line| {

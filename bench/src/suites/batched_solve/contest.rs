@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use cudarc::driver::sys;
 use dx::prelude::*;
 
-/// Of the matrices that a run overwrites: twenty times the L2 cache.
+/// The size of the batch that a run overwrites: twenty times the L2 cache.
 const BATCH_BYTES: usize = 1 << 30;
 pub const LEN: usize = BATCH_BYTES / size_of::<f64>();
 
-/// LAPACK's limit of 30 roundings.
+/// The threshold of LAPACK's tests: 30 times the unit roundoff.
 const TOLERANCE: f64 = 30.0 * ROUNDING;
 const ROUNDING: f64 = f64::EPSILON / 2.0;
 
@@ -37,12 +37,12 @@ impl<'a> Contender<'a> {
     }
 }
 
-/// `residual(work, index, is_peer)` checks one matrix of the last run, in roundings.
+/// `residual(work, index, is_peer)` gives the residual of one matrix of the last run, in units of roundoff.
 pub type Residual<'a> = &'a dyn Fn(&Work, usize, bool) -> Result<f64>;
 
 pub struct Case<'a> {
     pub name: String,
-    /// Of one matrix.
+    /// The floating-point operations for one matrix.
     pub operations: f64,
     pub inputs: &'a Buffer<f64>,
     pub residual: Residual<'a>,
@@ -56,11 +56,11 @@ impl Work {
         Ok(Self { matrices, pivots: device.zeros(LEN / n)?, tau: device.zeros(LEN / n)?, info })
     }
 
-    /// The seconds of one run on fresh inputs. Copying those keeps the GPU busy while the host enqueues the run.
+    /// The seconds of one run on fresh inputs. Copying the inputs keeps the GPU busy while the host enqueues the run.
     fn turn(&mut self, inputs: &Buffer<f64>, contender: &Contender) -> Result<f64> {
         let device = inputs.device();
         let (to, stream) = (self.matrices.raw_address(), device.raw_stream().context("timing needs a GPU")?);
-        // SAFETY: both buffers have that many bytes.
+        // SAFETY: both buffers have `BATCH_BYTES` bytes.
         let code = unsafe { sys::cuMemcpyDtoDAsync_v2(to, inputs.raw_address(), BATCH_BYTES, stream.cast()) };
         ensure!(code.result().is_ok(), "a copy failed with {code:?}");
         let mut enqueued = Ok(());
@@ -71,7 +71,7 @@ impl Work {
         enqueued.map(|()| time.as_secs_f64())
     }
 
-    /// The largest residual of a sample, whose outputs were invalid before the run.
+    /// The largest residual in a sample of the batch. Its pivots, tau and status are poisoned before the run.
     fn error(&mut self, case: &Case, contender: &Contender, is_peer: bool) -> Result<f64> {
         let (count, n) = (self.info.len(), self.tau.len() / self.info.len());
         let indices = &sample(count)[..4];
@@ -84,7 +84,7 @@ impl Work {
         indices.iter().try_fold(0.0, larger)
     }
 
-    /// Reports the best of ours beside the best of theirs. Only the fastest few of theirs take all turns.
+    /// Reports the best of ours beside the best of theirs. Only their fastest few in a short trial are timed in full.
     pub fn compare(&mut self, report: &mut Report, case: Case, ours: &[Contender], theirs: &[Contender]) -> Result<()> {
         let heat = in_turns(theirs.len(), 2, |index| self.turn(case.inputs, &theirs[index]))?;
         let mut finalists = Vec::from_iter(heat.into_iter().zip(theirs));

@@ -17,7 +17,7 @@ use dx_support::factorisations::{cholesky_residual, product_of_reflectors, qr_re
 use dx_support::small_systems::{lu_residual, solve_residual};
 use trsm::kernels::{self as triangular, solve};
 
-/// From this order on, dx-blas's kernels run, beside cuBLAS's or cuSOLVER's.
+/// The order at which the batched calls of dx-blas are measured, beside those of cuBLAS or cuSOLVER.
 const LARGE: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ enum Routine {
 }
 
 impl Routine {
-    /// Its name, and its operations over the cube of the order.
+    /// Its name, and its count of operations divided by n³.
     fn facts(self) -> (&'static str, f64) {
         match self {
             Self::Getrf => ("getrf", 2.0 / 3.0),
@@ -132,7 +132,7 @@ fn of_cusolverdx(device: &Device, routine: Routine, n: usize) -> Result<Vec<Cont
     let contender = |variant: cusolverdx::Variant| {
         Contender::new(variant.name.clone(), move |Work { matrices, pivots, tau, info }| {
             let side = if let Routine::Geqrf = routine { tau.raw_address() } else { pivots.raw_address() };
-            // SAFETY: the work is that for this order.
+            // SAFETY: the buffers of `Work` were allocated for `info.len()` matrices of this order.
             unsafe { variant.enqueue(device, info.len(), [matrices.raw_address(), side, info.raw_address()]) }
         })
     };
