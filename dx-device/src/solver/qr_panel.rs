@@ -76,7 +76,8 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
                 unsafe { tau.set(has_step & is_own, [first, 0], [step, 0], of_step) };
             }
         }
-        if arch::ballot(panel.doubts != 0) != 0 {
+        // A team of one thread may be the only one of its warp to make the call.
+        if if Self::ALL_LANES == 1 { panel.doubts } else { arch::ballot(panel.doubts != 0) } != 0 {
             return false;
         }
         panel.for_slots_from(0, |panel, slot| {
@@ -150,7 +151,7 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
         // As in LAPACK, the step on the last row needs no reflection if its one element is real.
         let is_last = self.first + step + 1 >= self.shape.rows().own;
         let reflects = exists & !(is_last & (const { !T::TYPE.complex } || head == cast(cast::<T, T::Real>(head))));
-        self.require(!reflects | is_moderate::<T>(squares) & (is_last | is_moderate::<T>(tail_squares)));
+        self.require(!exists | is_moderate::<T>(squares) & (is_last | is_moderate::<T>(tail_squares)));
         let (is_own, is_right) = (reflects & (self.col == step), reflects & (self.col > step));
         self.factor = arch::here(select_unpredictable(is_own, factor, self.factor));
 

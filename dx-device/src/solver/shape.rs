@@ -103,6 +103,11 @@ pub(super) fn require_rows<S: Solver, L: TileLayout>(b: Shared<S::Element, L>, a
     let extent = b.carried();
     if const { S::PLAN.has_runtime_size } && extent.is_known(axis) && extent.len[axis] != rows.own {
         let [b_rows, b_cols] = extent.len;
-        fail!("B has the extent {} x {}, but A needs {} equations: give both one size", b_rows, b_cols, rows.own);
+        fail!(
+            "B has the extent {} x {}, but the system has {} equations: give B the extent for that",
+            b_rows,
+            b_cols,
+            rows.own
+        );
     }
 }

@@ -41,11 +41,23 @@ fn unscaled_systems<T: Field>(size: [usize; 3]) -> Vec<System> {
     systems
 }
 
+/// Only the column of the last step needs scaling. Its products with the others overflow, or with `SIGN = -1` vanish.
+fn with_one_extreme_column<T: Field, const SIGN: i32>(size: [usize; 3]) -> Vec<System> {
+    let scale = |col: usize| huge::<T>().powf(if col + 1 == size[0].min(size[1]) { 1.1 } else { 0.4 }).powi(SIGN);
+    let mut systems = systems::<T>(size);
+    systems.truncate(1);
+    (systems[0].name, systems[0].a) = ("one extreme column", rounded::<T>(&scaled(&systems[0].a, |_, col| scale(col))));
+    systems
+}
+
 fn check<S: QrSolver>() -> Result<()>
 where
     geqrf<S>: Kernel<Parameters = Parameters<S>>,
 {
-    check_on::<S>(systems::<S::Element>).and_then(|()| check_on::<S>(unscaled_systems::<S::Element>))
+    check_on::<S>(systems::<S::Element>)?;
+    check_on::<S>(unscaled_systems::<S::Element>)?;
+    check_on::<S>(with_one_extreme_column::<S::Element, 1>)?;
+    check_on::<S>(with_one_extreme_column::<S::Element, -1>)
 }
 
 fn check_on<S: QrSolver>(systems: fn([usize; 3]) -> Vec<System>) -> Result<()>
@@ -90,3 +102,26 @@ where
 }
 
 qr_cases!(tests);
+
+#[test]
+fn a_team_of_one_thread_needs_no_other() -> Result<()> {
+    type S = Qr<(Size<2, 1>, Thread, BlockDim<32>)>;
+
+    #[kernel(block = S::BLOCK_DIM, shared = S::SHARED_SIZE)]
+    fn lengths(a: GlobalBatchMut<f32>, shared: SharedMemory) {
+        let (tile, tau) = S::tiles(&shared);
+        if S::system() < a.len() {
+            S::copy(a.at(S::system()), tile);
+            S::copy_wait();
+            S::execute(tile, tau);
+            S::copy(tile, a.at(S::system()));
+        }
+        sync_threads();
+    }
+    let device = Device::cpu();
+    let mut a = Batch::new(device.upload(&[3.0, 4.0, -5.0, 12.0])?, Layout::col_major(2, 1), 2)?;
+    lengths::launch(&device, 1, (&mut a,))?;
+    let found = a.memory().to_vec()?;
+    assert!((found[0] + 5.0).abs() < 1e-5 && (found[2] - 13.0).abs() < 1e-5, "{found:?}");
+    Ok(())
+}
