@@ -1,10 +1,11 @@
 //! A packed A that the kernel's own closure decodes.
 
 use super::decode::{Decoder, NIBBLES, RawCodes};
+use super::dispatch::lines_of_a;
 use super::operand::Lines;
 use super::operand_a::LeftOperand;
+use super::packed;
 use super::padding::Survey;
-use super::{lines_of_a, packed};
 use crate::arch::registers::Registers;
 use crate::fragment::partition::{Partition, Whole};
 use crate::numeric::pair::{Pair, PairElement};

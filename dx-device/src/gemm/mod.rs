@@ -2,6 +2,7 @@
 
 mod decode;
 mod decoded;
+mod dispatch;
 mod fma;
 mod mma;
 mod operand;
@@ -9,27 +10,25 @@ mod operand_a;
 mod packed;
 mod padding;
 mod scaled;
+mod suggested;
 mod wgmma;
 
 use crate::arch;
-use crate::arch::registers::{Registers, Vector};
-use crate::fragment::accumulator::{Accumulator, AccumulatorOf, slot_in_run};
-use crate::fragment::partition::{InPasses, Partition, Tiled, Whole, require_threads};
-use crate::numeric::convert::{convert, is_zero, scale_and_add, with_working_type};
+use crate::arch::registers::Registers;
+use crate::fragment::accumulator::{Accumulator, AccumulatorOf};
+use crate::fragment::partition::{InPasses, Tiled};
+use crate::numeric::convert::is_zero;
 use crate::view::access::Access;
 use crate::view::extent::Extents;
-use crate::view::shared::Shared;
-use crate::view::transform::{Operand, Transform};
-use core::marker::PhantomData;
-use decode::Dequantize;
+use crate::view::transform::Operand;
 pub use decoded::{Codes, Decoded};
-use dx_core::{Descriptor, Element, ElementType, Instruction, Role, SuggestedA, SuggestedB, Tiling, Unit};
-use dx_layout::{Layout, TileLayout, Transposed, require};
-use operand::{K, Lines, SharedOperand};
+use dispatch::{LinesOfB, add_product, check_padding, lines_of_a, lines_of_b, multiply, own_partition, update};
+use dx_core::{Descriptor, Element, Instruction, Role, Tiling};
+use dx_layout::{Layout, TileLayout, require};
 pub use operand_a::LeftOperand;
-use padding::{Survey, Surveyed};
+use padding::Survey;
 pub(crate) use scaled::scale_tile;
-use wgmma::Wgmma;
+pub(crate) use suggested::{Suggested, TileA, TileB, copy_words, pin};
 
 /// The matrix products of a description. Every complete [`Blas`](dx_core::Blas) has these functions.
 ///
@@ -59,7 +58,7 @@ pub trait Gemm: Descriptor {
 
     /// Adds the product of the M x K tile `a` and the K x N tile `b` to `sum`: `sum += A B`.
     ///
-    /// `a` and `b` are [`Shared`] tiles or [`Transformed`](crate::Transformed) views of them, and may be the same
+    /// `a` and `b` are [`Shared`](crate::Shared) tiles or [`Transformed`](crate::Transformed) views of them, and may be the same
     /// memory. `a` may also be the accumulator of an earlier product: see [`LeftOperand`].
     ///
     /// # Threads
@@ -294,247 +293,4 @@ const fn check_operands<G: Descriptor>(layouts: [Layout; 2], tiling_of_a: Option
     );
     check_shapes::<G>(&layouts);
     operand_a::check_rows::<G>(tiling_of_a);
-}
-
-type StoredA<G> = <G as Descriptor>::StoredA;
-type StoredB<G> = <G as Descriptor>::StoredB;
-type LinesOfA<'a, G, A> = SharedOperand<
-    'a,
-    StoredA<G>,
-    <A as Operand<StoredA<G>>>::Layout,
-    <A as Operand<StoredA<G>>>::Load,
-    <G as Descriptor>::A,
->;
-type LinesOfB<'a, G, B> = SharedOperand<
-    'a,
-    StoredB<G>,
-    Transposed<<B as Operand<StoredB<G>>>::Layout>,
-    <B as Operand<StoredB<G>>>::Load,
-    <G as Descriptor>::B,
->;
-
-#[inline]
-fn lines_of_a<G: Descriptor, A: Operand<G::StoredA>>(a: &A) -> LinesOfA<'_, G, A> {
-    let (tile, load, _) = a.parts();
-    SharedOperand { tile, load, compute: PhantomData }
-}
-
-#[inline]
-fn lines_of_b<G: Descriptor, B: Operand<G::StoredB>>(b: &B) -> LinesOfB<'_, G, B> {
-    let (tile, load, _) = b.parts();
-    SharedOperand { tile: tile.transposed(), load, compute: PhantomData }
-}
-
-#[track_caller]
-#[inline]
-fn own_partition<S: Tiled>() -> Partition<S> {
-    require_threads::<S::G>();
-    arch::require_sm(S::G::SM, const { arch::features_of(S::G::SM) });
-    arch::require_registers::<Partition<S>>();
-    Partition::of_thread()
-}
-
-/// If `is_new`, the product may assume that `sum` is zero.
-#[track_caller]
-#[cfg_attr(target_os = "cuda", inline(always))]
-fn add_product<G: Descriptor, A: LeftOperand<G::StoredA>, B: Operand<G::StoredB>, R>(
-    a: &A,
-    b: &B,
-    sum: &mut Accumulator<G>,
-    is_new: bool,
-    work: impl FnOnce() -> R,
-) -> R {
-    let (partition, b) = (own_partition::<Whole<G>>(), lines_of_b::<G, _>(b));
-    let result = a.multiply(partition, &b, &mut sum.registers, is_new, work);
-    // This comes after the product, so that a missing barrier is not reported as a fault of the padding.
-    add_extents(partition, a, &b, sum);
-    result
-}
-
-/// Updates the extent of `sum` after the product of `a` and `b` was added to it.
-#[inline]
-fn add_extents<G: Descriptor, A: LeftOperand<G::StoredA>, B: Lines>(
-    partition: Partition<Whole<G>>,
-    a: &A,
-    b: &B,
-    sum: &mut Accumulator<G>,
-) {
-    let of_a = a.extents_as_a();
-    sum.extents = sum.extents.of_sum(Extents::of_product(of_a, b.tile().extents()));
-    // One thread can check a whole shared tile. If A is an accumulator, only the first warp's rows are checked.
-    if const { arch::IS_EMULATED } && (partition.is_first() || (partition.warp == 0 && A::TILING.is_some())) {
-        check_padding(of_a, &|k| a.survey::<G>(of_a, k), b);
-    }
-}
-
-fn check_padding<B: Lines>(of_a: Extents, survey_a: &dyn Fn(u32) -> Survey, b: &B) {
-    if arch::checks_padding() {
-        let of_b = b.tile().extents();
-        let a = Surveyed { depth: of_a.traced.len[K], at: survey_a };
-        let b = Surveyed { depth: of_b.traced.len[K], at: &|k| Survey::of_lines(b, of_b, k) };
-        padding::check_depths(a, b, B::LAYOUT.cols() as u32);
-    }
-}
-
-#[cfg_attr(target_os = "cuda", inline(always))]
-fn multiply<S: Tiled, A: Lines, B: Lines>(partition: Partition<S>, a: &A, b: &B, sum: &mut Registers) {
-    multiply_while(partition, a, b, sum, false, || {});
-}
-
-#[cfg_attr(target_os = "cuda", inline(always))]
-fn multiply_while<S: Tiled, A: Lines, B: Lines, R>(
-    partition: Partition<S>,
-    a: &A,
-    b: &B,
-    sum: &mut Registers,
-    is_new: bool,
-    work: impl FnOnce() -> R,
-) -> R {
-    if const { A::Stored::PACKING.is_some() } {
-        return packed::multiply_while(partition, (a, &Dequantize), b, sum, is_new, work);
-    }
-    if const { Wgmma::<S, A, B>::APPLIES } {
-        return Wgmma::<S, A, B>::multiply_while(
-            partition,
-            (Wgmma::<S, A, B>::left(partition, a), false),
-            b,
-            sum,
-            is_new,
-            work,
-        );
-    }
-    if partition.is_active() {
-        if const { !A::Layout::RUNTIME_LD && !B::Layout::RUNTIME_LD } || (a.keeps_vectors() && b.keeps_vectors()) {
-            // Two copies of the product, so that whole tiles run code with no tests for padding.
-            if const { A::KEEPS_ZERO && B::KEEPS_ZERO } || a.needs_mask() || b.needs_mask() {
-                multiply_from_registers::<S, A, B, true>(partition, a, b, sum);
-            } else {
-                multiply_from_registers::<S, A, B, true>(partition, &a.without_extent(), &b.without_extent(), sum);
-            }
-        } else {
-            multiply_from_registers::<S, A, B, false>(partition, a, b, sum);
-        }
-        // Without this, LLVM delays the arithmetic until the sum is used, and keeps the operands live until then.
-        pin_sum::<S>(sum);
-    }
-    work()
-}
-
-#[inline]
-fn pin_sum<S: Tiled>(sum: &mut Registers) {
-    let (words, as_pairs) = const {
-        let sum = <S::G as Descriptor>::C::TYPE;
-        ((S::TILING.values() * sum.size()).div_ceil(4), sum.scalar.size() == 8)
-    };
-    arch::pin(&mut sum.0[..words], as_pairs);
-}
-
-#[inline]
-pub(crate) fn pin<G: Descriptor>(sum: &mut Accumulator<G>) {
-    pin_sum::<Whole<G>>(&mut sum.registers);
-}
-
-/// A copy that LLVM cannot optimise away, so that it splits each accumulator into registers independently.
-#[inline]
-pub(crate) fn copy_words<G: Descriptor>(from: &Accumulator<G>, to: &mut Accumulator<G>) {
-    for index in 0..const { (Whole::<G>::TILING.values() * size_of::<G::C>()).div_ceil(4) } {
-        let mut word = [from.registers.0[index]];
-        arch::pin(&mut word, false);
-        to.registers.0[index] = word[0];
-    }
-    to.extents = from.extents;
-}
-
-pub(crate) type TileA<'k, G> = Shared<'k, StoredA<G>, SuggestedA<G>>;
-pub(crate) type TileB<'k, G> = Shared<'k, StoredB<G>, SuggestedB<G>>;
-
-type OnSuggested<'k, G> = Wgmma<Whole<G>, LinesOfA<'k, G, TileA<'k, G>>, LinesOfB<'k, G, TileB<'k, G>>>;
-
-/// The product of tiles with the suggested layouts. Faults are reported at the line of the caller's `arch::enter`.
-pub(crate) struct Suggested<G>(PhantomData<G>);
-
-impl<G: Descriptor> Suggested<G> {
-    pub const IS_ASYNC: bool = OnSuggested::<G>::IS_ASYNC;
-
-    #[cfg_attr(target_os = "cuda", inline(always))]
-    pub fn execute(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
-        multiply(own_partition::<Whole<G>>(), &lines_of_a::<G, _>(&a), &lines_of_b::<G, _>(&b), &mut sum.registers);
-    }
-
-    /// See [`scaled::multiply`].
-    #[cfg_attr(target_os = "cuda", inline(always))]
-    pub fn execute_scaled(
-        a: TileA<G>,
-        b: TileB<G>,
-        scales: u32,
-        sum: &mut Accumulator<G>,
-        meanwhile: impl FnMut([bool; 2]),
-    ) {
-        let (a, b) = (lines_of_a::<G, _>(&a), lines_of_b::<G, _>(&b));
-        scaled::multiply(own_partition::<Whole<G>>(), (&a, &b), scales, &mut sum.registers, meanwhile);
-    }
-
-    /// Updates the extent of `sum` for tiles of a ring, which carry their extents and have already arrived.
-    #[inline]
-    pub fn add_extents(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
-        add_extents(Partition::of_thread(), &a, &lines_of_b::<G, _>(&b), sum);
-    }
-
-    /// See [`Wgmma::start`].
-    #[cfg_attr(target_os = "cuda", inline(always))]
-    pub fn start(a: TileA<G>, b: TileB<G>, sum: &mut Accumulator<G>) {
-        let partition = own_partition::<Whole<G>>();
-        if partition.is_active() {
-            let (a, b) = (lines_of_a::<G, _>(&a), lines_of_b::<G, _>(&b));
-            if const { G::StoredA::PACKING.is_some() } {
-                return packed::start(partition, (&a, &Dequantize, None), &b, &mut sum.registers, false);
-            }
-            OnSuggested::<G>::start(partition, OnSuggested::<G>::left(partition, &a), &b, &mut sum.registers, false);
-        }
-    }
-}
-
-#[cfg_attr(target_os = "cuda", inline(always))]
-fn multiply_from_registers<S: Tiled, A: Lines, B: Lines, const VECTORS: bool>(
-    partition: Partition<S>,
-    a: &A,
-    b: &B,
-    sum: &mut Registers,
-) {
-    const fn working_type<G: Descriptor>() -> ElementType {
-        ElementType::real(G::PLAN.general_instruction().types[2]).working_with(G::C::TYPE)
-    }
-    if const { matches!(S::G::PLAN.general_instruction().unit, Unit::MmaSync) } {
-        mma::multiply::<S, A, B, VECTORS>(partition, a, b, sum);
-    } else {
-        with_working_type!(working_type::<S::G>(), W => fma::multiply::<S, W, A, B, VECTORS>(partition, a, b, sum));
-    }
-}
-
-/// `C = alpha sum + beta C`, for one pass.
-#[cfg_attr(target_os = "cuda", inline(always))]
-fn update<G: Descriptor, C>(partition: Partition<InPasses<G>>, alpha: G::C, sum: &Registers, beta: G::C, c: &C)
-where
-    C: Operand<G::StoredC, Store: Transform<G::C>>,
-{
-    let ((tile, load, store), reads_c) = (c.parts(), !is_zero(beta));
-    partition.for_each_run(&tile, |run, first| {
-        // SAFETY: `for_each_run` yields only runs that the tile allows.
-        let mut values = if reads_c { unsafe { tile.read(run) } } else { Vector::ZERO };
-        for index in 0..run.length {
-            let (at, extent) = (run.at.moved(run.axis, index), tile.carried());
-            if const { !C::Load::KEEPS_ZERO || !<C::Store as Transform<G::C>>::KEEPS_ZERO }
-                && extent.is_known(0)
-                && !extent.contains(at.along(0), at.along(1))
-            {
-                values.set(index, G::StoredC::ZERO);
-                continue;
-            }
-            let product = sum.get(slot_in_run(&InPasses::<G>::TILING, first, run.axis, index));
-            let old = reads_c.then(|| convert(load.apply(values.get(index))));
-            values.set::<G::StoredC>(index, convert(store.apply(scale_and_add(alpha, product, beta, old))));
-        }
-        // SAFETY: the tile allows this run, and shared tiles are writable.
-        unsafe { tile.write(run, values) };
-    });
 }

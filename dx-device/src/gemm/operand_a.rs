@@ -1,10 +1,12 @@
 //! The A of a product: a tile in shared memory, or an accumulator that never leaves its registers.
 
+use super::dispatch::{LinesOfA, lines_of_a, multiply_while, pin_sum};
 use super::mma::{self, Fragment};
 use super::operand::Lines;
+use super::packed;
 use super::padding::Survey;
+use super::suggested::TileA;
 use super::wgmma::Wgmma;
-use super::{LinesOfA, TileA, lines_of_a, multiply_while, packed, pin_sum};
 use crate::arch::registers::{Registers, Vector, reinterpret};
 use crate::arch::{self, Chosen, Left, Shuffle};
 use crate::fragment::accumulator::Accumulator;

@@ -1,9 +1,9 @@
 //! The product of a packed A, which is decoded on its way into wgmma or `mma.sync`.
 
 use super::decode::{Decoder, Held};
+use super::dispatch::pin_sum;
 use super::mma::{self, Fragment};
 use super::operand::{K, Lines};
-use super::pin_sum;
 use super::wgmma::Wgmma;
 use crate::arch::{self, registers::Registers};
 use crate::fragment::partition::{Partition, Tiled};

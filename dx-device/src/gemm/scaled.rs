@@ -1,8 +1,8 @@
 //! The product of fp8 operands with block scales: each step's partial sum is scaled as it is added.
 
+use super::dispatch::{multiply as multiply_unscaled, pin_sum};
 use super::operand::Lines;
 use super::wgmma::Wgmma;
-use super::{multiply as multiply_unscaled, pin_sum};
 use crate::arch::registers::Registers;
 use crate::arch::{self, Address};
 use crate::fragment::partition::{Partition, Tiled};

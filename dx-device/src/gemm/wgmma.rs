@@ -1,5 +1,6 @@
 //! The product by wgmma: each warpgroup covers bands of 64 rows with instructions of up to 256 columns.
 
+use super::dispatch::pin_sum;
 use super::operand::{Lines, for_each_step};
 use crate::arch::registers::{RegisterArray, Registers};
 use crate::arch::{self, Chosen, Left, MatrixDescriptor};
@@ -201,7 +202,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
         work: impl FnOnce() -> R,
     ) -> R {
         if partition.is_active() {
-            super::pin_sum::<S>(sum);
+            pin_sum::<S>(sum);
             start(sum);
         }
         let result = work();
@@ -209,7 +210,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
             if Self::IS_ASYNC {
                 arch::wgmma_wait::<0>();
             }
-            super::pin_sum::<S>(sum);
+            pin_sum::<S>(sum);
         }
         result
     }
@@ -234,7 +235,7 @@ impl<S: Tiled, A: Lines, B: Lines> Wgmma<S, A, B> {
                 Self::for_each_piece(|band, col, width, first| {
                     // Otherwise ptxas starts this piece before scaling the previous one, and spills registers.
                     if const { S::G::DESCRIPTION.scale_tile().is_some() } && first > 0 {
-                        super::pin_sum::<S>(sum);
+                        pin_sum::<S>(sum);
                         arch::end_basic_block();
                     }
                     let mut narrow = const { RegisterArray::<64>::ZERO };
