@@ -41,7 +41,7 @@ macro_rules! approximate {
             }
             #[cfg(not(target_os = "cuda"))]
             {
-                let flush = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
+                let flush = |x: f32| if x.is_subnormal() && $instruction.contains(".ftz") { 0f32.copysign(x) } else { x };
                 flush($twin(flush(x)))
             }
         }

@@ -105,7 +105,7 @@ mod gpu {
 
     #[inline(always)]
     pub fn report_panic(info: &PanicInfo) -> ! {
-        let message = info.message().as_str().unwrap_or("a message with values: DX_DEVICE=cpu shows it");
+        let message = info.message().as_str().unwrap_or("run with DX_DEVICE=cpu to see this formatted message");
         report(info.location(), message, false, 0, 0, 0, 0)
     }
 

@@ -156,8 +156,8 @@ mod twin {
         let first = at[0] as usize * size;
         if !shared.is_multiple_of(128) || !first.is_multiple_of(16) || at.len() != map.rank {
             emulator::refuse(&format!(
-                "moves a box of {} dimensions from byte {first} of its lines to {shared:#x}: use {} dimensions, and \
-                 multiples of 16 and 128",
+                "moves a box of {} dimensions from byte {first} of its lines to {shared:#x}: use {} dimensions, a \
+                 byte that is a multiple of 16, and an address that is a multiple of 128",
                 at.len(),
                 map.rank
             ));

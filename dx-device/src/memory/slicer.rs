@@ -7,7 +7,7 @@ use crate::view::shared::Shared;
 use crate::view::vector::SharedVector;
 use core::cell::Cell;
 use core::marker::PhantomData;
-use dx_core::{Descriptor, Element, PlainA, PlainB, PlainC, Role, SuggestedA, SuggestedB, WARP_SIZE};
+use dx_core::{Descriptor, Element, Fork, PlainA, PlainB, PlainC, Role, SuggestedA, SuggestedB, WARP_SIZE};
 use dx_layout::{Layout, RuntimeLd, TileLayout, place, require};
 
 /// The allocator of a block's shared memory. A kernel declares it as a parameter, and the host passes nothing for it.
@@ -182,7 +182,7 @@ impl<'k> SharedMemory<'k> {
             const { (fixed::<L>().alignment(size_of::<T>()), L::LAYOUT.cosize() * size_of::<T>()) };
         let (stride, warps) = (bytes.next_multiple_of(alignment), (arch::thread_count() as usize).div_ceil(WARP_SIZE));
         let first = self.reserve(Need { alignment, bytes: stride.saturating_mul(warps - 1).saturating_add(bytes) });
-        Shared::new(first + arch::thread_rank() / WARP_SIZE as u32 * stride as u32, 0)
+        Shared::new(first + own_warp() * stride as u32, 0)
     }
 
     /// Takes one tile with the shape, order and alignment of `L`, and the leading dimension `ld`.
@@ -238,7 +238,7 @@ impl<'k> SharedMemory<'k> {
                 fail!("the alignment {} is not valid: use a power of two up to 1024", alignment)
             }
             _ => fail!(
-                "{} bytes of shared memory, aligned to {}, do not fit after the first {}: the launch gave {}",
+                "{} bytes of shared memory, aligned to {}, do not fit after the first {}: only {} are available",
                 bytes,
                 alignment,
                 end,
@@ -261,7 +261,7 @@ impl<'k> SharedMemory<'k> {
             offsets[index] = self.reserve(needs[index]);
         }
         if G::WARP_SCOPE {
-            let (warp, bytes) = (arch::thread_rank() / WARP_SIZE as u32, (self.end.get() - start) as usize);
+            let (warp, bytes) = (own_warp(), (self.end.get() - start) as usize);
             if arch::thread_count() as usize > products * WARP_SIZE {
                 fail!(
                     "the block has {} threads, but the description has tiles for {} warps",
@@ -277,6 +277,16 @@ impl<'k> SharedMemory<'k> {
         }
         offsets
     }
+}
+
+/// The index of a warp that takes tiles of its own. After a fork, the producer's warps lie beyond those with tiles.
+#[track_caller]
+#[inline]
+fn own_warp() -> u32 {
+    if !arch::forks(Fork::Never) && arch::thread_rank() >= arch::thread_count() {
+        fail!("the producer cannot take a tile for each warp: take it before `run`");
+    }
+    arch::thread_rank() / WARP_SIZE as u32
 }
 
 #[derive(Clone, Copy)]

@@ -86,6 +86,7 @@ impl<G: Descriptor> Consumers<'_, G> {
             uses_wgmma: const { Self::ROLES.uses_wgmma },
             readers_fence: false,
             may_be_loaded: true,
+            has_own_loop: false,
         };
         (place, Self { staging, marker: PhantomData })
     }
@@ -145,7 +146,7 @@ impl<G: Descriptor> Consumers<'_, G> {
         if H::WARP_SCOPE || threads > consumers {
             refusal!(
                 Invalid,
-                "the accumulator is a warp's, or of more than the {} consumers: give it BlockDim<{}>",
+                "the accumulator's description has Warp, or more threads than the {} consumers: give it BlockDim<{}>",
                 consumers,
                 consumers
             )

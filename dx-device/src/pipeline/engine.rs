@@ -68,7 +68,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
     pub fn enter(skip: u64, planned: Fingerprint) {
         // `#[kernel]` took the description from the parameter's type as written, which a type alias can make wrong.
         if planned.0 != const { Fingerprint::NEW.pipeline(Some(Self::PLAN)).0 } {
-            fail!("the kernel was planned for another description: name dx's own type of pipeline");
+            fail!("the kernel was planned for another description: write the pipeline's type without an alias");
         }
         if skip != 0 {
             arch::wait_for_last_grid();
@@ -139,7 +139,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         // teams therefore take turns. Without TMA the copies take most of the time, and one large team is faster.
         let is_plain = A::IS_FETCHED && B::IS_FETCHED && !C::EXIST;
         let team_size = PRODUCER_THREADS as u32 / if is_plain || !const { Self::PLAN.roles.has_tma() } { 1 } else { 2 };
-        let ring = RingLayout { depth, peers, team_size, readers_fence, may_be_loaded, ..ring };
+        let ring = RingLayout { depth, peers, team_size, readers_fence, may_be_loaded, has_own_loop, ..ring };
         let work_ring = WorkRing::after(ring, member);
         let ring = RingLayout { scales: [work_ring.end(), const { Self::PLAN.scale_bytes as u32 }], ..ring };
         let is_alone = is_plain && raw.is_mapped();
@@ -245,7 +245,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
             if HAS_OWN_LOOP {
                 steps.by_ref().for_each(drop);
             }
-            steps.chores.leftover = None;
+            steps.chores.finish_store();
             if !tile.exists {
                 continue;
             }

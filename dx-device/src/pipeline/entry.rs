@@ -43,7 +43,7 @@ impl<T: Element, L: TileLayout, F: Form> Source<'_, T, L, F> {
     #[inline(always)]
     pub unsafe fn enter(raw: RawSource<T, F>, planned: Fingerprint) -> Self {
         if planned.0 != const { Fingerprint::NEW.boxes(Self::BOXES).0 } {
-            arch::fail!("the kernel was planned for another layout: name `dx::Source` itself");
+            arch::fail!("the kernel was planned for another layout: write the type `Source` without an alias");
         }
         // SAFETY: the map has the planned boxes, and the test above shows that they are those of `L`.
         unsafe { Self::new(raw.0) }

@@ -128,7 +128,7 @@ impl<T: Element, L: TileLayout, F: Form> Multicast<'_, T, L, F> {
     #[inline]
     fn for_each_box(&self, part: u32, visit: impl Fn(u32, Coordinates)) {
         let Some(boxes) = Self::BOXES else { return };
-        let SourceTile { source, index } = self.tile;
+        let SourceTile { source, index, .. } = self.tile;
         let start = |axis: usize| Mapped::<T, F, false>::start(index[axis], Shared::<T, L>::SHAPE[axis] as usize);
         source.for_each_box([start(0), start(1)], (part * boxes.lines as u32) >> self.audience.bits, visit);
     }
@@ -168,16 +168,35 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for Multicast<'_, T
 
     #[inline]
     unsafe fn start_bulk(&self, address: u32, barrier: u32) {
-        if self.tile.source.0.map().is_some() && arch::elect() {
+        if self.tile.is_mapped() && arch::elect() {
             // SAFETY: the slot is empty, `barrier` is its mbarrier, and the host made the map for this audience.
             unsafe { self.fetch(address, barrier) };
         }
     }
 }
 
+impl<T: Element, L: TileLayout, F: Form> SourceTile<'_, T, L, F> {
+    /// Whether TMA can fetch the tile. It writes zeros only beyond the edge of the source.
+    #[inline]
+    fn is_mapped(&self) -> bool {
+        let ends_early = |axis: usize, length: usize| {
+            let (side, limit) = (Shared::<T, L>::SHAPE[axis] as usize, self.limit[axis] as usize);
+            limit < side && limit < length.saturating_sub(self.index[axis].saturating_mul(side))
+        };
+        self.source.0.map().is_some() && !ends_early(0, self.source.rows()) && !ends_early(1, self.source.cols())
+    }
+}
+
 impl<T, L, F: Form> Sealed for SourceTile<'_, T, L, F> {}
 
 impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for SourceTile<'_, T, L, F> {
+    const CAN_CLIP: bool = true;
+
+    #[inline]
+    fn within(self, limit: [u32; 2]) -> Self {
+        Self { limit, ..self }
+    }
+
     #[inline]
     unsafe fn write_extents(&self, extents: u32) {
         // SAFETY: `extents` is reserved for this slot.
@@ -186,17 +205,17 @@ impl<T: Element, L: TileLayout, F: Form> Fill<Slot<T, L, F>> for SourceTile<'_, 
 
     #[inline]
     unsafe fn copy(&self, address: u32, team: Team) -> bool {
-        let is_needed = self.source.0.map().is_none();
+        let is_needed = !self.is_mapped();
         if is_needed {
             let (team, to) = (team.here(), Shared::<T, L>::at_address(address));
-            copy::in_few_registers(team, self.source.view().tile(self.index[0], self.index[1]), to);
+            copy::in_few_registers(team, self.source.view().tile(self.index[0], self.index[1]).clipped(self.limit), to);
         }
         is_needed
     }
 
     #[inline]
     fn bulk_bytes(&self) -> u32 {
-        if self.source.0.map().is_some() { Multicast::<T, L, F>::BULK_BYTES } else { 0 }
+        if self.is_mapped() { Multicast::<T, L, F>::BULK_BYTES } else { 0 }
     }
 
     #[inline]

@@ -135,7 +135,8 @@ impl<G: Descriptor> GroupTile<'_, G> {
 
     /// Stores the elements of `sum` that belong to the group, as [`PipelineTile::store`] does.
     ///
-    /// `col` is counted in tiles as wide as `sum`. It is a compile error unless `sum` has the same M as `G`.
+    /// If `sum` has another N than `G`, `col` counts tiles of that width from the group's first column, and the store
+    /// ends at the extent of `sum`. It is a compile error unless `sum` has the same M as `G`.
     #[track_caller]
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn store<'o, H: Descriptor, T: Element, U: Element, O: Ordered + PlainForm>(
@@ -201,7 +202,7 @@ where
 
     #[inline]
     fn fill(&self, _: Multicast<'static, T, L, Strided>, work: Work, step: usize) -> R {
-        const { assert!(R::CAN_CLIP, "this tile cannot be cut at the end of its group: name it with `tile_at`") };
+        const { assert!(R::CAN_CLIP, "this cannot be cut at the end of its group: use a tile of a global matrix") };
         let (([first_row, first_col, _], [m, n, k]), group) = (self.locate(work, step), self.current.get());
         let [first_row, first_col, first_k] =
             [first_row, first_col, group.start(self.grouping)[2]].map(|first| first as usize);
@@ -269,7 +270,7 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
     /// counts its steps from zero.
     ///
     /// The tile is clipped at the end of the group. It is a compile error if the closure returns something that cannot
-    /// be clipped: a whole matrix, a shared tile, or the `tile` of a `Source`. For a `Source`, use `tile_at`.
+    /// be clipped: a whole matrix, or a shared tile.
     #[inline(always)]
     pub fn with_a<C, R>(self, closure: C) -> GroupedPipeline<'k, G, Supplied<C>, B, Z>
     where
@@ -310,7 +311,7 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
             Grouping::OwnSizes => 1,
         };
         if length > 1 {
-            fail!("the offsets divide an axis on which {} elements share a scale: give each its own", length);
+            fail!("the offsets divide an axis on which {} elements share a scale: use blocks of 1 along it", length);
         }
         let scales = Scales::new::<G>([of_a.into(), of_b.into()], self.groups(), size.map(|side| side as usize));
         GroupedPipeline { raw: self.raw, a: self.a, b: self.b, scales, marker: PhantomData }

@@ -124,6 +124,8 @@ impl<S: Stage> Reader<'_, S> {
 pub(super) struct Chores<G, R> {
     /// What the previous tile's epilogue returned.
     pub leftover: Option<R>,
+    /// Whether the main loop may store tiles too, through the same staging buffers.
+    shares_staging: bool,
     /// The partial sum that the block has stored for an earlier chunk of this tile's K.
     set_aside: Option<PartialSums<G>>,
     pause: u32,
@@ -137,12 +139,30 @@ impl<G: Descriptor, R: Leftover> Chores<G, R> {
         self.until_next -= 1;
         if self.until_next == 0 {
             self.until_next = self.pause;
+            self.separate_stores();
             if let Some(leftover) = &mut self.leftover {
                 R::advance(leftover);
             }
+            self.separate_stores();
             if let Some(sums) = self.set_aside.filter(|_| matches!(left, Some(4..8))) {
                 sums.prefetch_own();
             }
+        }
+    }
+
+    /// Stores all that is left of the previous tile.
+    #[inline]
+    pub fn finish_store(&mut self) {
+        self.separate_stores();
+        self.leftover = None;
+    }
+
+    /// A store does not wait for the latest group, which it takes to use the other staging buffer. That fails if two
+    /// stores interleave, so this puts an empty group between their pieces.
+    #[inline]
+    fn separate_stores(&self) {
+        if self.shares_staging {
+            arch::commit_stores();
         }
     }
 }
@@ -195,10 +215,11 @@ impl<G: Descriptor> Step<'_, G> {
 impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
     #[inline]
     pub(super) fn new(ring: RingLayout, depths: Depths, site: arch::Site) -> Self {
+        let shares_staging = ring.has_own_loop && const { Consumers::<G>::ROLES.staging_bytes > 0 };
         Self {
             reader: Reader::new(ring),
             ping_pong: PingPong::new(ring),
-            chores: Chores { leftover: None, set_aside: None, pause: 1, until_next: 1 },
+            chores: Chores { leftover: None, shares_staging, set_aside: None, pause: 1, until_next: 1 },
             depths,
             extent: [0; 2],
             index: 0,

@@ -122,6 +122,8 @@ pub struct RawSource<T, F: Form>(pub Mapped<'static, T, F, false>);
 pub struct SourceTile<'k, T, L, F: Form = Strided> {
     pub(super) source: Source<'k, T, L, F>,
     pub(super) index: [usize; 2],
+    /// The rows and columns beyond which the slot gets zeros, even if the source has elements there.
+    pub(super) limit: [u32; 2],
 }
 
 /// A tile of an [`Output`], as the destination of [`Consumers::store`](super::Consumers::store).
@@ -183,7 +185,7 @@ impl<'k, T: Element, L, F: Form> Source<'k, T, L, F> {
     /// Returns the tile at (`row`, `col`), counted in tiles of `L`. Elements beyond the matrix read as zero.
     #[inline]
     pub fn tile(self, row: usize, col: usize) -> SourceTile<'k, T, L, F> {
-        SourceTile { source: self, index: [row, col] }
+        SourceTile { source: self, index: [row, col], limit: [u32::MAX; 2] }
     }
 
     /// Returns the matrix as a [`Global`], for ordinary reads.

@@ -141,8 +141,8 @@ impl<'k, G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles, A, B, Z>
     ///
     /// The closure returns a [`Fill`], such as a tile of another matrix or [`fill_with`](super::fill_with). It runs on
     /// the producer's threads, so it cannot use barriers, `copy` or products. The host's A then gives only the shape,
-    /// so it may be an `Implicit` matrix, which has no memory. Tiles of global matrices and submatrices are clipped to
-    /// that shape. A `Source::tile` is not, so use `Source::tile_at` if the source is larger.
+    /// so it may be an `Implicit` matrix, which has no memory. Tiles of global matrices, sources and submatrices are
+    /// clipped to that shape.
     ///
     /// # Example
     /// ```

@@ -28,6 +28,8 @@ pub struct RingLayout {
     pub(super) readers_fence: bool,
     /// Whether the consumers may read a stage with ordinary loads, and not only through wgmma.
     pub(super) may_be_loaded: bool,
+    /// Whether the kernel's own main loop takes the stages, and so may release them in any order.
+    pub(super) has_own_loop: bool,
 }
 
 /// The blocks whose producers write to a block's ring: consecutive ranks of its cluster, including its own.
@@ -153,6 +155,11 @@ impl<S: Stage> Writer<'_, S> {
         let bytes = if has_bulk { from.bulk_bytes() } else { 0 };
         // SAFETY: after the wait on its "empty" mbarrier, only the producer uses the stage.
         unsafe {
+            // Another team may have the stage's previous turn. While the turn before that is still held, the parity of
+            // "empty" already matches, so first wait until the previous turn has been filled.
+            if place.has_own_loop && place.team_size < PRODUCER_THREADS as u32 {
+                arch::mbarrier_wait(full, cursor.phase);
+            }
             arch::mbarrier_wait(cursor.empty(), cursor.phase);
             // Fence before starting any copies, because the fence waits for all copies in flight.
             if bytes > 0 && place.may_be_loaded {

@@ -207,7 +207,7 @@ impl<G: Descriptor, R: Rings> Roles<G, R> {
         }
         if !arch::forks(Fork::AtRun) {
             fail!(
-                "the kernel's entry does not know of its roles: write `block = Block::BLOCK_DIM`, for the `Roles` type `Block`"
+                "`#[kernel]` cannot tell that this kernel uses `Roles`: write `block = Block::BLOCK_DIM`, for the `Roles` type `Block`"
             );
         }
         let start = shared.take(MAX_ALIGNMENT, Self::SHARED_SIZE);

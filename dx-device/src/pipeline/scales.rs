@@ -62,7 +62,7 @@ impl<'k> Scales<'k> {
         }
         if (a.len != 1 && a.len != matrices) || (b.len != 1 && b.len != matrices) {
             fail!(
-                "there are {} and {} matrices of scales, but {} products: give one, or one each",
+                "A has {} matrices of scales and B has {}, for {} products: give one for all, or one for each",
                 a.len,
                 b.len,
                 matrices

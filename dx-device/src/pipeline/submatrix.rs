@@ -228,8 +228,8 @@ impl<T: Element, L: TileLayout, F: PlainForm, Any: Form> Fill<Slot<T, L, Any>> f
 
 impl<'k, T: Element, L: TileLayout, F: PlainForm> From<SourceTile<'k, T, L, F>> for SubmatrixTile<'k, T, L, F> {
     #[inline]
-    fn from(SourceTile { source, index: [row, col] }: SourceTile<'k, T, L, F>) -> Self {
+    fn from(SourceTile { source, index: [row, col], limit }: SourceTile<'k, T, L, F>) -> Self {
         let [rows, cols] = Shared::<T, L>::SHAPE;
-        source.tile_at(row.saturating_mul(rows as usize), col.saturating_mul(cols as usize))
+        source.tile_at(row.saturating_mul(rows as usize), col.saturating_mul(cols as usize)).clipped(limit)
     }
 }

@@ -40,7 +40,7 @@ pub fn assert_shapes<A: Shaped>(a: A, b: impl Shaped, c: impl Shaped) {
     if let Some(packing) = A::Element::PACKING {
         let [lines, words] = packing.shape_of_words([rows, depth]);
         if [m, k] != [lines, words] {
-            fail!("a packed A has {} x {} words, but C's rows and B's need {} x {}", m, k, lines, words);
+            fail!("a packed A has {} x {} words, but the shapes of B and C need {} x {}", m, k, lines, words);
         }
         (m, k) = (rows, depth);
     }

@@ -122,3 +122,52 @@ pub fn crowded<const THREADS: usize, const BLOCKS: usize>(
 ) {
     pipeline.run(|tile, sum| tile.store(&sum, c));
 }
+
+/// `c = a b`, from the first rows and columns of two larger sources.
+#[kernel(sm = [80, 90])]
+pub fn leading<const SM: u32>(
+    pipeline: OpenPipeline<Small<SM>>,
+    x: Source<f16, SuggestedA<Small<SM>>>,
+    y: Source<f16, SuggestedB<Small<SM>>>,
+    c: Output<f32>,
+) {
+    pipeline
+        .with_a(|tile, step| x.tile(tile.row, step))
+        .with_b(|tile, step| y.tile(step, tile.col))
+        .run(|tile, sum| tile.store(&sum, c));
+}
+
+/// `c = x b`. It takes the steps three at a time, and releases the first of them last.
+#[kernel(sm = 90)]
+pub fn out_of_order(pipeline: OpenPipeline<Small<90>>, x: Global<f16>, c: Output<f32>) {
+    pipeline.with_a(|tile, step| x.tile(tile.row, step)).run_with(
+        |_, steps| {
+            let mut sum = Small::<90>::accumulator();
+            while let Some(held) = steps.next() {
+                for step in steps.by_ref().take(2).chain([held]) {
+                    Small::<90>::execute(step.tiles().0, step.tiles().1, &mut sum);
+                }
+            }
+            sum
+        },
+        |tile, sum| tile.store(&sum, c),
+    );
+}
+
+/// `c = a b`. The main loop stores the sum of the first `count` steps to `early`, while the last tile's store goes on.
+#[kernel(sm = 90)]
+pub fn storing_early(pipeline: OpenPipeline<Small<90>>, count: usize, early: Output<f32>, c: Output<f32>) {
+    pipeline.run_with(
+        |tile, steps| {
+            let mut sum = Small::<90>::accumulator();
+            for step in steps {
+                Small::<90>::execute(step.tiles().0, step.tiles().1, &mut sum);
+                if step.index + 1 == count {
+                    tile.store(&sum, early);
+                }
+            }
+            sum
+        },
+        |tile, sum| tile.store(&sum, c),
+    );
+}

@@ -42,7 +42,7 @@ panics! {
     a_copy_drops_nothing: |device| other(&device, 5), "whole", "a 5 x 7 matrix does not fit a 4 x 6 tile";
     an_assertion_keeps_its_text: |device| other(&device, 6), "assertion", "too large";
     slices_end_with_the_launch: |device| slices_too_much::launch(&device, 1, (8, 16)), "slices",
-        "32 bytes of shared memory, aligned to 16, do not fit after the first 48: the launch gave 64";
+        "32 bytes of shared memory, aligned to 16, do not fit after the first 48: only 64 are available";
     a_slice_does_not_wrap: |device| slices_too_much::launch(&device, 1, (1 << 62, 4)), "slices", "18446744073709551615 bytes";
     an_alignment_is_a_power_of_two: |device| slices_too_much::launch(&device, 1, (1, 12)), "slices", "the alignment 12 is not valid";
     a_leading_dimension_covers_a_line: |device| short_leading_dimension::launch(&device, 1, (11,)), "stride",

@@ -46,7 +46,7 @@ fn what_belongs_elsewhere_is_refused() -> Result<()> {
     let counts = context.default_stream().alloc_zeros::<u32>(1)?;
     let refusal = Device::cpu().borrowing(|lender| lender.view(&counts).map(drop)).unwrap_err();
     assert_says!(refusal, "the CPU executor", "cannot use this memory");
-    assert_says!(gpu().with_stream(context.per_thread_stream()).unwrap_err(), "no stream for each thread");
+    assert_says!(gpu().with_stream(context.per_thread_stream()).unwrap_err(), "the per-thread default stream");
     for stream in [context.per_thread_stream(), CudaContext::new_non_primary(0, 0)?.default_stream()] {
         let counts = stream.alloc_zeros::<u32>(1)?;
         assert_says!(gpu().borrowing(|lender| lender.view(&counts).map(drop)).unwrap_err(), "cannot use this memory");

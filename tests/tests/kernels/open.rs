@@ -243,3 +243,68 @@ fn small_tiles_share_a_multiprocessor() -> Result<()> {
     with!(256, 2);
     Ok(())
 }
+
+#[test]
+fn tiles_of_larger_sources_are_cut_at_the_operands_edges() -> Result<()> {
+    let ([m, n, k], x, y) = ([70, 100, 20], random::<f16>(128, 32, 1), random::<f16>(32, 128, 2));
+    for device in [device().with_sm(80)?, device()] {
+        let (on_x, on_y) = (upload(&device, &x, by_rows(128, 32))?, upload(&device, &y, by_cols(32, 128))?);
+        let (launcher, mut c) = (leading::on(&device)?, poisoned(&device, by_rows(m, n))?);
+        let shapes = (Implicit::new(m, k), Implicit::new(k, n));
+        let pipeline = Pipeline::new(&launcher, &shapes.0, &shapes.1)?;
+        launcher.launch(pipeline.grid(), (&pipeline, &on_x, &on_y, &mut c))?;
+        check("c", &c, &product(&part(&x, 0..m, 0..k), &part(&y, 0..k, 0..n)), 1e-6)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_held_stage_is_not_refilled_while_later_ones_are_released() -> Result<()> {
+    let (device, [m, n, k]) = (device(), [70, 64, 200]);
+    let (a, b) = (random::<f16>(m, k, 1), random::<f16>(k, n, 2));
+    let (on_a, on_b) = (upload(&device, &a, by_rows(m, k))?, upload(&device, &b, by_cols(k, n))?);
+    let launcher = out_of_order::on(&device)?;
+    for depth in [3, 4, 5] {
+        let pipeline = Pipeline::new(&launcher, &on_a, &on_b)?.with_depth(depth)?.with_max_blocks(1)?;
+        let mut c = poisoned(&device, by_rows(m, n))?;
+        launcher.launch(pipeline.grid(), (&pipeline, &on_a, &mut c))?;
+        check(&pipeline.to_string(), &c, &product(&a, &b), 1e-6)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_main_loop_may_store_between_the_pieces_of_a_deferred_store() -> Result<()> {
+    for (k, count) in [(16, 1), (48, 1), (48, 2), (48, 3)] {
+        let (device, [m, n]) = (device(), [192, 64]);
+        let (a, b) = (random::<f16>(m, k, 1), random::<f16>(k, n, 2));
+        let (on_a, on_b) = (upload(&device, &a, by_rows(m, k))?, upload(&device, &b, by_cols(k, n))?);
+        let launcher = storing_early::on(&device)?;
+        let pipeline = Pipeline::new(&launcher, &on_a, &on_b)?.with_max_blocks(1)?;
+        let (mut early, mut c) = (poisoned(&device, by_rows(m, n))?, poisoned(&device, by_rows(m, n))?);
+        launcher.launch(pipeline.grid(), (&pipeline, count, &mut early, &mut c))?;
+        check("early", &early, &product(&part(&a, 0..m, 0..16 * count), &part(&b, 0..16 * count, 0..n)), 1e-6)?;
+        check("c", &c, &product(&a, &b), 1e-6)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_producer_gets_no_tile_of_its_warp() -> Result<()> {
+    #[kernel(sm = 80, shared = 4 * 16)]
+    fn slices(pipeline: OpenPipeline<Small<80>>, shared: SharedMemory) {
+        let of_a = |_, _| {
+            shared.warp_tile::<f32, RowMajorTile<1, 4>>().set(0, 0, 1.0);
+            fill_with(|_, _| f16::ZERO)
+        };
+        pipeline.with_a(of_a).run(|_, _| {});
+    }
+    let device = Device::cpu();
+    let (launcher, a) = (slices::on(&device)?, poisoned::<f16>(&device, by_rows(8, 8))?);
+    let pipeline = Pipeline::new(&launcher, &a, &a)?;
+    assert_says!(
+        fault(launcher.launch(pipeline.grid(), (&pipeline,))),
+        "the producer cannot take a tile for each warp"
+    );
+    Ok(())
+}

@@ -78,7 +78,7 @@ fn scales_that_do_not_suit_the_operands_are_a_fault_with_their_values() -> Resul
     for (of_a, of_b, message) in [
         (scales(1, 9, 1)?, scales(1, 2, 2)?, "the scales of A are 9 x 1, but A has 9 x 2 blocks"),
         (scales(1, 9, 2)?, scales(1, 2, 9)?, "the scales of B are 2 x 9, but B has 2 x 2 blocks"),
-        (scales(3, 9, 2)?, scales(1, 2, 2)?, "3 and 1 matrices of scales, but 1 products"),
+        (scales(3, 9, 2)?, scales(1, 2, 2)?, "A has 3 matrices of scales and B has 1, for 1 products"),
     ] {
         let found = fault(launcher.launch(pipeline.grid(), (&pipeline, &of_a, of_b.first(), &mut c)));
         assert_says!(found, message, line_with(FILE, SOURCE, "// the scales"));

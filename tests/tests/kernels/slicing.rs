@@ -21,7 +21,7 @@ fn each_slicer_fills_exactly_what_its_calculator_gives() -> Result<()> {
         let short = described_offsets::on(&Device::cpu())?
             .with_dynamic_shared(bytes - 1)
             .launch(1, (form, &mut Device::cpu().zeros(4)?));
-        assert_says!(short.unwrap_err(), format!("the launch gave {}", bytes - 1));
+        assert_says!(short.unwrap_err(), format!("only {} are available", bytes - 1));
     }
     Ok(())
 }
