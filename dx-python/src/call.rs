@@ -37,6 +37,9 @@ impl<'py> Call<'py> {
         let instance = arguments.choose(instances)?;
         arguments.signature = instances[instance];
         arguments.check()?;
+        for (parameter, object) in arguments.signature.parameters.iter().zip(objects) {
+            object.filter(|_| parameter.writes()).map_or(Ok(()), |object| library.note_write(object))?;
+        }
 
         let gpu = arguments.given().find_map(|(_, tensor)| tensor.gpu);
         let stream = gpu.map(|gpu| library.stream(gpu)).transpose()?;

@@ -23,6 +23,9 @@ class NumPy:
         """A DLPack capsule of the tensor, which is ready for work in `stream`."""
         return tensor.__dlpack__(max_version=DLPACK_VERSION, copy=False)
 
+    def note_write(self, tensor: Any) -> None:
+        """Tells the library that a kernel may write the tensor."""
+
     def stream(self, gpu: int) -> tuple[int, object]:
         """The handle of the current stream, and an object that keeps the stream alive."""
         return 0, None
@@ -76,10 +79,11 @@ class PyTorch(NumPy):
         # FSDP frees the storage of its parameters. At offset 0, the null address is caught later; here it is not.
         if tensor.storage_offset() and tensor.numel() and not tensor.untyped_storage().nbytes():
             raise ValueError("its storage has been freed")
-        if writes:
-            # Autograd then detects that a tensor that it saved for the backward pass has changed.
-            self.module.autograd.graph.increment_version(tensor)
         return self.to_dlpack(tensor)
+
+    def note_write(self, tensor: Any) -> None:
+        # Autograd then detects that a tensor that it saved for the backward pass has changed.
+        self.module.autograd.graph.increment_version(tensor)
 
     def stream(self, gpu: int) -> tuple[int, object]:
         # Triton and Inductor get their stream this way too. PyTorch never destroys a stream.

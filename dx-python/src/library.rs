@@ -39,6 +39,10 @@ impl<'py> Library<'py> {
         self.0.call_method1(intern!(self.0.py(), "lend"), (tensor, writes))
     }
 
+    pub fn note_write(&self, tensor: &Bound<'py, PyAny>) -> PyResult<()> {
+        self.0.call_method1(intern!(self.0.py(), "note_write"), (tensor,)).map(drop)
+    }
+
     pub fn stream(&self, gpu: usize) -> PyResult<(usize, Py<PyAny>)> {
         self.0.call_method1(intern!(self.0.py(), "stream"), (gpu,))?.extract()
     }

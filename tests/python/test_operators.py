@@ -57,6 +57,15 @@ def test_autograd_notices_that_a_saved_tensor_is_overwritten(function):
         loss.backward()
 
 
+def test_a_refused_call_leaves_a_saved_tensor_usable():
+    weight, saved = torch.randn(3, 5, requires_grad=True), torch.randn(3, 5)
+    loss = (weight * saved).sum()
+    with pytest.raises(TypeError):
+        probe.assign(torch.zeros(3, 5, dtype=torch.float64), saved)
+    loss.backward()
+    assert torch.equal(weight.grad, saved)
+
+
 def test_a_missing_backward_pass_is_an_error():
     with pytest.raises(RuntimeError, match="no autograd formula"):
         axpy(torch.randn(5, requires_grad=True))[0].sum().backward()

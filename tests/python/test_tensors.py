@@ -166,6 +166,7 @@ def test_other_refusals():
     "how, exception, message",
     [
         ("race", RuntimeError, r"kernel `race`.*src/kernels.rs:\d+"),
+        ("recurse", RuntimeError, "kernel `recurse`.*its stack"),
         ("panic", RuntimeError, "fail: it panicked: 3 is too short"),
         ("raise", KeyError, "the function's own"),
         ("too large", MemoryError, "Unable to allocate"),
@@ -194,3 +195,10 @@ def test_many_threads_call_at_once():
     inputs = [torch.randn(2, 40, 9) for _ in range(64)]
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         assert all(map(torch.equal, pool.map(probe.copy, inputs), inputs))
+
+
+def test_small_arrays_of_two_types_that_are_neighbours_do_not_race():
+    memory = np.ones(1024, np.uint8)
+    page = memory[-memory.ctypes.data % 256 :]
+    probe.clear(page[32:48].view(np.float16), page[64:96].view(np.float32))
+    assert np.array_equal(np.flatnonzero(page == 0), np.r_[32:48, 64:96])

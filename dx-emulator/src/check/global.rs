@@ -6,10 +6,10 @@ use crate::fault::{Fault, FaultKind, line};
 use crate::run::block::Block;
 use crate::run::grid::Region;
 use crate::run::thread::Site;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-/// The buffers that dx allocates start on multiples of this, so a page of theirs has elements of one size.
 const PAGE_BYTES: u64 = 256;
 const SHARDS: usize = 64;
 
@@ -48,7 +48,8 @@ struct Access {
 /// For each [`Touch`], the latest and the other access to each element. A list is empty until it is needed.
 type Page = [[Vec<Option<Access>>; 2]; 4];
 
-pub(crate) struct GlobalCheck([Mutex<HashMap<u64, Page>>; SHARDS]);
+/// Pages are found by their number and the size of an element, as another library's small arrays can share a page.
+pub(crate) struct GlobalCheck([Mutex<HashMap<(u64, usize), Page>>; SHARDS]);
 
 impl Default for GlobalCheck {
     fn default() -> Self {
@@ -60,14 +61,14 @@ impl Region {
     /// Names the element at `address`, for a report.
     pub fn element(&self, address: u64) -> String {
         let (index, name) = ((address - self.addresses.start) as usize / self.element_bytes, self.name);
-        let Some([between, down, across]) = self.strides else { return format!("element {index} of `{name}`") };
-        let split =
-            |index: usize, stride: usize| index.checked_div(stride).map_or((0, index), |steps| (steps, index % stride));
-        let (matrix, index) = split(index, between);
-        let (outer, rest) = split(index, down.max(across));
-        let inner = split(rest, down.min(across)).0;
-        let (row, col) = if down >= across { (outer, inner) } else { (inner, outer) };
-        let of_batch = if between == 0 { String::new() } else { format!("matrix {matrix} of ") };
+        let Some(strides) = self.strides else { return format!("element {index} of `{name}`") };
+        let (mut axes, mut place, mut rest) = ([0, 1, 2], [0; 3], index);
+        axes.sort_by_key(|&axis| Reverse(strides[axis]));
+        for axis in axes.into_iter().filter(|&axis| strides[axis] > 0) {
+            (place[axis], rest) = (rest / strides[axis], rest % strides[axis]);
+        }
+        let [matrix, row, col] = place;
+        let of_batch = if strides[0] == 0 { String::new() } else { format!("matrix {matrix} of ") };
         format!("element ({row}, {col}) of {of_batch}`{name}`")
     }
 }
@@ -124,7 +125,7 @@ impl Block {
         let access = Access { cluster: self.rank, site: self.threads[self.current].site, stamp };
         let (page, size) = (address / PAGE_BYTES, region.element_bytes);
         let mut shard = common.global_check.0[page as usize % SHARDS].lock().unwrap_or_else(PoisonError::into_inner);
-        let lists = shard.entry(page).or_default();
+        let lists = shard.entry((page, size)).or_default();
         for at in (address..address + bytes as u64).step_by(size) {
             let index = (at % PAGE_BYTES) as usize / size;
             for was in Touch::ALL.into_iter().filter(|was| was.conflicts_with(touch)) {

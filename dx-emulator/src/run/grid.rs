@@ -193,6 +193,7 @@ impl Grid<'_> {
 
     /// Runs one block at a time. A block that waits for another is parked, and a new one starts beside it.
     fn work(&self) {
+        let _signal_stack = stack::SignalStack::install();
         let mut parked = VecDeque::new();
         let (mut is_busy, mut idle_turns, mut futile_polls, mut epoch) = (true, 0, 0, 0);
         while !self.stopped.load(SeqCst) {

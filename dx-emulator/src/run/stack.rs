@@ -50,7 +50,32 @@ pub fn ensure_room() {
     }
 }
 
-/// Installs the SIGSEGV handler. It runs on the alternate signal stack that Rust gives each of its threads.
+/// The calling thread's alternate signal stack, on which the handler runs. Rust installs one only in a program whose
+/// `main` is Rust's, and so not under Python.
+pub struct SignalStack {
+    _memory: Vec<u8>,
+    previous: libc::stack_t,
+}
+
+impl SignalStack {
+    pub fn install() -> Self {
+        let mut memory = Vec::<u8>::with_capacity(128 << 10);
+        let stack = libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.capacity() };
+        let mut previous = stack;
+        // SAFETY: the memory lives until `drop` has put the previous stack back.
+        unsafe { libc::sigaltstack(&stack, &mut previous) };
+        Self { _memory: memory, previous }
+    }
+}
+
+impl Drop for SignalStack {
+    fn drop(&mut self) {
+        // SAFETY: it was this thread's stack before, and its owner has not run since.
+        unsafe { libc::sigaltstack(&self.previous, null_mut()) };
+    }
+}
+
+/// Installs the SIGSEGV handler. Each thread that runs kernels also needs a [`SignalStack`].
 pub fn catch_overflows() {
     // SAFETY: a `sigaction` is plain data, and the handler has the type that `SA_SIGINFO` asks for.
     PREVIOUS.get_or_init(|| unsafe {

@@ -167,7 +167,7 @@ pub fn consumers() -> Option<usize> {
 pub fn refuse_producer(what: &str) {
     if with_block(|block| block.thread().consumers.is_some_and(|count| block.current % block.size >= count)) {
         refuse(&format!(
-            "is in the producer, but a {what} of the block is the consumers': do it before `run`, or in them"
+            "is in the producer, but only the consumers take part in a {what}: move it before `run`, or into their code"
         ));
     }
 }

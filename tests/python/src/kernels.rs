@@ -22,3 +22,24 @@ pub fn race(out: GlobalVectorMut<f32>) {
 pub fn product(pipeline: TilePipeline<Blas<(Size<32, 32, 8>, BlockDim<128>, Sm<80>)>>, c: Output<f32>) {
     pipeline.run(|tile, sum| tile.store(&sum, c));
 }
+
+fn descend(depth: u32, out: GlobalVectorMut<f32>) {
+    if depth > 0 {
+        descend(depth - 1, out);
+        out.set(0, depth as f32);
+    }
+}
+
+#[kernel(block = 1)]
+pub fn recurse(depth: u32, out: GlobalVectorMut<f32>) {
+    descend(depth, out);
+}
+
+/// Each block writes one of the vectors.
+#[kernel(block = 1)]
+pub fn clear(narrow: GlobalVectorMut<f16>, wide: GlobalVectorMut<f32>) {
+    match block::idx_x() {
+        0 => (0..narrow.len()).for_each(|index| narrow.set(index, f16::ZERO)),
+        _ => (0..wide.len()).for_each(|index| wide.set(index, 0.0)),
+    }
+}

@@ -31,6 +31,11 @@ mod probe {
         Ok(kernels::assign::<f32>::on(x.device())?.enqueue(1, (&x.as_batch(), &mut y.as_batch_mut()))?)
     }
 
+    #[operator]
+    fn clear(narrow: &mut Buffer<f16>, wide: &mut Buffer<f32>) -> Result<()> {
+        Ok(kernels::clear::on(&narrow.device().clone())?.enqueue(2, (narrow, wide))?)
+    }
+
     /// Returns `scale x + y`, and a vector of zeros.
     #[operator]
     #[pyo3(signature = (x, y = None, scale = 2.0))]
@@ -88,6 +93,7 @@ mod probe {
         let earlier = KEPT.lock().unwrap().replace(device.clone());
         match how.as_str() {
             "race" => kernels::race::launch(device, 1, (&mut y,))?,
+            "recurse" => kernels::recurse::launch(device, 2, (u32::MAX, &mut y))?,
             "panic" => panic!("{} is too short", x.len()),
             "raise" => Err(pyo3::exceptions::PyKeyError::new_err("the function's own"))?,
             "too large" => y = device.temporary(1 << 58)?,
