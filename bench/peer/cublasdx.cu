@@ -129,7 +129,7 @@ kernel(const typename G::In* a, const typename G::In* b, typename G::Out* c, int
     }
 }
 
-// One way to run one case. `bench/src/peer.rs` mirrors this struct.
+// One way to run one case. `bench/src/peers/cublasdx.rs` mirrors this struct.
 struct Variant {
     const char* suite;
     const char* types;

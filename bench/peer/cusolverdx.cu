@@ -8,11 +8,15 @@ constexpr int WIDTH = LD % 2 || PITCH % 2 ? 1 : 2, STEP = THREADS * WIDTH, ALL =
 // Where element i of a block's matrices lies in shared memory.
 __device__ __forceinline__ int place(int i) { return i / (N * N) * PITCH + i / N % N * LD + i % N; }
 
+// Whether the WIDTH elements from i on need no copy, as they lie above the diagonal.
+__device__ __forceinline__ bool is_skipped(int i) { return TRIANGLE && i % N + WIDTH <= i / N % N; }
+
 __device__ __forceinline__ void load(const double* from, double* shared) {
 #pragma unroll 8
     for (int first = 0; first < ALL; first += STEP) {
         const int i = first + threadIdx.x * WIDTH;
         if (ALL % STEP && i >= ALL) break;
+        if (is_skipped(i)) continue;
         const unsigned to = (unsigned)__cvta_generic_to_shared(shared + place(i));
         if (WIDTH == 2) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(to), "l"(from + i));
         else asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" :: "r"(to), "l"(from + i));
@@ -27,6 +31,7 @@ __device__ __forceinline__ void store(const double* shared, double* to) {
     for (int first = 0; first < ALL; first += STEP) {
         const int i = first + threadIdx.x * WIDTH;
         if (ALL % STEP && i >= ALL) break;
+        if (is_skipped(i)) continue;
         const double* from = shared + place(i);
         if (WIDTH == 2) *(double2*)(to + i) = *(const double2*)from;
         else to[i] = *from;
@@ -34,7 +39,7 @@ __device__ __forceinline__ void store(const double* shared, double* to) {
 }
 
 // `sides` gets the pivots or tau, which have WORDS words for each matrix.
-extern "C" __global__ void __launch_bounds__(THREADS) factor(double* matrices, int* sides, int* infos) {
+extern "C" __global__ void __launch_bounds__(BOUNDS) factor(double* matrices, int* sides, int* infos) {
     extern __shared__ __align__(16) double shared[];
     const size_t first = (size_t)blockIdx.x * COUNT;
     load(matrices + first * N * N, shared);

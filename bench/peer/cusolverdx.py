@@ -5,6 +5,7 @@
 LIBRARIES holds libmathdx, NVRTC and nvJitLink. VARIANT is the routine and the order, like getrf-16.
 
 FOLDER gets a cubin for the library's own suggestion, and for each of `SHAPES` with and without padded columns.
+Where the benchmark's dx kernel copies only a triangle or limits its registers, each also has a form that does the same.
 VARIANT.solvers, written last, has a line for each: its name, a block's matrices and threads, and its bytes of shared
 memory.
 """
@@ -30,6 +31,9 @@ SHAPES = {
     32: [(1, 32), (2, 32), (1, 64), (2, 64), (1, 128), (4, 128), (2, 128), (8, 256)],
     64: [(1, 32), (1, 64), (1, 128), (1, 256), (1, 512), (2, 64)],
 }
+
+# For each order, the threads of QR that must fit on a multiprocessor, as in bench/src/kernels/solvers.rs.
+QR_THREADS = {8: 768, 16: 640, 32: 384, 64: 384}
 
 
 def describe(routine: str, n: int, count: int, threads: int, ld: int) -> int:
@@ -58,9 +62,9 @@ def suggested(routine: str, n: int) -> tuple[int, int, int]:
     return count, block[0], n
 
 
-def compile_one(routine: str, n: int, count: int, threads: int, ld: int) -> tuple[str, bytes, list[int]]:
+def compile_one(routine: str, n: int, count: int, threads: int, ld: int, like_dx: bool) -> tuple[str, bytes, list[int]]:
     """Return a name, the cubin and what a launch needs."""
-    name = f"{routine}-{n}-{count}-{threads}-{ld}"
+    name = f"{routine}-{n}-{count}-{threads}-{ld}" + "-like-dx" * like_dx
     solver, code = describe(routine, n, count, threads, ld), out(dx, "commondxCreateCode")
     dx("cusolverdxSetOptionStr", solver, 0, b"solve")
     dx("commondxSetCodeOptionInt64", code, 1, 900)
@@ -75,6 +79,8 @@ def compile_one(routine: str, n: int, count: int, threads: int, ld: int) -> tupl
         "N": n,
         "COUNT": count,
         "THREADS": threads,
+        "BOUNDS": f"{threads}, {max(QR_THREADS[n] // threads, 1)}" if like_dx and routine == "geqrf" else threads,
+        "TRIANGLE": int(like_dx and routine == "potrf"),
         "LD": ld,
         "PITCH": pitch,
         "BY_THREAD": int(by_thread),
@@ -90,7 +96,9 @@ def build(variant: str) -> Iterator[tuple[str, bytes, list[int]]]:
     routine, order = variant.split("-")
     n = int(order)
     shapes = {(count, threads, n + padding) for count, threads in SHAPES[n] for padding in (0, count > 0)}
-    return (compile_one(routine, n, *shape) for shape in sorted(shapes | {suggested(routine, n)}))
+    forms = [False, True] if routine == "geqrf" or (routine == "potrf" and n >= 32) else [False]
+    for shape in sorted(shapes | {suggested(routine, n)}):
+        yield from (compile_one(routine, n, *shape, like_dx) for like_dx in forms)
 
 
 if __name__ == "__main__":

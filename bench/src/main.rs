@@ -111,12 +111,12 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let device = Device::gpu(0)?;
     ensure!(device.sm() == 90, "the benchmarks and their peer are built for an H100, not for {device}");
-    let mut report = Report::new(options.csv.as_deref(), options.case, options.variants)?;
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
     if options.dry_run {
         suites.iter().for_each(|suite| println!("{}", suite.peers()));
         return Ok(());
     }
+    let mut report = Report::new(options.csv.as_deref(), options.case, options.variants)?;
     println!("{device}");
     for &suite in suites {
         report.suite = suite.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default();

@@ -64,14 +64,13 @@ impl<T: Element, U: Element> Comparison<T, U> {
         Ok(product(&crossings(&self.a, &sample(m), &all)?, &crossings(&self.b, &all, &sample(n))?))
     }
 
-    /// The scores of `count` variants of ours, and then of cuBLASLt's fastest algorithms. `expected` has the sampled
+    /// The score of dx, and then those of cuBLASLt's fastest algorithms. `expected` has the sampled
     /// result for dx and for cuBLASLt.
     pub fn scores(
         &mut self,
         cublas: &Cublas,
         expected: [&Reference; 2],
-        count: usize,
-        mut ours: impl FnMut(usize, &Dense<T>, &Dense<T>, &mut Dense<U>) -> Result<(), dx::Error>,
+        mut ours: impl FnMut(&Dense<T>, &Dense<T>, &mut Dense<U>) -> Result<(), dx::Error>,
     ) -> Result<Vec<Score>> {
         let Self { problem, a, b, c } = self;
         let (matmul, [m, n, k], device) = (cublas.matmul(problem)?, problem.size, &a.device().clone());
@@ -79,20 +78,19 @@ impl<T: Element, U: Element> Comparison<T, U> {
         // SAFETY: the matrices have the sizes and types that `matmul` was made for.
         let theirs = |index: usize| unsafe { matmul.enqueue(&algorithms[index], addresses) };
         let finalists = heat(device, algorithms.len(), theirs)?;
-        let mut enqueue = |index: usize, c: &mut Dense<U>| match index.checked_sub(count) {
+        let mut enqueue = |index: usize, c: &mut Dense<U>| match index.checked_sub(1) {
             Some(index) => theirs(finalists[index]),
-            None => Ok(ours(index, a, b, c)?),
+            None => Ok(ours(a, b, c)?),
         };
         let (operations, mut scores) = ((2 * T::TYPE.parts().pow(2) * m * n * k) as f64, Vec::new());
         for (index, seconds) in
-            time_in_turns(device, count + finalists.len(), |index| enqueue(index, c))?.into_iter().enumerate()
+            time_in_turns(device, 1 + finalists.len(), |index| enqueue(index, c))?.into_iter().enumerate()
         {
             sample(m).iter().try_for_each(|row| spoil(c.memory_mut(), row * n, n))?;
             enqueue(index, c)?;
-            let error = relative_error(&crossings(c, &sample(m), &sample(n))?, expected[usize::from(index >= count)]);
-            let variant = index
-                .checked_sub(count)
-                .map_or("dx".into(), |index| format!("cuBLASLt algorithm {}", finalists[index]));
+            let error = relative_error(&crossings(c, &sample(m), &sample(n))?, expected[usize::from(index > 0)]);
+            let variant =
+                index.checked_sub(1).map_or("dx".into(), |index| format!("cuBLASLt algorithm {}", finalists[index]));
             scores.push(Score { variant, rate: 1e-12 * operations / seconds, error });
         }
         Ok(scores)
@@ -102,9 +100,9 @@ impl<T: Element, U: Element> Comparison<T, U> {
         &mut self,
         (cublas, report): (&Cublas, &mut Report),
         (case, expected, tolerance): (&str, [&Reference; 2], f64),
-        mut ours: impl FnMut(&Dense<T>, &Dense<T>, &mut Dense<U>) -> Result<(), dx::Error>,
+        ours: impl FnMut(&Dense<T>, &Dense<T>, &mut Dense<U>) -> Result<(), dx::Error>,
     ) -> Result<()> {
-        let scores = self.scores(cublas, expected, 1, |_, a, b, c| ours(a, b, c))?;
+        let scores = self.scores(cublas, expected, ours)?;
         scores.iter().try_for_each(|score| report.check(case, score, tolerance))?;
         report.add(case, "TFLOP/s", &scores[0], &format!("cuBLASLt {}", cublas.version()?), best(&scores[1..])?.rate)
     }

@@ -30,11 +30,15 @@ pub(crate) use call;
 /// Loads a library of CUDA 13 or 12 from `DX_CUBLAS_DIR`, or from the system if that is not set.
 pub fn open(name: &str) -> Result<Library> {
     let folder = PathBuf::from(std::env::var_os("DX_CUBLAS_DIR").unwrap_or_default());
-    // SAFETY: NVIDIA's libraries are trusted to initialise themselves soundly.
-    let found = [13, 12, 11]
-        .into_iter()
-        .find_map(|version| unsafe { Library::new(folder.join(format!("lib{name}.so.{version}"))) }.ok());
-    found.with_context(|| format!("there is no lib{name}: set DX_CUBLAS_DIR to its folder"))
+    let mut failures = String::new();
+    for version in [13, 12, 11] {
+        // SAFETY: NVIDIA's libraries are trusted to initialise themselves soundly.
+        match unsafe { Library::new(folder.join(format!("lib{name}.so.{version}"))) } {
+            Ok(library) => return Ok(library),
+            Err(error) => failures += &format!("\n  {:#}", anyhow::Error::from(error)),
+        }
+    }
+    anyhow::bail!("cannot load lib{name}: set DX_CUBLAS_DIR to its folder{failures}")
 }
 
 pub struct Cublas {

@@ -45,6 +45,7 @@ impl PyTorch {
     pub fn prepare(&mut self, (name, numbers): &(&str, Vec<usize>)) -> Result<Vec<Score>> {
         let answer =
             self.ask(&format!("{name}{}", String::from_iter(numbers.iter().map(|number| format!(" {number}")))))?;
+        anyhow::ensure!(!answer.is_empty(), "PyTorch can run no variant of `{name}`");
         let score = |variant: &str| {
             let (error, variant) = variant.split_once(' ').context(FAILED)?;
             Ok(Score { variant: variant.into(), rate: 0.0, error: error.parse()? })
