@@ -49,9 +49,8 @@ fn before<'a>(text: &'a str, phrase: &'a str) -> impl Iterator<Item = usize> + '
 }
 
 fn measure(ptxas: &Path, kernel: &Kernel) -> Result<Value> {
-    let nowhere = if cfg!(windows) { "NUL" } else { "/dev/null" };
     let mut command = Command::new(ptxas);
-    command.args(["--verbose", "--output-file", nowhere, "--gpu-name", &kernel.target]).arg(&kernel.file);
+    command.args(["--verbose", "--output-file", "/dev/null", "--gpu-name", &kernel.target]).arg(&kernel.file);
     let output = command.output().with_context(|| format!("cannot run {}", ptxas.display()))?;
     let report = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{} refuses it:\n{report}", ptxas.display());

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 struct Report {
     /// Absolute, as the program may change its working directory. It may also close our descriptor, so the file is
@@ -21,7 +21,9 @@ struct Report {
 
 /// `None` if the file cannot be written.
 static REPORT: OnceBox<Option<Report>> = OnceBox::new();
-static FIRST_NOTE: OnceBox<String> = OnceBox::new();
+/// One for the first process and one for a forked child, which cannot clear the note that it inherits.
+static FIRST_NOTES: [OnceBox<String>; 2] = [const { OnceBox::new() }; 2];
+static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
 /// Set by the context's exit handler.
 pub static SUMMARY: OnceLock<Summary> = OnceLock::new();
@@ -59,11 +61,16 @@ pub fn open() -> bool {
 
 /// Keeps the first cause, other than its size, for which a call was forwarded.
 pub fn note(cause: &str) {
-    FIRST_NOTE.get_or_init(|| Box::new(cause.into()));
+    first_note().get_or_init(|| Box::new(cause.into()));
 }
 
-/// Resets the counts in a forked child, as they belong to the parent.
+fn first_note() -> &'static OnceBox<String> {
+    &FIRST_NOTES[usize::from(IS_CHILD.load(Relaxed))]
+}
+
+/// Resets the counts and the note in a forked child, as they belong to the parent.
 pub fn forget_calls() {
+    IS_CHILD.store(true, Relaxed);
     for Symbol { tally, .. } in inventory::iter::<&Symbol> {
         [&tally.taken, &tally.tasks, &tally.forwarded].iter().for_each(|count| count.store(0, Relaxed));
     }
@@ -89,7 +96,7 @@ pub extern "C" fn write() {
     lines.extend(summary.iter().flat_map(|summary| &summary.devices).map(|device| format!("on {device}")));
     lines.extend(is_idle.then(|| "no call reached the library".into()));
     lines.extend(calls);
-    lines.extend(FIRST_NOTE.get().map(|cause| format!("calls were forwarded because {cause}")));
+    lines.extend(first_note().get().map(|cause| format!("calls were forwarded because {cause}")));
     lines.extend(summary.map(|summary| summary.counters.to_string()));
     let written = append_to(path).and_then(|mut file| match is_idle && file.metadata()?.len() > 0 {
         // Write nothing for a process with no calls, or a script's many small tools would bury the part that matters.

@@ -384,6 +384,33 @@ mod operator {
     }
 
     #[test]
+    fn a_product_that_is_too_small_is_refused() -> Result<()> {
+        struct Shrinking;
+
+        impl dx::Emulate<f64> for Shrinking {
+            fn decide(&self, _: u32, _: [Batch<&Buffer<f64>>; 2]) -> Result<(bool, String), dx::Error> {
+                Ok((true, String::new()))
+            }
+
+            fn multiply(
+                &self,
+                _: u32,
+                _: [Batch<&Buffer<f64>>; 2],
+                c: &mut Batch<Buffer<f64>>,
+            ) -> Result<(), dx::Error> {
+                *c = Batch::new(c.first().device().zeros(1)?, Layout::row_major(1, 1), 1)?;
+                Ok(())
+            }
+        }
+        let (device, layout) = (Device::cpu(), Layout::row_major(4, 4));
+        let (launcher, a) = (doubled::<Wide>::on(&device)?, poisoned::<f64>(&device, layout)?);
+        let pipeline = Pipeline::emulated(&launcher, &a, &a, &Shrinking)?;
+        let error = launcher.launch(pipeline.grid(), (&pipeline, &mut poisoned(&device, layout)?)).unwrap_err();
+        assert!(matches!(error, dx::Error::BufferTooShort { .. }), "{error}");
+        Ok(())
+    }
+
+    #[test]
     fn the_operator_and_the_emulation_need_each_other() -> Result<()> {
         let device = Device::cpu();
         let a = upload::<f64>(&device, &random::<f64>(4, 4, 1), Layout::row_major(4, 4))?;

@@ -6,6 +6,7 @@ use dx::prelude::*;
 use dx::{Matrices, MatricesMut};
 use dx_blas::{Accumulation, GemmOptions, Input, gemm, gemm_with};
 use dx_support::{Number, check, narrow, poisoned, product, random, upload, widen};
+use half::slice::HalfFloatSliceExt;
 
 /// The leading dimensions are `gap` more than a multiple of 16.
 fn compare<T: Input>(
@@ -177,6 +178,7 @@ fn a_thousand_launches_give_the_same_bits() -> Result<()> {
         let b = upload(&device, &random::<bf16>(k, n, 2), Layout::col_major(k, n))?;
         let (mut first, mut c) = (None, Matrix::new(device.zeros::<bf16>(m * n)?, Layout::row_major(m, n))?);
         let mut earlier = Matrix::new(device.zeros(m * n)?, c.layout())?;
+        let mut values = vec![bf16::ZERO; m * n];
         for _ in 0..1000 {
             // Other partial sums lie in the scratch memory, and the two kernels overlap.
             gemm(
@@ -187,9 +189,9 @@ fn a_thousand_launches_give_the_same_bits() -> Result<()> {
                 &mut Matrix::new(earlier.memory_mut(), Layout::row_major(n, m))?,
             )?;
             gemm(1.0, &a, &b, 0.0, &mut c)?;
-            let values = c.memory().to_vec()?;
-            let bits = values.iter().fold(0u64, |hash, value| hash.rotate_left(5).wrapping_add(value.to_bits().into()));
-            assert_eq!(*first.get_or_insert(bits), bits);
+            // Slices of integers are compared by `memcmp`, which is fast in an unoptimised build too.
+            c.memory().read(0, &mut values)?;
+            assert!(first.get_or_insert_with(|| values.clone())[..].reinterpret_cast() == values.reinterpret_cast());
         }
     }
     Ok(())

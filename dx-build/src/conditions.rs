@@ -9,22 +9,7 @@ use std::path::PathBuf;
 
 /// These `cfg`s describe the machine or the tool, so they may differ between the two builds.
 const OF_MACHINE: &[&str] = &["unix", "windows", "panic", "doc", "docsrs", "doctest", "clippy", "miri", "rustfmt"];
-const ITEM_STARTS: &[&str] = &[
-    "#",
-    "const",
-    "enum",
-    "extern",
-    "fn",
-    "impl",
-    "macro_rules",
-    "mod",
-    "pub",
-    "static",
-    "struct",
-    "trait",
-    "type",
-    "use",
-];
+const ITEM_STARTS: &str = "async const enum extern fn impl macro_rules mod static struct trait type union unsafe";
 
 /// The `cfg`s that the kernels' source tests, and whether it declares a `static`.
 #[derive(Default)]
@@ -61,7 +46,11 @@ impl Conditions {
                     } else if before(1) == "cfg" || before(1) == "cfg_attr" {
                         self.add(group.stream(), adds_item || before(1) == "cfg_attr");
                     }
-                    let is_of_item = before(1) == "!" || ITEM_STARTS.contains(&word(at + 1).as_str());
+                    // Each further attribute is two tokens. A keyword before a brace starts a block, and not an item.
+                    let next = (at + 1..).step_by(2).find(|&next| word(next) != "#").unwrap_or_default();
+                    let starts_item =
+                        ITEM_STARTS.split(' ').any(|start| start == word(next)) && !word(next + 1).is_empty();
+                    let is_of_item = before(1) == "!" || ["pub", "use"].contains(&word(next).as_str()) || starts_item;
                     self.scan(group.stream(), group.delimiter() == Delimiter::Bracket && is_of_item);
                 }
                 TokenTree::Ident(name) => self.has_statics |= name == "static" && before(1) != "'",
@@ -169,10 +158,22 @@ mod tests {
 
     #[test]
     fn tests_may_add_items_but_change_none() {
-        for adds in ["#[cfg(test)] mod tests {}", "#![cfg(test)]", "#[cfg_attr(test, derive(Debug))] struct S;"] {
+        for adds in [
+            "#[cfg(test)] mod tests {}",
+            "#[cfg(test)] unsafe impl Send for S {}",
+            "#[cfg(test)] #[inline] pub(crate) fn f() {}",
+            "#![cfg(test)]",
+            "#[cfg_attr(test, derive(Debug))] struct S;",
+        ] {
             assert!(scanned(adds).cfgs.is_empty(), "{adds}");
         }
-        for changes in ["#[cfg(not(test))] const N: u8 = 1;", "if cfg!(test) {}", "#[cfg(test)] let n = 2;"] {
+        for changes in [
+            "#[cfg(not(test))] const N: u8 = 1;",
+            "if cfg!(test) {}",
+            "#[cfg(test)] let n = 2;",
+            "#[cfg(test)] #[allow(unused)] let n = 2;",
+            "#[cfg(test)] unsafe { f() }",
+        ] {
             assert!(scanned(changes).cfgs.contains("test"), "{changes}");
         }
     }

@@ -45,7 +45,7 @@ fn what_cannot_be_multiplied_exactly_as_described_is_refused() {
         assert!(message.contains(text), "{message}");
     }
     refuses::<(Tile, Storage<u4, f32, f32>)>("Precision<f32, f32, f32> on Sm<90>");
-    refuses::<(Size<16, 8, 128>, In<bf16, u4>, Sm<75>)>("bf16 from Sm<80> on");
+    refuses::<(Size<16, 8, 128>, In<bf16, u4>, Sm<75>)>("from Sm<80> on <bf16, bf16, f32>");
     refuses::<(Size<16, 8, 64>, In<f16, u4>, Sm<80>)>("cannot be 16 x 64");
     refuses::<(Tile, In<f16, u4>, Arrangement<ColMajor, ColMajor>)>("leave it RowMajor");
     refuses::<(Tile, In<f16, u4>, ZeroPointsA)>("needs ScalesA");

@@ -112,7 +112,7 @@ pub enum Error {
     WrongDevice { kernel: &'static str, parameter: &'static str, found: String, expected: String },
     /// Another library's stream or memory does not belong to the device.
     #[error(
-        "{device} cannot use this {what}: it takes those of its own GPU's primary context, and no stream for each thread"
+        "{device} cannot use this {what}: it must belong to that GPU's primary context, and not be the per-thread default stream"
     )]
     #[non_exhaustive]
     Foreign { what: &'static str, device: String },

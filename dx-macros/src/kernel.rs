@@ -44,7 +44,7 @@ fn is_sm(parameter: &GenericParam) -> bool {
 
 pub fn is_shared_memory(argument: &FnArg) -> bool {
     let FnArg::Typed(typed) = argument else { return false };
-    matches!(&*typed.ty, Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == "SharedMemory"))
+    pipeline::named(&typed.ty, &["SharedMemory"]).is_some()
 }
 
 fn check(function: &ItemFn, options: &Options, generics: &Generics) -> Result<()> {

@@ -134,9 +134,9 @@ impl Operator {
         if parameters.iter().all(|parameter| parameter.tensor.is_none()) {
             return refuse("an operator needs a tensor, which gives it a device: add one, or use `#[pyfunction]`");
         } else if signature.generics.params.is_empty() != instances.is_empty() {
-            return refuse("a generic operator, and no other, lists its arguments: `#[operator(instances = [<f32>])]`");
+            return refuse("a generic operator needs `#[operator(instances = [<f32>])]`, and no other may have it");
         } else if matches!(signature.output, ReturnType::Default) {
-            return refuse("an operator returns a `Result`");
+            return refuse("an operator must return a `Result`");
         } else if let Some(parameter) = parameters.iter().find(|parameter| is_python_keyword(&parameter.name)) {
             return Err(Error::new(parameter.name.span(), "this is a keyword in Python: choose another name"));
         } else if signature.ident == "register" {

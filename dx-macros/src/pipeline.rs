@@ -7,7 +7,7 @@ use syn::{GenericArgument, PathArguments, PathSegment, Type};
 const PIPELINES: [&str; 3] = ["TilePipeline", "OpenPipeline", "GroupedPipeline"];
 
 /// The last segment of the type's path, if that is one of `names`.
-fn named<'t>(ty: &'t Type, names: &[&str]) -> Option<&'t PathSegment> {
+pub fn named<'t>(ty: &'t Type, names: &[&str]) -> Option<&'t PathSegment> {
     match ty {
         Type::Path(path) => path.path.segments.last().filter(|last| names.iter().any(|name| last.ident == name)),
         // `macro_rules!` wraps each type that it passes on in an invisible group.

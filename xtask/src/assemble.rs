@@ -96,7 +96,7 @@ pub fn run(ptxas: &Path, folders: &[(String, PathBuf)]) -> Result<()> {
     })?;
     let strict = files.iter().filter(|(_, is_example)| *is_example).count();
     println!(
-        "ptxas: {} kernels assemble; the examples' {strict} have their instruction and no local memory",
+        "ptxas: {} kernels assemble; the examples' {strict} have their instruction and spill no more than they may",
         files.len()
     );
     Ok(())

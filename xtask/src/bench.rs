@@ -11,7 +11,7 @@ pub fn run(shell: &Shell, arguments: &[String]) -> Result<ExitCode> {
     let program = cargo::program(shell, "dx-bench")?;
     let mut bench = Command::new(&program);
     bench.args(arguments);
-    if arguments.iter().any(|argument| argument == "-h" || argument == "--help") {
+    if arguments.iter().any(|argument| ["-h", "--help", "--dry-run"].contains(&argument.as_str())) {
         return hand_over(&mut bench);
     }
     // The dry run reports wrong arguments or a missing GPU before any long download or build.

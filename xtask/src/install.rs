@@ -132,7 +132,8 @@ fn lint_a_workspace(shell: &Shell) -> Result<xshell::Cmd<'_>> {
     // Cargo locks each profile separately, so this build runs alongside that of `alone`, and both use `target/dx`.
     shell.write_file("Cargo.toml", "[workspace]\nresolver = \"3\"\n[profile.lint]\ninherits = \"dev\"\n")?;
     let said = cmd!(shell, "cargo dx new member").read()?;
-    let patches = said.split("\n\n").find(|part| part.starts_with("[patch")).context("it prints the patches")?;
+    let patches =
+        said.split("\n\n").find(|part| part.starts_with("[patch")).context("the tool did not print a [patch] table")?;
     shell.write_file("Cargo.toml", shell.read_file("Cargo.toml")? + patches)?;
     cmd!(shell, "cargo add --quiet --package member --path ../library").run()?;
     let manifest = shell.current_dir().join("Cargo.toml");
@@ -143,7 +144,8 @@ fn export(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo dx build --out exported").run()?;
     let list: Value = serde_json::from_str(&shell.read_file("exported/kernels.json")?)?;
     let newest =
-        list["kernels"].as_array().filter(|kernels| kernels.len() == 3).context("it lists 3 kernels")?[2].clone();
+        list["kernels"].as_array().filter(|kernels| kernels.len() == 3).context("the list does not have 3 kernels")?[2]
+            .clone();
     let y = json!({ "name": "y", "size": 40, "kind": "matrix", "element": "f32", "writes": true });
     let found = json!([newest["name"], newest["sm"], newest["block"], newest["shared_bytes"], newest["parameters"][2]]);
     ensure!(found == json!(["linear_relu", 90, [256, 1, 1], 32768, y]), "kernels.json has {newest:#}");

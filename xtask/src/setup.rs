@@ -147,10 +147,11 @@ pub fn libmathdx(shell: &Shell) -> Result<PathBuf> {
     Ok(wheels(shell, LIBMATHDX, &packages)?.join("cu13/lib"))
 }
 
-/// The folder of cuBLAS and cuSOLVER.
+/// The folder of cuBLAS, cuSOLVER and the libraries that those link.
 pub fn cublas(shell: &Shell) -> Result<PathBuf> {
-    Ok(wheels(shell, "cublas-13.1-cusolver-12.0", &["nvidia-cublas==13.1.*", "nvidia-cusolver==12.0.*"])?
-        .join("cu13/lib"))
+    let packages =
+        ["nvidia-cublas==13.1.*", "nvidia-cusolver==12.0.*", "nvidia-cusparse==12.6.*", "nvidia-nvjitlink==13.0.*"];
+    Ok(wheels(shell, "cublas-13.1-cusolver-12.0-cusparse-12.6", &packages)?.join("cu13/lib"))
 }
 
 pub fn python_linters(shell: &Shell) -> Result<PathBuf> {

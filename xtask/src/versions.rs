@@ -51,7 +51,8 @@ pub fn run(checkout: &Shell, own: &Toolchain, layer: Option<&Path>) -> Result<()
 /// The folder of that Rust's programs: from rustup, or else from Debian's packages.
 fn get(shell: &Shell, version: &str) -> Result<PathBuf> {
     let unpacked = cache_dir().join(format!("rust-{version}"));
-    if !unpacked.join("bin/rustc").exists() {
+    // Debian offers only its latest Rust, which cannot stand in for the oldest tested one.
+    if version != TESTED[1] || !unpacked.join("bin/rustc").exists() {
         say(&format!("getting Rust {version} with rustup"));
         setup::rustup(
             &["toolchain", "install", version, "--profile=minimal", "--component=rust-src", "--no-self-update"],
@@ -61,6 +62,7 @@ fn get(shell: &Shell, version: &str) -> Result<PathBuf> {
         if let Ok(rustc) = which.quiet().ignore_stderr().read() {
             return Ok(Path::new(&rustc).with_file_name(""));
         }
+        ensure!(version == TESTED[1], "rustup did not get Rust {version}");
         say(&format!("rustup did not get it: unpacking Debian's into {}", unpacked.display()));
         cmd!(shell, "bash xtask/src/debian_rust.sh {unpacked}").run()?;
     }

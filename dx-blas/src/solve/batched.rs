@@ -164,7 +164,8 @@ fn require_len<T: Element>(name: &'static str, buffer: &Buffer<T>, count: usize,
     if count.checked_mul(each) == Some(buffer.len()) {
         return Ok(());
     }
-    Err(Error::invalid(name, format!("{}, for {count} matrices that need {each} each", buffer.len()), "their product"))
+    let expected = format!("{}, which is {each} for each of {count} matrices", count as u128 * each as u128);
+    Err(Error::invalid(name, buffer.len(), &expected))
 }
 
 fn require_systems<T: Solvable>(a: &impl Matrices<Element = T>, b: &impl Matrices<Element = T>) -> Result<(), Error> {

@@ -115,7 +115,7 @@ fn factor<T: Solvable>(options: LuOptions, a: ViewMut<T>) -> Result<Pivoting, Er
         _ => None,
     };
     let fractals = fractals.as_mut().map_or(a, Matrix::view_mut);
-    let mut steps = Steps { a, fractals, mode: options.mode, width, main: device, state: &mut state };
+    let mut steps = Steps { a, fractals, width, main: device, state: &mut state };
     let side = if m.min(n) > width { device.fork()? } else { device.clone() };
     let result = steps.run(&side);
     device.wait(&side.record()?).and(result)?;
@@ -133,7 +133,6 @@ struct Steps<'a, T> {
     a: ViewMut<'a, T>,
     /// The copy that holds the trailing matrix, with the shape of A. If there is no copy, this is A itself.
     fractals: ViewMut<'a, T>,
-    mode: LuMode,
     width: usize,
     main: &'a Device,
     state: &'a mut State,
@@ -175,7 +174,7 @@ impl<'a, T: Solvable> Steps<'a, T> {
 
     /// The matrix that holds the trailing matrix for the step whose panel starts at column `first`.
     fn trailing(&self, first: usize) -> ViewMut<'a, T> {
-        if first > 0 && self.mode == LuMode::Fractal { self.fractals } else { self.a }
+        if first > 0 { self.fractals } else { self.a }
     }
 
     /// Factors the columns `part` of `panel`, from the diagonal down, by recursive halving.

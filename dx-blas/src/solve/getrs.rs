@@ -38,7 +38,9 @@ pub fn getrs<T: Solvable>(
 fn require_pivots(pivots: &[usize], n: usize) -> Result<(), Error> {
     let (value, expected) = match pivots.iter().enumerate().find(|&(row, pivot)| !(row..n).contains(pivot)) {
         _ if pivots.len() != n => (format!("{} long, for {n} rows", pivots.len()), "one for each row"),
-        Some((row, pivot)) => (format!("{pivot} at {row}, of {n} rows"), "rows that count from 0, none above its own"),
+        Some((row, pivot)) => {
+            (format!("{pivot} at {row}, of {n} rows"), "row numbers from 0, with each pivot at least its own index")
+        }
         None => return Ok(()),
     };
     Err(Error::invalid("the list of pivots", value, expected))

@@ -22,7 +22,7 @@ const LINE_BYTES: usize = 128;
 ///
 /// It returns `None` on success. If A is not positive definite, it returns the first step `k` whose pivot is not
 /// positive, counted from 0. The first `k` rows and columns then hold the factor of A's leading `k` x `k` submatrix,
-/// and the rest of the triangle may hold anything.
+/// and row `k` of L, or column `k` of U, is final before its diagonal. The rest of the triangle may hold anything.
 ///
 /// The matrix may have any strides. The call works on a temporary copy, so it needs device memory for a second matrix.
 ///

@@ -35,7 +35,7 @@ pub enum Error {
     #[non_exhaustive]
     Overlap { routine: &'static str, name: &'static str },
     /// A call would write a matrix that was registered as read-only.
-    #[error("{routine} cannot write a matrix that is only borrowed: use `register_mut`")]
+    #[error("{routine} cannot write a matrix that was registered as read-only: use `register_mut`")]
     #[non_exhaustive]
     ReadOnly { routine: &'static str },
     /// A handle is conjugated, or transposed, where the elements are needed as they lie in memory.

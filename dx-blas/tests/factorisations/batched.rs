@@ -112,7 +112,10 @@ fn bad_shapes_are_refused_with_their_values() -> Result<()> {
     let mut b_f64 = batch_of::<f64>(&device, &[Reference::ones((2, 1))])?;
     for (outcome, expected) in [
         (getrf_batched(&mut batch(1, 129, 2)?, &mut words(2)?, &mut words(1)?), "129 x 2"),
-        (getrf_batched(&mut batch(2, 3, 3)?, &mut words(5)?, &mut words(2)?), "5, for 2 matrices that need 3 each"),
+        (
+            getrf_batched(&mut batch(2, 3, 3)?, &mut words(5)?, &mut words(2)?),
+            "use 6, which is 3 for each of 2 matrices",
+        ),
         (getrs_batched(&batch(2, 3, 3)?, &words(6)?, &mut batch(1, 3, 1)?), "1 of 3 x 1, with 2 A of 3 x 3"),
         (getrs_batched(&batch(1, 3, 2)?, &words(2)?, &mut batch(1, 3, 1)?), "3 x 2"),
         (geqrs_batched(&wide_f64, &device.zeros(2)?, &mut b_f64, &mut words(1)?), "no more columns than rows"),

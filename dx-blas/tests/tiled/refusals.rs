@@ -47,10 +47,10 @@ fn bad_matrices_and_calls() -> Result<(), Error> {
         refuses(scope.her2k(lower, one, square, a, 1.0, top), "her2k needs B to be 3 x 3, but it is 4 x 3");
         refuses(scope.trsm(Side::Right, lower, Diagonal::Unit, one, a, c), "trsm needs A to be 3 x 3, but it is 4 x 3");
         refuses(scope.gemm(one, a, top, one, c), "the result of gemm shares elements with its input B");
-        refuses(scope.gemm(one, c, top, one, a), "gemm cannot write a matrix that is only borrowed");
+        refuses(scope.gemm(one, c, top, one, a), "gemm cannot write a matrix that was registered as read-only");
         refuses(scope.syrk(lower, one, square, one, top.adjoint()), "syrk cannot take this matrix conjugated");
         refuses(scope.columns(c.transposed(), Part::All), "columns cannot take this matrix transposed");
-        refuses(scope.columns_mut(a, Part::All), "only borrowed");
+        refuses(scope.columns_mut(a, Part::All), "read-only");
 
         let large = scope.register_mut(&mut large, 8, 8, 8)?.submatrix(0..3, 0..3)?;
         refuses(

@@ -75,7 +75,10 @@ fn origin(entry: &cargo_metadata::Dependency) -> String {
     let git = entry.source.as_ref().and_then(|source| source.repr.strip_prefix("git+"));
     match (&entry.path, git, &entry.registry) {
         (Some(path), ..) => format!("path = {}", json!(path)),
-        (_, Some(url), _) => match url.split_once('?').and_then(|(url, query)| Some((url, query.split_once('=')?))) {
+        (_, Some(url), _) => match url
+            .split_once('?')
+            .and_then(|(url, query)| Some((url, form_urlencoded::parse(query.as_bytes()).next()?)))
+        {
             Some((url, (key, value))) => format!("git = {}, {key} = {}", json!(url), json!(value)),
             None => format!("git = {}", json!(url)),
         },

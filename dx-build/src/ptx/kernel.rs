@@ -119,7 +119,7 @@ impl Record {
         match most(REGISTERS) {
             Some(needed) if needed > limit => Err(format!(
                 "has a product that needs {needed} registers a thread, but with {threads} threads and \
-                 blocks_per_sm = {blocks_per_sm} there are {limit}: lower either, or share the product among more threads"
+                 blocks_per_sm = {blocks_per_sm} there are {limit}: lower blocks_per_sm, or make the accumulator of each thread smaller"
             )),
             _ => Ok(()),
         }

@@ -3,7 +3,7 @@
 
 use super::fingerprint::Fingerprint;
 use super::tensor_map::{MAX_TENSOR_MAPS, TENSOR_MAP_BYTES};
-use crate::pipeline::plan::{PRODUCER_THREADS, PipelinePlan};
+use crate::pipeline::plan::PipelinePlan;
 use crate::plan::descriptor::Descriptor;
 use crate::target::architecture::{Architecture, WARP_SIZE};
 use crate::target::dim3::Dim3;
@@ -30,12 +30,6 @@ impl Fork {
         } else {
             Self::Never
         }
-    }
-
-    /// The number of producer threads, which are the last of the block.
-    #[inline(always)]
-    pub const fn producer_threads(self) -> usize {
-        if matches!(self, Self::Never) { 0 } else { PRODUCER_THREADS }
     }
 }
 

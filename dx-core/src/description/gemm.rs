@@ -90,8 +90,6 @@ setters! {
     with_size sets size: [usize; 3];
     /// Sets the types in which A and B are multiplied and C is summed.
     with_precision sets precision: [ElementType; 3];
-    /// Sets the types in which A, B and C are stored in shared memory.
-    with_storage sets storage: [ElementType; 3];
     /// Sets the orders of A, B and C.
     with_arrangement sets arrangement: [Order; 3];
     /// Sets the alignments of A, B and C in bytes.
@@ -113,6 +111,11 @@ setters! {
 }
 
 impl Description {
+    /// Sets the types in which A, B and C are stored in shared memory. An A in four bits gets the new type too.
+    pub const fn with_storage(self, storage: [ElementType; 3]) -> Self {
+        Self { storage: Some(storage), code: None, ..self }
+    }
+
     /// Whether it has a size and an architecture. Every other operator has a default.
     pub(crate) const fn is_complete(&self) -> bool {
         self.size.is_some() && self.sm.is_some()

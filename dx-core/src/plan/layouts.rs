@@ -10,7 +10,8 @@ use crate::target::architecture::WARP_SIZE;
 use crate::target::instruction::Unit;
 use dx_layout::{Axis, Layout, MAX_VECTOR_BYTES, Order, Swizzle, max, min, power_dividing, require};
 
-const BANK_BYTES: usize = 128;
+/// The bytes of one row of shared memory's banks.
+pub(super) const BANK_BYTES: usize = 128;
 
 /// What a warp reads or writes in one cycle.
 struct Wavefront {

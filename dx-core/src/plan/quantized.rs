@@ -86,7 +86,7 @@ impl Description {
         {
             return Err(refusal!(
                 Invalid,
-                "4-bit codes cannot be multiplied in Precision<{}, {}, {}> on Sm<{}>: use f16, or bf16 from Sm<80> on",
+                "4-bit codes cannot be multiplied in Precision<{}, {}, {}> on Sm<{}>: use <f16, f16, f32>, or from Sm<80> on <bf16, bf16, f32>",
                 text(a.name()),
                 text(b.name()),
                 text(c.name()),
@@ -147,7 +147,7 @@ impl Description {
         if scales[0].depth != scales[1].depth || scales[0].depth == 0 || !scales[0].depth.is_multiple_of(size[2]) {
             return Err(refusal!(
                 Invalid,
-                "the blocks of A and B have {} and {} along K: give both the same multiple of the description's {}",
+                "the scale blocks of A and B are {} and {} long along K: give both the same multiple of the tile's K of {}",
                 scales[0].depth,
                 scales[1].depth,
                 size[2]

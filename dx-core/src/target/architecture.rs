@@ -1,6 +1,6 @@
 //! The table of GPU architectures: their limits, their features and their PTX versions.
 
-use dx_layout::{Refusal, min, refusal};
+use dx_layout::{Refusal, max, min, refusal};
 
 /// The threads in a warp.
 pub const WARP_SIZE: usize = 32;
@@ -196,7 +196,7 @@ impl Architecture {
 
     /// Returns the most registers that a thread can have if a multiprocessor is to hold `threads` threads.
     pub const fn registers_per_thread(&self, threads: usize) -> usize {
-        let warps_per_file = threads.div_ceil(WARP_SIZE).div_ceil(REGISTER_FILES);
+        let warps_per_file = max(threads, 1).div_ceil(WARP_SIZE).div_ceil(REGISTER_FILES);
         min(MAX_REGISTERS, self.registers_per_lane() / warps_per_file / REGISTER_STEP * REGISTER_STEP)
     }
 
@@ -213,6 +213,6 @@ impl Architecture {
     /// Returns the most bytes of shared memory that a block can have if a multiprocessor is to hold `blocks` blocks.
     pub const fn shared_bytes_of_each(&self, blocks: usize) -> usize {
         let reserved = self.shared_bytes_per_sm - self.shared_bytes;
-        self.shared_bytes_per_sm / blocks / self.shared_step * self.shared_step - reserved
+        (self.shared_bytes_per_sm / max(blocks, 1) / self.shared_step * self.shared_step).saturating_sub(reserved)
     }
 }

@@ -20,6 +20,7 @@ impl Hardware {
     /// Returns a GPU of the same kind with `sm_count` multiprocessors, and memory bandwidth and L2 in proportion.
     #[must_use]
     pub const fn scaled_to(self, sm_count: usize) -> Self {
+        let sm_count = dx_layout::max(sm_count, 1);
         Self {
             sm_count,
             memory_gb_per_s: self.memory_gb_per_s * sm_count / self.sm_count,

@@ -29,7 +29,7 @@ impl Device {
     /// dx keeps the allocator for as long as it may enqueue work in the stream, so the allocator can keep another
     /// library's stream alive. The exception is the wait for the stream when the device's last handle is dropped.
     ///
-    /// A [fork](Self::fork) has another stream, so it does not use the allocator.
+    /// A device with another stream, from [`Self::fork`] or [`Self::with_stream`], does not use the allocator.
     #[must_use]
     pub fn with_allocator(&self, allocator: Arc<dyn Allocator>) -> Self {
         Self { allocator: Some(allocator), ..self.clone() }

@@ -74,7 +74,7 @@ impl Stream {
             if code == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
                 return Ok(None);
             }
-            check("cuMemAlloc", code)?;
+            check(if is_pooled { "cuMemAllocFromPoolAsync" } else { "cuMemAlloc" }, code)?;
             if !is_pooled {
                 // SAFETY: `bytes` bytes were just allocated at `address`.
                 unsafe { self.zero(address, bytes) }?;

@@ -86,6 +86,7 @@ impl Device {
 
     fn adopt(&self, handles: Handles, owner: StreamOwner) -> Result<Self> {
         let (handle, mut device) = (self.accept(handles, "stream")?, self.clone());
+        device.allocator = None;
         device.gpu = self.gpu.as_ref().map(|gpu| Arc::new(gpu.adopt(handle, owner)));
         Ok(device)
     }

@@ -43,9 +43,11 @@ impl<'a, T: Element> Emulated<'a, T> {
     /// Enqueues the emulated product on `device`. Returns `None` if it is to be native, or if memory runs out.
     pub fn enqueue(&self, device: &Device, [len, rows, cols]: [usize; 3]) -> Result<Option<Buffer<T>>> {
         let attempt = || {
-            let memory = device.temporary(len.saturating_mul(rows).saturating_mul(cols))?;
-            let mut c = Batch::new(memory, Layout::row_major(rows, cols), len)?;
-            self.by.multiply(self.bits, self.operands, &mut c).map(|()| c.into_memory())
+            let as_product = |memory| Batch::new(memory, Layout::row_major(rows, cols), len);
+            let mut c = as_product(device.temporary(len.saturating_mul(rows).saturating_mul(cols))?)?;
+            self.by.multiply(self.bits, self.operands, &mut c)?;
+            // `multiply` could have replaced the batch with a smaller one, and the kernel reads the whole product.
+            as_product(c.into_memory()).map(Batch::into_memory)
         };
         match self.decision.0.then(attempt) {
             Some(Err(Error::OutOfMemory { .. })) => Ok(None),

@@ -75,7 +75,10 @@ fn check(folder: &Path, program: &str, input: &str, pass: &Pass) -> Result<()> {
     let letter = &input[..1];
     for routine in ["gemm", "getrf", "getrs", "gesv", "potrf", "potrs", "posv"] {
         let Calls { taken, forwarded, .. } = Calls::of(&report, &format!("{letter}{routine}_:"));
-        ensure!(if pass.is_forced { taken } else { forwarded } > 0, "{letter}{routine} went astray:\n{report}");
+        ensure!(
+            if pass.is_forced { taken } else { forwarded } > 0,
+            "no call of {letter}{routine} went to the expected library:\n{report}"
+        );
     }
     let Calls { taken, forwarded, .. } = Calls::of(&report, "");
     ensure!(if pass.is_forced { forwarded } else { taken } == 0, "some calls went the wrong way:\n{report}");

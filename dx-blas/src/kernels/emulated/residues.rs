@@ -3,6 +3,7 @@
 
 use super::moduli::{BASES, Joined, MODULI, max_count, planes};
 use super::survey::LINES;
+use crate::kernels::copy::ForTransposing;
 use crate::kernels::gemm::{RowCol, Tile};
 use crate::kernels::{C32, C64};
 use core::array::from_fn;
@@ -17,12 +18,7 @@ pub const SPAN: usize = 32 * RUN;
 /// The number of moduli that `join` loads in one iteration.
 const AT_ONCE: usize = 4;
 
-/// A row-major tile, padded so that writing a column causes fewer bank conflicts.
-struct Padded<T>(core::marker::PhantomData<T>);
-
-impl<T: Element> TileLayout for Padded<T> {
-    const LAYOUT: Layout = RowMajorTile::<LINES, SPAN>::LAYOUT.with_ld(SPAN + 16 / size_of::<T>());
-}
+type Staged<T> = ForTransposing<T, LINES, SPAN>;
 
 /// Multiplies in two steps, as one `f64` cannot hold every such power.
 #[inline]
@@ -62,7 +58,7 @@ impl Digits {
 
 /// Scales and rounds each row of `from`, and writes its residues to `to`. The rows' exponents start at
 /// `shifts[first_line]`.
-#[kernel(sm = 80, block = THREADS, shared = Padded::<T>::LAYOUT.cosize() * size_of::<T>(), instances = [
+#[kernel(sm = 80, block = THREADS, shared = Staged::<T>::LAYOUT.cosize() * size_of::<T>(), instances = [
     #[cfg(feature = "f32")] <f32>,
     #[cfg(feature = "f64")] <f64>,
     #[cfg(feature = "complex")] <C32>,
@@ -76,7 +72,7 @@ pub fn split<T: Element>(
     to: GlobalBatchMut<u32, RowMajor>,
     shared: SharedMemory,
 ) {
-    let (count, tile) = (count.get(0) as usize, shared.tile::<T, Padded<T>>());
+    let (count, tile) = (count.get(0) as usize, shared.tile::<T, Staged<T>>());
     if count == 0 {
         return;
     }

@@ -2,13 +2,11 @@
 
 use crate::description::solver::SolverDescription;
 use crate::element::{ElementType, Scalar};
+use crate::plan::layouts::BANK_BYTES;
 use crate::target::architecture::{Architecture, WARP_SIZE};
 use crate::target::dim3::Dim3;
 use crate::target::instruction::{Instruction, Opcode, Unit};
 use dx_layout::{Layout, MAX_VECTOR_BYTES, Refusal, attempt, min, refusal, require};
-
-/// The bytes of one row of shared memory's banks.
-pub(super) const BANK_BYTES: usize = 128;
 
 /// From this M and N on, the trailing updates are most of a factorisation's work, so they run on tensor cores.
 const MIN_MMA_ORDER: usize = 64;

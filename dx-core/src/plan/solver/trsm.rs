@@ -1,8 +1,9 @@
 //! The plan of a triangular solve.
 
-use super::common::{BANK_BYTES, SolverPlan, padded};
+use super::common::{SolverPlan, padded};
 use super::substitution::{Strips, Substitution};
 use crate::description::solver::{SolverDescription, Transposition};
+use crate::plan::layouts::BANK_BYTES;
 use dx_layout::{Layout, MAX_VECTOR_BYTES, Refusal, attempt, max, min, refusal};
 
 /// The plan of a triangular solve. Every case becomes a solve from the left, as `X op(A) = B` is `op(A)^T X^T = B^T`.
@@ -25,7 +26,7 @@ impl SolverDescription {
     pub const fn plan_trsm(&self) -> Result<TrsmPlan, Refusal> {
         let common = attempt!(self.plan_teams());
         if self.sides.is_some() {
-            return Err(refusal!(Invalid, "the Size of a Trsm is that of its B: remove RightHandSides"));
+            return Err(refusal!(Invalid, "a Trsm takes the shape of B from its Size: remove RightHandSides"));
         }
         let [m, n] = common.shape;
         let is_right = matches!(self.is_right, Some(true));
