@@ -23,7 +23,7 @@ use crate::view::extent::Extents;
 use crate::view::transform::Operand;
 pub use decoded::{Codes, Decoded};
 use dispatch::{LinesOfB, add_product, check_padding, lines_of_a, lines_of_b, multiply, own_partition, update};
-use dx_core::{Descriptor, Element, Instruction, Role, Tiling};
+use dx_core::{Descriptor, Element, Instruction, Role, Tiling, Unit};
 use dx_layout::{Layout, TileLayout, require};
 pub use operand_a::LeftOperand;
 use padding::Survey;
@@ -179,7 +179,14 @@ pub trait Gemm: Descriptor {
     ) -> R {
         const { check_operands::<Self>([A::LAYOUT, B::Layout::LAYOUT], A::TILING) };
         let _site = arch::enter();
-        add_product(&a, &b, sum.as_own(), false, work)
+        add_product(&a, &b, sum.as_own(), false, || {
+            let result = work();
+            // Otherwise ptxas may move the wait for the product above `work`, to free the registers of A.
+            if const { matches!(Self::PLAN.instruction().unit, Unit::Wgmma) } {
+                arch::end_basic_block();
+            }
+            result
+        })
     }
 
     /// Computes `C = alpha A B + beta C` with all three tiles in shared memory. If `beta` is zero, C is not read.
