@@ -51,7 +51,7 @@ pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
     test::skip_unused_ptx(shell);
     let built = if wants(Part::Table) || wants(Part::Ptxas) { test::build(shell, &[])? } else { Built::default() };
     let ptxas = wants(Part::Ptxas).then(|| setup::ptxas(shell)).transpose()?;
-    let spare_shell = shell.clone();
+    let (spare_shell, mut lacks_netlib) = (shell.clone(), false);
     std::thread::scope(|scope| {
         // The other steps often leave a core idle, so the mutants and ptxas run beside them at the lowest priority.
         let spare = scope.spawn(move || {
@@ -76,6 +76,7 @@ pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
         }
         if wants(Part::Netlib) {
             let folder = netlib::prepare(shell)?;
+            lacks_netlib = !netlib::is_complete(&folder);
             for device in test::devices(test::has_gpu(shell)) {
                 let _device = shell.push_env("DX_DEVICE", device);
                 netlib::run(shell, &folder, false)?;
@@ -95,7 +96,7 @@ pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
         }
         spare.join().expect("the mutants and ptxas do not panic")
     })?;
-    say("all checks passed");
+    say(if lacks_netlib { "netlib's programs were skipped, and all other checks passed" } else { "all checks passed" });
     Ok(())
 }
 

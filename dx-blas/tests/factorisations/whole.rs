@@ -3,14 +3,21 @@ use anyhow::Result;
 use dx::prelude::*;
 use dx_blas::{Solvable, Triangle, potrf, potrs};
 use dx_support::factorisations::*;
-use dx_support::{Reference, download, random, upload};
+use dx_support::{Number, Reference, download, random, upload};
 
 fn whole<T: Solvable>(triangle: Triangle, a: &Reference, layout: Layout, step: Option<usize>) -> Result<()> {
     let (device, order) = (Device::best()?, a.nrows());
     let mut factor = upload::<T>(&device, &one_triangle(triangle, a), layout)?;
     assert_eq!(potrf(triangle, &mut factor)?, step);
-    check_factor::<T>(triangle, a, &download(&factor)?, step)?;
-    if step.is_some() {
+    let found = download(&factor)?;
+    check_factor::<T>(triangle, a, &found, step)?;
+    if let Some(step) = step {
+        // The failing step's row of L is final before its diagonal.
+        let l = if triangle == Triangle::Lower { found } else { found.t().map(|value| value.conj()) };
+        for col in 0..step {
+            let sum: Number = (0..=col).map(|inner| l[(step, inner)] * l[(col, inner)].conj()).sum();
+            assert!((sum - a[(step, col)]).norm() < 1e-5, "({step}, {col}) gives {sum}, for {}", a[(step, col)]);
+        }
         return Ok(());
     }
     let b = random::<T>(order, 3, 7);
@@ -34,9 +41,9 @@ fn whole_matrices_in_each_type_and_triangle() -> Result<()> {
 #[test]
 fn an_indefinite_matrix_gives_its_first_bad_step() -> Result<()> {
     let mut a = positive_definite::<f32>(70, 10.0, 1);
-    for step in [66, 13] {
+    for (step, triangle) in [(66, Triangle::Lower), (40, Triangle::Upper), (13, Triangle::Lower)] {
         a[(step, step)] = (-1.0).into();
-        whole::<f32>(Triangle::Lower, &a, with_gaps(70, 70), Some(step))?;
+        whole::<f32>(triangle, &a, with_gaps(70, 70), Some(step))?;
     }
     Ok(())
 }

@@ -49,11 +49,16 @@ pub fn fill(shell: &Shell, library: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// Whether a folder from [`prepare`] has netlib's packages.
+pub fn is_complete(folder: &Path) -> bool {
+    folder.join("libblas.so.3").exists()
+}
+
 /// Runs the tests on the device that `DX_DEVICE` names, or else on a GPU if there is one. `is_quick` leaves out the
 /// stock inputs and LAPACK's programs, so that the run takes seconds.
 pub fn run(shell: &Shell, folder: &Path, is_quick: bool) -> Result<()> {
     let is_gpu = interface::check(folder, &shell.var("DX_DEVICE").unwrap_or_default())?;
-    if !folder.join("libblas.so.3").exists() {
+    if !is_complete(folder) {
         println!(
             "netlib's and LAPACK's programs, and the cases that need their libraries: skipped, as apt did not get them"
         );
