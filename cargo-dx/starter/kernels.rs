@@ -7,7 +7,6 @@ pub type Product<const SM: u32> = Blas<(
     Precision<f16, f16, f32>,
     // The orders of A and B. Copies are fastest if the matrices have the same.
     Arrangement<RowMajor, RowMajor>,
-    MaxAlignment,
     Sm<SM>,
 )>;
 

@@ -217,6 +217,8 @@ fn wrong_input_is_refused_with_its_values() -> Result<()> {
     let refusal = |result: Result<(), dx::Error>| result.unwrap_err().to_string();
     let said = refusal(gemm(1.0, &matrix(2, 3)?, &matrix(3, 4)?, 0.0, &mut matrix(2, 5)?));
     assert_eq!(said, "A is 2 x 3 and B is 3 x 4, which do not make a C of 2 x 5");
+    let said = refusal(gemm(1.0, &matrix(2, 3)?, &matrix(4, 3)?, 0.0, &mut matrix(2, 3)?));
+    assert_eq!(said, "A is 2 x 3 and B is 4 x 3, but B needs as many rows as A has columns");
 
     let mut scattered = Matrix::new(device.zeros(64)?, Layout::new(Axis::new(2, 16), Axis::new(4, 2)))?;
     assert!(

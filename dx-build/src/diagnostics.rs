@@ -26,6 +26,9 @@ pub fn pass_on(json: &str, toolchain: &Toolchain, workspace: &Path, folder: &Pat
     if rendered.contains(NO_VARIABLE) {
         rendered += "\nThe GPU build does not see `cargo::rustc-env`: set the variable with `dx_build::Builder::env`.";
     }
+    if ["found for type `f32`", "found for type `f64`"].iter().any(|words| rendered.contains(words)) {
+        rendered += "\nKernels have no `std`, so call functions such as `math::sqrt(x)` and `math::exp(x)` in place of its methods.";
+    }
     let has_place = |message: &&Value| message["level"] == "error" && message["spans"][0].is_object();
     let is_same_on_host = |error: &Value| match error["code"]["code"].as_str() {
         Some(code) => SAME_ON_HOST.contains(&code),

@@ -58,7 +58,7 @@ fn what_cannot_be_multiplied_exactly_as_described_is_refused() {
     refuses::<(Tile, Fp8, ZeroPointsA)>("only 4-bit integers");
     refuses::<(Tile, Fp8, ScalesA<f32, 1, 128>)>("one operand has scales");
     refuses::<(Tile, ScalesA<f32, 1, 128>, ScalesB<f32, 128, 1>)>("operands of e4m3 or e5m2");
-    refuses::<(Tile, Fp8, ScalesA<f32, 1, 64>, ScalesB<f32, 64, 1>)>("multiple of the description's 128");
+    refuses::<(Tile, Fp8, ScalesA<f32, 1, 64>, ScalesB<f32, 64, 1>)>("multiple of the tile's K of 128");
     refuses::<(Tile, Fp8, ScalesA<f32, 1, 128>, ScalesB<f32, 128, 24>)>("blocks of 24 columns do not suit tiles of 16");
     refuses::<(Tile, Fp8, ScalesA<f32, 1, 128>, ScalesB<f32, 128, 1>, FastAccumulation)>("remove FastAccumulation");
 }

@@ -121,7 +121,7 @@ pub enum Error {
     #[non_exhaustive]
     ForeignMisaligned { address: u64, element_size: usize },
     /// The shapes of a product do not match. Each shape is `[matrices, rows, columns]`.
-    #[error("A is {} and B is {}, which do not make a C of {}", shape(a), shape(b), shape(c))]
+    #[error("A is {} and B is {}, {}", shape(a), shape(b), mismatch(a, b, c))]
     #[non_exhaustive]
     ProductShapes { a: [usize; 3], b: [usize; 3], c: [usize; 3] },
 
@@ -229,6 +229,13 @@ impl Error {
 
 fn shape(&[len, rows, cols]: &[usize; 3]) -> String {
     if len == 1 { format!("{rows} x {cols}") } else { format!("{len} times {rows} x {cols}") }
+}
+
+fn mismatch(a: &[usize; 3], b: &[usize; 3], c: &[usize; 3]) -> String {
+    match a[2] == b[1] {
+        true => format!("which do not make a C of {}", shape(c)),
+        false => "but B needs as many rows as A has columns".into(),
+    }
 }
 
 fn spacing(&[len, ..]: &[usize; 3], &[between, down, across]: &[usize; 3]) -> String {

@@ -16,7 +16,8 @@ fn whole<T: Solvable>(triangle: Triangle, a: &Reference, layout: Layout, step: O
         let l = if triangle == Triangle::Lower { found } else { found.t().map(|value| value.conj()) };
         for col in 0..step {
             let sum: Number = (0..=col).map(|inner| l[(step, inner)] * l[(col, inner)].conj()).sum();
-            assert!((sum - a[(step, col)]).norm() < 1e-5, "({step}, {col}) gives {sum}, for {}", a[(step, col)]);
+            let error: f64 = (sum - a[(step, col)]).l1_norm();
+            assert!(error.total_cmp(&1e-5).is_lt(), "({step}, {col}) of L Lᴴ is off by {error}");
         }
         return Ok(());
     }

@@ -57,6 +57,8 @@ approximate! {
     reciprocal_approx = "rcp.approx.ftz.f32", f32::recip;
     /// The relative error is at most 2^-22. Subnormal numbers count as zero.
     rsqrt_approx = "rsqrt.approx.ftz.f32", |x: f32| x.sqrt().recip();
+    /// Within 2 units in the last place, for subnormal numbers too.
+    rsqrt_f32 = "rsqrt.approx.f32", |x: f32| x.sqrt().recip();
 }
 
 macro_rules! of_high_words {

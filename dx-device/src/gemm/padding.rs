@@ -71,9 +71,9 @@ pub fn check_depths(a: Surveyed, b: Surveyed, tile_depth: u32) {
         let (of_a, of_b) = ((a.at)(k), (b.at)(k));
         if (k < a.depth && of_a.has_data) || (k < b.depth && of_b.has_data) {
             arch::report_padding(format_args!(
-                "multiplies tiles in which A has {} columns and B has {} rows: give both matrices one K, which \
-                 `assert_shapes(a, b, c)` checks on a GPU too, or say by `with_padding()` on the shorter tile that its \
-                 zeros count",
+                "multiplies tiles in which A has {} columns and B has {} rows: check that the indices of both \
+                 tiles select the same part of K, and give both matrices one K, which `assert_shapes(a, b, c)` checks \
+                 on a GPU too. If the zeros of the shorter tile are meant to count, call its `with_padding()`",
                 a.depth, b.depth
             ));
         }

@@ -36,6 +36,8 @@ functions! {
     fma(a, b, c) = fma_f32, arch::fma_f64;
     /// The square root, correctly rounded.
     sqrt(x) = arch::sqrt_f32, arch::sqrt_f64;
+    /// The reciprocal of the square root.
+    rsqrt(x) = arch::rsqrt_f32, rsqrt_f64;
     /// `e` to the power `x`. An `f32` result below 2^-126 is zero.
     exp(x) = exp_f32, libm::exp;
     /// 2 to the power `x`, which for `f32` is one instruction. An `f32` result below 2^-126 is zero.
@@ -58,6 +60,11 @@ pub fn rough_tanh(x: f32) -> f32 {
 #[inline(always)]
 fn polynomial<const TERMS: usize>(x: f32, coefficients: [f32; TERMS]) -> f32 {
     (0..TERMS - 1).rev().fold(coefficients[TERMS - 1], |sum, term| fma_f32(sum, x, coefficients[term]))
+}
+
+#[inline(always)]
+fn rsqrt_f64(x: f64) -> f64 {
+    1.0 / arch::sqrt_f64(x)
 }
 
 #[inline(always)]

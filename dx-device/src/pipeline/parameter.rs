@@ -105,6 +105,12 @@ macro_rules! shape_of_product {
         pub fn cols(&self) -> usize {
             self.$($raw).+.cols()
         }
+
+        /// The K of the whole product, which is the number of columns of A. For a sum of products, it is their total.
+        #[inline]
+        pub fn k(&self) -> usize {
+            (0..PRODUCTS).map(|product| self.$($raw).+.depth_of(product)).sum()
+        }
     };
 }
 pub(super) use shape_of_product;

@@ -3,6 +3,7 @@
 use super::access::{Access, At, InKernel, Tile, TileMut, if_packed, oriented};
 use super::atomic::{Atomic, AtomicElement};
 use super::extent::{Extent, Extents};
+use crate::arch::registers::Vector;
 use crate::arch::{self, Address, UntypedTile, fail};
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
@@ -220,13 +221,34 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
     #[track_caller]
     #[inline]
     pub fn get_run<const LEN: usize>(self, line: usize, index: usize) -> [T; LEN] {
+        let (address, _site) = (self.run::<LEN>(line, index), arch::enter());
+        // SAFETY: `run` checks that the elements are inside the tile, and that the layout aligns them.
+        let values = unsafe { arch::load::<T>(address, LEN as u32) };
+        core::array::from_fn(|index| values.get(index as u32))
+    }
+
+    /// Writes the elements that [`Self::get_run`] reads, with one vector store. It fails in the same cases.
+    #[track_caller]
+    #[inline]
+    pub fn set_run<const LEN: usize>(self, line: usize, index: usize, values: [T; LEN]) {
+        let (address, _site, mut vector) = (self.run::<LEN>(line, index), arch::enter(), Vector::ZERO);
+        for index in 0..LEN {
+            vector.set(index as u32, values[index]);
+        }
+        // SAFETY: as in `get_run`.
+        unsafe { arch::store::<T>(address, LEN as u32, vector) };
+    }
+
+    #[track_caller]
+    #[inline]
+    fn run<const LEN: usize>(self, line: usize, index: usize) -> Address {
         let (axis, lines, runs) = const {
             let axis = L::LAYOUT.order().inner_axis();
             let longest = if L::RUNTIME_LD { 1 } else { L::LAYOUT.vector_length(axis, size_of::<T>()) };
             if !LEN.is_power_of_two() || LEN > longest {
                 refusal!(
                     Invalid,
-                    "one load cannot take {} elements of this tile: use a power of two up to {}",
+                    "one access cannot take {} elements of this tile: use a power of two up to {}",
                     LEN,
                     longest
                 )
@@ -237,10 +259,7 @@ impl<'k, T: Element, L: TileLayout> Shared<'k, T, L> {
         if line >= lines || index >= runs {
             fail!("run {} of line {} is outside a tile of {} lines of {} runs", index, line, lines, runs);
         }
-        let (_site, thread) = (arch::enter(), oriented(axis, (index * LEN) as u32, line as u32));
-        // SAFETY: the checks above show that the elements are inside the tile, and that the layout aligns them.
-        let values = unsafe { arch::load::<T>(self.address(At { thread, fixed: [0; 2] }), LEN as u32) };
-        core::array::from_fn(|index| values.get(index as u32))
+        self.address(At { thread: oriented(axis, (index * LEN) as u32, line as u32), fixed: [0; 2] })
     }
 
     /// Writes the element at (`row`, `col`).

@@ -175,7 +175,9 @@ impl Block {
         }
         let unwritten = writes.iter().fold(bytes, |unwritten, write| unwritten & !write.bytes);
         if kind.is_read() && unwritten != 0 {
-            let message = format!("{} {}, which nothing has written", self.who(&access), element(unwritten));
+            let advice = "if another thread writes it, put a barrier such as `sync_threads()` between the two";
+            let message =
+                format!("{} {}, which nothing has written yet: {advice}", self.who(&access), element(unwritten));
             return Err(self.fault(FaultKind::Uninitialized, message));
         }
         if let Some(check) = &mut self.shared_check {

@@ -114,7 +114,9 @@ impl<T: Element, M: MatricesMut<Element = T>, O: Ordered> Argument<Output<'stati
 
 /// A tuple with an [`Argument`] for each of a kernel's parameters except its `SharedMemory`.
 #[diagnostic::on_unimplemented(
-    message = "the kernel takes `{P}`, not `{Self}`: pass a tuple with one argument for each"
+    message = "the number of arguments is not that of the kernel's parameters: pass a tuple with one for each",
+    label = "compare this with the kernel's signature",
+    note = "a `SharedMemory` takes no argument, and a tuple of one needs a comma, as in `(&a,)`"
 )]
 pub trait Arguments<P> {
     #[doc(hidden)]

@@ -289,7 +289,10 @@ impl<A: Element, B: Element, const PRODUCTS: usize> fmt::Display for Pipeline<'_
         if self.splits_k() {
             write!(f, "; {} clusters share the K of the last tiles", self.schedule.deal.sharers())?;
         }
-        self.transports().iter().try_for_each(|[a, b]| write!(f, "\nA by {a}\nB by {b}"))?;
+        for (number, [a, b]) in (1..).zip(self.transports()) {
+            let number = if PRODUCTS > 1 { format!("{number}") } else { String::new() };
+            write!(f, "\nA{number} by {a}\nB{number} by {b}")?;
+        }
         self.emulated.iter().try_for_each(|emulated| write!(f, "\n{emulated}"))
     }
 }

@@ -13,7 +13,7 @@ fn gelu(x: f32) -> f32 {
 #[kernel(sm = G::SM, instances = [<Product<256, 90>>, <Product<128, 80>>])]
 pub fn linear_gelu<G: Gemm<C = f32>>(pipeline: TilePipeline<G>, bias: GlobalVector<f16>, y: Output<f16>) {
     pipeline.run(|tile, sum| {
-        let bias = PerCol::<G, f16>::from_fn(|col| bias.try_get(tile.col * G::N + col).unwrap_or_default());
-        tile.store(&sum.zip(&bias.broadcast(), |x, bias| gelu(x + convert::<f16, f32>(bias))), y)
+        let of_cols = PerCol::<G, f16>::from_fn(|col| bias.try_get(tile.col * G::N + col).unwrap_or_default());
+        tile.store(&sum.zip(&of_cols.broadcast(), |x, b| gelu(x + convert::<f16, f32>(b))), y)
     });
 }

@@ -83,8 +83,16 @@ pub fn relay(values: GlobalVectorMut<u32>, flags: GlobalVectorMut<u32>) {
 pub fn functions<T: Float>(values: GlobalVector<T>, out: GlobalMut<T>) {
     let row = block::idx_x() * 128 + thread::rank();
     if let Some(x) = values.try_get(row) {
-        let results =
-            [math::exp(x), math::exp2(x), math::ln(x), math::sqrt(x), math::erf(x), math::tanh(x), math::fma(x, x, x)];
+        let results = [
+            math::exp(x),
+            math::exp2(x),
+            math::ln(x),
+            math::sqrt(x),
+            math::erf(x),
+            math::tanh(x),
+            math::fma(x, x, x),
+            math::rsqrt(x),
+        ];
         for (col, result) in results.into_iter().enumerate() {
             out.set(row, col, result);
         }

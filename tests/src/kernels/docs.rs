@@ -21,6 +21,22 @@ pub fn one_tile(a: Source<f16, SuggestedA<G>>, b: Source<f16, SuggestedB<G>>, c:
     )
 }
 
+type Stages<'k> = Multistage<'k, StageOf<G>, 3>;
+
+#[kernel(sm = 90, block = G::BLOCK_DIM, shared = Stages::SHARED_SIZE)]
+pub fn three_stages(a: Global<f16>, b: Global<f16>, c: GlobalMut<f32>, shared: SharedMemory) {
+    let mut sum = G::accumulator();
+    Stages::new(&shared).run(
+        a.cols().div_ceil(G::K),
+        |step, (tile_a, tile_b)| {
+            copy(a.tile(0, step), tile_a);
+            copy(b.tile(step, 0), tile_b);
+        },
+        |_, (tile_a, tile_b)| G::execute(tile_a, tile_b, &mut sum),
+    );
+    sum.store(c);
+}
+
 type S = Trsm<(Size<32, 8>, Precision<f64>, Upper, Warp, BlockDim<128>)>;
 
 #[kernel(block = S::BLOCK_DIM, shared = S::SHARED_SIZE)]

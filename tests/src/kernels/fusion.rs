@@ -102,3 +102,28 @@ pub fn row_sums(
         (0..4).for_each(|at| by_runs.set(4 * thread::rank() + at, sums[at]));
     }
 }
+
+type Layer<const SM: u32> = Link<128, 128, 64, Precision<bf16, bf16, f32>, SM, BlockDim<256>>;
+type OfA<const SM: u32> = Link<128, 64, 64, Precision<bf16, bf16, f32>, SM, BlockDim<256>>;
+
+/// `y = RMSNorm(x) w`.
+#[kernel(sm = [80, 90])]
+pub fn normalised<const SM: u32>(pipeline: OpenPipeline<Layer<SM>>, epsilon: f32, y: Output<f32>) {
+    let k = pipeline.k() as f32;
+    pipeline.run_with(
+        |_, steps| {
+            let (mut sum, mut total) = (Layer::<SM>::accumulator(), PerRow::splat(0.0));
+            for step in steps {
+                let ((a, b), mut x) = (step.tiles(), OfA::<SM>::accumulator());
+                let squares = Layer::<SM>::execute_while(a, b, &mut sum, || {
+                    x.load(a);
+                    x.map(|x| x * x).reduce_rows(0.0, |x, y| x + y)
+                });
+                total = total.zip(&squares, |total, squares| total + squares);
+            }
+            let scale = total.map(|total| math::rsqrt(total / k + epsilon)).for_rows_of();
+            sum.zip(&scale.broadcast(), |x, scale| x * scale)
+        },
+        |tile, sum| tile.store(&sum, y),
+    );
+}

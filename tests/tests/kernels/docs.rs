@@ -2,10 +2,10 @@ use anyhow::Result;
 use dx::prelude::*;
 use dx_support::{check, check_values, download_batch, poisoned, product, random, upload, upload_batch};
 use dx_tests::device;
-use dx_tests::kernels::docs::{one_tile, solve};
+use dx_tests::kernels::docs::{one_tile, solve, three_stages};
 
 #[test]
-fn the_ring_of_the_docs_multiplies() -> Result<()> {
+fn the_ring_and_the_stages_of_the_docs_multiply() -> Result<()> {
     let device = Some(device()).filter(|device| device.sm() == 90).unwrap_or_else(Device::cpu);
     let (m, n, k) = (61, 52, 200);
     let (a, b) = (random::<f16>(m, k, 1), random::<f16>(k, n, 2));
@@ -13,6 +13,9 @@ fn the_ring_of_the_docs_multiplies() -> Result<()> {
     let (a, b) = (upload(&device, &a, Layout::row_major(m, k))?, upload(&device, &b, Layout::col_major(k, n))?);
     let mut c = poisoned(&device, Layout::row_major(m, n))?;
     one_tile::launch(&device, 1, (&a, &b, &mut c))?;
+    check("C", &c, &expected, 1e-5)?;
+    let mut c = poisoned(&device, Layout::row_major(m, n))?;
+    three_stages::launch(&device, 1, (&a, &b, &mut c))?;
     check("C", &c, &expected, 1e-5)
 }
 

@@ -73,3 +73,39 @@ fn whole_rows_reduce_by_shuffles_and_runs_are_read_at_once() {
         );
     });
 }
+
+#[test]
+fn a_main_loop_normalises_the_rows_of_a() -> Result<()> {
+    for (sm, [m, n, k]) in [(80, [131, 150, 77]), (90, [131, 150, 77]), (90, [1, 3, 1]), (90, [37, 21, 600])] {
+        let (device, x, w) = (device().with_sm(sm)?, random::<bf16>(m, k, 1), random::<bf16>(k, n, 2));
+        let mut expected = product(&x, &w);
+        for (mut row, of_x) in expected.rows_mut().into_iter().zip(x.rows()) {
+            let root = (of_x.map(|x| x.re * x.re).sum() / k as f64 + 0.125).sqrt();
+            row.mapv_inplace(|y| y / root);
+        }
+        let (x, w) = (upload(&device, &x, Layout::row_major(m, k))?, upload(&device, &w, Layout::col_major(k, n))?);
+        let (launcher, mut y) = (normalised::on(&device)?, poisoned(&device, Layout::row_major(m, n))?);
+        let pipeline = Pipeline::new(&launcher, &x, &w)?;
+        launcher.launch(pipeline.grid(), (&pipeline, 0.125, &mut y))?;
+        check("y", &y, &expected, 1e-5)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn runs_of_a_swizzled_tile_are_written_where_its_elements_are() -> Result<()> {
+    type Swizzled = SuggestedA<Wide>;
+
+    #[kernel(sm = 90, block = 128, shared = 2048)]
+    fn numbered(out: GlobalMut<f16>, shared: SharedMemory) {
+        let (tile, first) = (shared.tile::<f16, Swizzled>(), 8 * thread::rank());
+        tile.set_run::<8>(first / 16, first / 8 % 2, core::array::from_fn(|index| convert((first + index) as u32)));
+        sync_threads();
+        copy(tile, out);
+    }
+    let device = Device::cpu();
+    let mut out = poisoned(&device, Layout::row_major(64, 16))?;
+    numbered::launch(&device, 1, (&mut out,))?;
+    assert_eq!(out.memory().to_vec()?, Vec::from_iter((0..1024u32).map(convert::<u32, f16>)));
+    Ok(())
+}

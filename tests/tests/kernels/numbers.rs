@@ -4,8 +4,8 @@ use dx_support::poisoned;
 use dx_tests::device;
 use dx_tests::kernels::basics::{conversions, functions};
 
-fn references(x: f64) -> [f64; 7] {
-    [x.exp(), x.exp2(), x.ln(), x.sqrt(), libm::erf(x), x.tanh(), x.mul_add(x, x)]
+fn references(x: f64) -> [f64; 8] {
+    [x.exp(), x.exp2(), x.ln(), x.sqrt(), libm::erf(x), x.tanh(), x.mul_add(x, x), x.sqrt().recip()]
 }
 
 fn arguments() -> Vec<f64> {
@@ -21,9 +21,9 @@ fn functions_are_within_four_units_in_the_last_place() -> Result<()> {
     macro_rules! check {
         ($($T:ident),*) => {$(
             let values: Vec<$T> = arguments().into_iter().map(convert).collect();
-            let mut out = poisoned(&device(), Layout::row_major(values.len(), 7))?;
+            let mut out = poisoned(&device(), Layout::row_major(values.len(), 8))?;
             functions::<$T>::launch(&device(), values.len().div_ceil(128), (&device().upload(&values)?, &mut out))?;
-            for (x, results) in values.iter().zip(out.memory().to_vec()?.chunks(7)) {
+            for (x, results) in values.iter().zip(out.memory().to_vec()?.chunks(8)) {
                 for (index, (found, exact)) in results.iter().zip(references(convert(*x))).enumerate() {
                     let expected: $T = convert(exact);
                     let is_close = (found - expected).abs() <= 4.0 * (expected.abs().next_up() - expected.abs());

@@ -147,7 +147,7 @@ fn the_plan_has_the_sizes_and_says_why_tma_cannot_serve() -> Result<()> {
             .map(|pipeline| (pipeline.to_string(), pipeline.depth(), pipeline.shared_size(), pipeline.block_dim().x))?;
     assert_says!(
         pipeline.0,
-        "A by TMA",
+        "A1 by TMA",
         "the tile is column-major and the matrix is not",
         "leading dimension is 2 bytes past a multiple of 16"
     );

@@ -18,6 +18,8 @@ fn what_only_the_gpu_build_sees_reaches_the_user() {
     with_body("out.set(0, 0, std::process::id() as f32);");
     let output = user.expect("check", false, &["do not compile for the GPU", "src/kernels.rs:4", "`std`"]);
     assert!(!output.contains("rerun-if"), "{output}");
+    with_body("out.set(0, 0, out.get(0, 0).cbrt());");
+    user.expect("check", false, &["src/kernels.rs:4", "`math::sqrt(x)`"]);
     user.write("src/kernels.rs", "#[dx::kernel(block = 1)]\npub fn k<const SM: u32>(_: [f32; SM]) {}");
     user.expect("check", false, &["only a pipeline or a `Source` may name `SM`"]);
     with_body(
