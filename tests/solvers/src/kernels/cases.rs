@@ -26,6 +26,7 @@ macro_rules! qr_cases {
         $consumer! {
             block_wide_c32: 5 x 9, 2, C32, BlockDim<64>;
             thread_f32: 4 x 3, 2, f32, (Thread, BlockDim<32>);
+            square_f32: 3 x 3, 1, f32, Teams<8, 32>;
             runtime_teams_f64: 19 x 9, 3, f64, (RuntimeSize, Teams<8, 32>);
         }
     };
