@@ -114,8 +114,8 @@ pub fn geqrf_batched<T: Solvable>(a: &mut impl MatricesMut<Element = T>, tau: &m
 /// overwrites the first N rows of `b`. In each column, the remaining rows have the same 2-norm as that residual.
 /// `factors` and `tau` are the results of [`geqrf_batched`].
 ///
-/// `info` gets one value for each matrix: 0, or the position of the first zero on the diagonal of R, counted from 1, in
-/// which case that matrix's B is unchanged. If B has no columns, `info` is always 0.
+/// `info` gets one value for each matrix: 0, or the position of the first zero or infinity on the diagonal of R,
+/// counted from 1, in which case that matrix's B is unchanged. If B has no columns, `info` is always 0.
 ///
 /// # Errors
 /// Those of [`getrf_batched`], or if the factors have more columns than rows, or if `b` differs from them in its number

@@ -1,11 +1,10 @@
-//! Finds the first zero on the diagonal of a factor.
+//! Finds the first element on the diagonal of a factor that a solve cannot divide by.
 
 use super::Solver;
 use super::shape::Shape;
 use super::view::View;
 use crate::arch;
 use crate::thread::warp::max_in_group;
-use dx_core::Element;
 use dx_layout::TileLayout;
 
 /// Every thread of the team gets the same result.
@@ -13,7 +12,11 @@ use dx_layout::TileLayout;
 /// # Safety
 /// `a` must be M x N.
 #[inline]
-pub(super) unsafe fn first_zero<S: Solver, A: TileLayout>(a: View<S::Element, A>, shape: Shape<S>) -> Option<usize> {
+pub(super) unsafe fn first_failure<S: Solver, A: TileLayout>(
+    a: View<S::Element, A>,
+    shape: Shape<S>,
+    fails: impl Fn(S::Element) -> bool,
+) -> Option<usize> {
     let steps = shape.steps().own;
     let lanes = const { S::PLAN.lanes() as u32 };
     let lane = arch::thread_rank() % lanes;
@@ -22,7 +25,7 @@ pub(super) unsafe fn first_zero<S: Solver, A: TileLayout>(a: View<S::Element, A>
         let step = round * lanes + lane;
         // SAFETY: `a` is M x N, and only steps below the length of its diagonal are read.
         let pivot = unsafe { a.get(step < steps, [lane; 2], [round * lanes; 2]) };
-        if (step < steps) & (pivot == Element::ZERO) {
+        if (step < steps) & fails(pivot) {
             first = first.min(step);
         }
     }

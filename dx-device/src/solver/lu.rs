@@ -1,6 +1,6 @@
 //! Blocked LU with partial pivoting. It factors one panel at a time, and then updates each other column separately.
 
-use super::diagonal::first_zero;
+use super::diagonal::first_failure;
 use super::mma::Update;
 use super::shape::{Length, Shape, require_rows, require_square};
 use super::strip::{Side, Triangle, for_each_side};
@@ -14,7 +14,7 @@ use crate::numeric::math::Field;
 use crate::sealed::Sealed;
 use crate::view::shared::Shared;
 use core::marker::PhantomData;
-use dx_core::{Lu, LuPlan, SolverElement, SolverOperator, SolverPlan, Substitution, WARP_SIZE};
+use dx_core::{Element, Lu, LuPlan, SolverElement, SolverOperator, SolverPlan, Substitution, WARP_SIZE};
 use dx_layout::{TileLayout, require};
 
 /// The functions of an [`Lu`], which has an example. [`Solver`] says which threads must call them.
@@ -72,7 +72,7 @@ pub trait LuSolver: Solver {
             sync_among::<Self>(team.size as usize);
         }
         // SAFETY: `check_shapes` has shown that `a` is M x N.
-        unsafe { first_zero(a, shape) }
+        unsafe { first_failure(a, shape, |pivot| pivot == Element::ZERO) }
     }
 
     /// Factors a square A as [`Self::execute`] does, and overwrites `b` with the X that solves `A X = B`.

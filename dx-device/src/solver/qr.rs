@@ -1,6 +1,6 @@
 //! QR, products with Q, and least squares.
 
-use super::diagonal::first_zero;
+use super::diagonal::first_failure;
 use super::householder::Reflectors;
 use super::shape::{Length, Shape, require_rows};
 use super::substitution::{Factor, substitute};
@@ -8,10 +8,11 @@ use super::view::View;
 use super::{Solver, Tiles, sync_among, take_tiles, team};
 use crate::arch::{self, fail};
 use crate::memory::slicer::SharedMemory;
+use crate::numeric::convert::cast;
 use crate::numeric::math::Field;
 use crate::sealed::Sealed;
 use crate::view::shared::Shared;
-use dx_core::{Qr, QrPlan, SolverElement, SolverOperator, SolverPlan};
+use dx_core::{Element, Qr, QrPlan, SolverElement, SolverOperator, SolverPlan};
 use dx_layout::{TileLayout, require};
 
 /// The functions of a [`Qr`], which has an example. [`Solver`] says which threads must call them.
@@ -40,8 +41,9 @@ pub trait QrSolver: Solver {
     /// Factors `A = Q R` in place, as LAPACK's `geqrf` does. `a` gets R, whose diagonal is real.
     ///
     /// Q is `H_0 H_1 ..`, where `H_k = I - tau[k] v v^H`. The vector v is zero above row `k` and 1 in row `k`. The rest
-    /// of v is stored in column `k` of `a`, below the diagonal. Any finite matrix has these factors, whatever its rank,
-    /// and the norms are scaled so that huge and tiny elements do not overflow or vanish when they are squared.
+    /// of v is stored in column `k` of `a`, below the diagonal. A may have any rank. The norms are scaled so that huge
+    /// and tiny elements do not overflow or vanish when they are squared. As in LAPACK, a column whose norm is above
+    /// half of the type's largest number may still overflow.
     #[track_caller]
     #[inline]
     fn execute<A: TileLayout, U: TileLayout>(a: Shared<Self::Element, A>, tau: Shared<Self::Element, U>) {
@@ -126,7 +128,8 @@ pub trait QrSolver: Solver {
     ///
     /// X overwrites the first N rows of `b`. In each column, the 2-norm of the remaining rows is that of the residual.
     /// Every thread of the team gets the same result: `None` on success, or the first step at which the diagonal of R
-    /// is exactly zero, and then `b` is unchanged. A nearly rank-deficient A gives a huge X, as in LAPACK's `gels`.
+    /// is exactly zero or has overflowed, and then `b` is unchanged. A nearly rank-deficient A gives a huge X, as in
+    /// LAPACK's `gels`. Unlike that routine, this one does not rescale an A or a B near the ends of the type's range.
     ///
     /// A must have no more columns than rows. A wider `Size` is a compile error, and a wider run-time extent panics.
     #[track_caller]
@@ -161,14 +164,16 @@ pub trait QrSolver: Solver {
         }
         // SAFETY: the tiles have passed `check_tiles`, and as M ≥ N, the first N rows of `factors` hold all of R.
         unsafe {
-            let first_zero = first_zero(View::of(factors), shape);
-            let is_wanted = first_zero.is_none();
+            // Dividing by a norm that has overflowed would give an X that is finite and wrong.
+            let fails = |r: Self::Element| (r == Element::ZERO) | (r.magnitude() == cast(f32::INFINITY));
+            let failure = first_failure(View::of(factors), shape, fails);
+            let is_wanted = failure.is_none();
             multiply::<Self, A, U, B>(factors, tau, b, true, is_wanted);
             let sides = Length::of::<Self, _, _>(b, 1);
             let (r, b) = (View::of(factors), View::of(b));
             substitute::<Factor<Self, B, true, false>, A, B>(team, r, b, shape.cols(), sides, is_wanted);
             sync_among::<Self>(team.size as usize);
-            first_zero
+            failure
         }
     }
 }

@@ -67,3 +67,30 @@ where
 }
 
 least_squares_cases!(tests);
+
+#[test]
+fn a_norm_that_overflows_fails_the_solve() -> Result<()> {
+    type S = Qr<(Size<2, 1>, RightHandSides<1>, BlockDim<32>)>;
+
+    #[kernel(block = S::BLOCK_DIM, shared = S::SHARED_SIZE)]
+    fn fit(a: Global<f32>, b: GlobalMut<f32>, step: GlobalVectorMut<u32>, shared: SharedMemory) {
+        let ((tile, tau), sides) = (S::tiles(&shared), S::right_hand_sides(&shared));
+        S::copy(a, tile);
+        S::copy(b, sides);
+        S::copy_wait();
+        let failure = S::solve(tile, tau, sides);
+        S::copy(sides, b);
+        if thread::rank() == 0 {
+            step.set(0, failure.map_or(9, |step| step as u32));
+        }
+    }
+    let device = Device::cpu();
+    for (size, expected_step, x) in [(1e38, 9, 1e-8), (3e38, 0, 1e30)] {
+        let column = |value: f32| Matrix::new(device.upload(&[value; 2])?, Layout::col_major(2, 1));
+        let (mut b, mut step) = (column(1e30)?, device.upload(&[7])?);
+        fit::launch(&device, 1, (&column(size)?, &mut b, &mut step))?;
+        let found = b.memory().to_vec()?[0];
+        assert!(step.to_vec()? == [expected_step] && (found / x - 1.0).abs() < 1e-6, "{size}: {found}");
+    }
+    Ok(())
+}
