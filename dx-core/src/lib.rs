@@ -45,8 +45,8 @@ pub use element::{Complex, Element, ElementType, Scalar, bf16, e4m3, e5m2, f16, 
 pub use packing::{CodeType, Packing};
 pub use pipeline::cost_model::{CLUSTERS, Choice, CostModel, Estimate};
 pub use pipeline::plan::{
-    DEFAULT_MAX_DEPTH, MAX_TRADING_BLOCKS, MIN_DEPTH, PRODUCER_THREADS, PipelinePlan, RolePlan, SCRATCH_FLAG_BYTES,
-    STAGE_BARRIER_BYTES, STAGING_BYTES, WORK_BYTES, WORK_RING_DEPTH, sums_at_once,
+    DEFAULT_MAX_DEPTH, MAX_SPLIT_SUMS, MAX_TRADING_BLOCKS, MIN_DEPTH, PRODUCER_THREADS, PipelinePlan, RolePlan,
+    SCRATCH_FLAG_BYTES, STAGE_BARRIER_BYTES, STAGING_BYTES, WORK_BYTES, WORK_RING_DEPTH, sums_at_once,
 };
 pub use pipeline::problem::{Fetch, Problem};
 pub use pipeline::sharing::Sharing;

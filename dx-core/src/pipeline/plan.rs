@@ -34,6 +34,9 @@ const MAX_TERMS: usize = 16384;
 /// The 4-bit codes that a multiprocessor decodes and passes to the tensor cores in one cycle.
 const DECODING_RATE: usize = 32;
 
+/// How many accumulators a main loop may return if its K is split.
+pub const MAX_SPLIT_SUMS: usize = 8;
+
 /// How many partial sums a thread reads at once, if each has `vectors` 16-byte vectors. Reading small ones together
 /// overlaps their latencies.
 pub const fn sums_at_once(vectors: usize) -> usize {
@@ -172,6 +175,11 @@ impl PipelinePlan {
     /// The bytes of the partial sum that one block sends to another when they share a tile's K.
     pub const fn partial_bytes(&self) -> usize {
         16 * self.sum_vectors * self.roles.consumers
+    }
+
+    /// The bytes of scratch memory for one partial sum, and for the extents that a kernel's own main loop sends with it.
+    pub const fn scratch_bytes(&self) -> usize {
+        self.partial_bytes() + 8 * MAX_SPLIT_SUMS * self.roles.consumers
     }
 }
 

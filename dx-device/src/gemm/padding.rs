@@ -82,7 +82,8 @@ pub fn check_depths(a: Surveyed, b: Surveyed, tile_depth: u32) {
                 arch::report_padding(format_args!(
                     "adds padding to its sums, as {name} ends after {depth} of the tile's K of {tile_depth}, and the \
                      product sees no zeros beyond that: give the tile its extent before `on_load`, as in \
-                     `tile.with_extent_of(matrix.tile(row, col))`, or `mask` the accumulator that was stored to it"
+                     `tile.with_extent_of(matrix.tile(row, col))`, or `mask` the accumulator that was stored to it. \
+                     If you write its elements yourself, keep zeros beyond its `extent()`"
                 ));
             }
         }

@@ -16,6 +16,7 @@ use super::work_ring::WorkRing;
 use crate::arch::{self, Feature, fail};
 use crate::fragment::accumulator::Accumulator;
 use crate::gemm::Gemm;
+use crate::view::extent::{Extent, Extents};
 use crate::view::form::Form;
 use core::marker::PhantomData;
 use core::panic::Location;
@@ -252,10 +253,18 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
             if T::MAY_SPLIT {
                 let ends_tile = left == 0 && work.parts > 0;
                 let helpers = if ends_tile { work.parts - 1 } else { 0 };
-                partial_sums.collect(helpers, S::blocks_per_worker(&dense), !is_first, &mut sum);
+                partial_sums.collect::<_, HAS_OWN_LOOP>(helpers, S::blocks_per_worker(&dense), !is_first, &mut sum);
                 if !ends_tile {
-                    partial_sums.send(&sum, left > 0);
+                    partial_sums.send::<HAS_OWN_LOOP>(&mut sum, left > 0);
                     continue;
+                }
+                if HAS_OWN_LOOP {
+                    // If no part multiplied anything, a sum of the tile's shape still gets the tile's extent.
+                    sum.for_each_extents(&mut |own, shape| {
+                        if shape[0] as usize == G::M && shape[1] as usize == G::N {
+                            *own = own.or(Extents::both(Extent::within(shape, extent)));
+                        }
+                    });
                 }
             }
             steps.chores.leftover = Some(epilogue(place, sum));

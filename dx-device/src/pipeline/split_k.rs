@@ -9,12 +9,13 @@ use crate::fragment::accumulator::Accumulator;
 use crate::numeric::convert::add;
 use crate::sealed::Sealed;
 use crate::view::atomic::Atomic;
+use crate::view::extent::Extents;
 use core::marker::PhantomData;
-use dx_core::{Descriptor, Element, SCRATCH_FLAG_BYTES, Unit, sums_at_once};
+use dx_core::{Descriptor, Element, MAX_SPLIT_SUMS, SCRATCH_FLAG_BYTES, Unit, sums_at_once};
 use dx_layout::{refusal, require};
 
-/// What a main loop returns if its K may be split: an [`Accumulator`], or an array of them. Together they may take no
-/// more registers than the accumulator of the pipeline's own description.
+/// What a main loop returns if its K may be split: an [`Accumulator`], or an array of up to eight. Together they may
+/// take no more registers than the accumulator of the pipeline's own description.
 #[diagnostic::on_unimplemented(
     message = "a pipeline cannot add up parts of a `{Self}`: return an accumulator or an array of them, or use `run_with`"
 )]
@@ -24,6 +25,9 @@ pub trait Sums: Sealed {
     const VECTORS: usize;
     #[doc(hidden)]
     const MAY_SPLIT: bool = true;
+    /// The number of accumulators.
+    #[doc(hidden)]
+    const COUNT: usize = 1;
     /// # Safety
     /// `to` must have room for `VECTORS` vectors from each thread.
     #[doc(hidden)]
@@ -34,6 +38,9 @@ pub trait Sums: Sealed {
     /// The thread of the same rank must have written sums of this type at `from`.
     #[doc(hidden)]
     unsafe fn add(&mut self, from: Place, count: bool);
+    /// Calls `visit(extents, shape)` for each accumulator, in order.
+    #[doc(hidden)]
+    fn for_each_extents(&mut self, visit: &mut impl FnMut(&mut Extents, [u32; 2]));
 }
 
 /// Where a block's partial sum starts. The values of its `threads` threads are interleaved, so accesses coalesce.
@@ -48,6 +55,16 @@ impl Place {
     #[inline]
     fn after(self, vectors: usize) -> Self {
         Self { offset: self.offset + 16 * vectors as u32 * self.threads, ..self }
+    }
+
+    /// Calls `visit(address, extents, shape)` for each accumulator. The thread's copies of the extents follow the sums.
+    #[inline]
+    fn for_each_extents<S: Sums>(self, sum: &mut S, mut visit: impl FnMut(Address, &mut Extents, [u32; 2])) {
+        let mut offset = self.after(S::VECTORS).offset + 8 * arch::here(arch::thread_rank());
+        sum.for_each_extents(&mut |extents, shape| {
+            visit(Address::Global(self.scratch + u64::from(offset)), extents, shape);
+            offset += 8 * self.threads;
+        });
     }
 
     /// Visits the thread's values in runs, each with its address, its first slot and its length.
@@ -92,10 +109,16 @@ impl<G: Descriptor, T: Element> Sums for Accumulator<G, T> {
             }
         });
     }
+
+    #[inline]
+    fn for_each_extents(&mut self, visit: &mut impl FnMut(&mut Extents, [u32; 2])) {
+        visit(&mut self.extents, Self::SHAPE);
+    }
 }
 
 impl<S: Sums, const LEN: usize> Sums for [S; LEN] {
     const VECTORS: usize = LEN * S::VECTORS;
+    const COUNT: usize = LEN * S::COUNT;
 
     #[inline]
     unsafe fn write(&self, to: Place) {
@@ -112,6 +135,13 @@ impl<S: Sums, const LEN: usize> Sums for [S; LEN] {
             unsafe { self[index].add(from.after(index * S::VECTORS), count) };
         }
     }
+
+    #[inline]
+    fn for_each_extents(&mut self, visit: &mut impl FnMut(&mut Extents, [u32; 2])) {
+        for index in 0..LEN {
+            self[index].for_each_extents(visit);
+        }
+    }
 }
 
 /// The result of a main loop that gets all steps of each tile, so that nothing is ever added to it.
@@ -125,6 +155,7 @@ impl<S> Sums for Unsplit<S> {
 
     unsafe fn write(&self, _: Place) {}
     unsafe fn add(&mut self, _: Place, _: bool) {}
+    fn for_each_extents(&mut self, _: &mut impl FnMut(&mut Extents, [u32; 2])) {}
 }
 
 /// A block's place in the scratch memory of a pipeline with the description `G`.
@@ -139,6 +170,7 @@ crate::copyable!([G] PartialSums<G>);
 impl<G: Descriptor> PartialSums<G> {
     const THREADS: u32 = require!(G::PLAN.roles()).consumers as u32;
     const BYTES: u32 = require!(G::PLAN.pipeline()).partial_bytes() as u32;
+    const SPACING: u32 = require!(G::PLAN.pipeline()).scratch_bytes() as u32;
 
     #[inline]
     pub fn new(scratch: u64) -> Self {
@@ -157,6 +189,15 @@ impl<G: Descriptor> PartialSums<G> {
             )
             .panic();
         }
+        if S::COUNT > MAX_SPLIT_SUMS {
+            refusal!(
+                Invalid,
+                "the main loop returns {} accumulators, but the pipeline can split K for {}: use `run_with`",
+                S::COUNT,
+                MAX_SPLIT_SUMS
+            )
+            .panic();
+        }
     }
 
     #[inline]
@@ -167,7 +208,7 @@ impl<G: Descriptor> PartialSums<G> {
 
     #[inline]
     fn place(self) -> Place {
-        let offset = SCRATCH_FLAG_BYTES as u32 + self.block * Self::BYTES;
+        let offset = SCRATCH_FLAG_BYTES as u32 + self.block * Self::SPACING;
         Place { scratch: self.scratch, offset, threads: Self::THREADS }
     }
 
@@ -187,10 +228,18 @@ impl<G: Descriptor> PartialSums<G> {
         }
     }
 
+    /// With `EXTENTS`, the sums' extents go with them. A kernel's own loop may multiply nothing in a tile's last part,
+    /// which then knows no extent.
     #[inline]
-    pub fn send(self, sum: &impl Sums, to_itself: bool) {
+    pub fn send<const EXTENTS: bool>(self, sum: &mut impl Sums, to_itself: bool) {
+        let to = if to_itself { self.own() } else { self }.place();
         // SAFETY: the host sized the scratch memory for the grid, and `check` has made sure that the sums fit.
-        unsafe { sum.write(if to_itself { self.own() } else { self }.place()) };
+        unsafe {
+            sum.write(to);
+            if EXTENTS {
+                to.for_each_extents(sum, |address, extents, _| arch::set(address, extents.to_bits()));
+            }
+        }
         if to_itself {
             return;
         }
@@ -206,7 +255,7 @@ impl<G: Descriptor> PartialSums<G> {
     /// Adds the partial sums of `count` earlier blocks, `spacing` blocks apart and the nearest first. If `has_own`, it
     /// then adds the sum that this block stored for itself.
     #[inline]
-    pub fn collect<S: Sums>(self, count: u32, spacing: u32, has_own: bool, sum: &mut S) {
+    pub fn collect<S: Sums, const EXTENTS: bool>(self, count: u32, spacing: u32, has_own: bool, sum: &mut S) {
         let (total, at_once) = (count + u32::from(has_own), const { sums_at_once(S::VECTORS) as u32 });
         let sender = |index: u32| Self { block: self.block - (index + 1) * spacing, ..self };
         let mut first = 0;
@@ -227,7 +276,14 @@ impl<G: Descriptor> PartialSums<G> {
                 let index = if further == 0 { first } else { (first + further).min(total - 1) };
                 let from = if index == count { self.own() } else { sender(index) };
                 // SAFETY: the sender has set its flag after writing these sums, or this thread wrote them itself.
-                unsafe { sum.add(from.place(), further == 0 || first + further < total) };
+                unsafe {
+                    sum.add(from.place(), further == 0 || first + further < total);
+                    if EXTENTS {
+                        from.place().for_each_extents(sum, |address, extents, shape| {
+                            *extents = extents.of_sum(Extents::from_bits(arch::load::<u64>(address, 1).get(0), shape));
+                        });
+                    }
+                }
             }
             first += at_once;
         }

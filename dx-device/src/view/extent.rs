@@ -94,6 +94,25 @@ impl Extents {
         Self { carried: extent, traced: extent }
     }
 
+    /// Packs each length into 16 bits, with zero for one that is unknown. A GPU has no use for `traced`.
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        let of_axis = |extent: Extent, axis: usize| if extent.is_known(axis) { extent.len[axis] + 1 } else { 0 };
+        let word = |extent: Extent| u64::from(of_axis(extent, 0) | of_axis(extent, 1) << 16);
+        word(self.carried) | if crate::arch::IS_EMULATED { word(self.traced) << 32 } else { 0 }
+    }
+
+    /// The inverse of [`Self::to_bits`], for a tile of `shape`.
+    #[inline]
+    pub fn from_bits(bits: u64, shape: [u32; 2]) -> Self {
+        let extent = |word: u32| {
+            let halves = [word & 0xffff, word >> 16];
+            let len = |axis: usize| halves[axis].checked_sub(1).unwrap_or(shape[axis]);
+            Extent { len: [len(0), len(1)], sources: [halves[0].min(1), halves[1].min(1)] }
+        };
+        Self { carried: extent(bits as u32), traced: extent((bits >> 32) as u32) }
+    }
+
     /// The extent of a sum, which has an element wherever either term has one.
     #[inline]
     pub fn of_sum(self, other: Self) -> Self {

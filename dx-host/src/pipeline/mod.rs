@@ -352,8 +352,8 @@ impl<A: Element, B: Element, const PRODUCTS: usize> Pipeline<'_, A, B, PRODUCTS>
         let steps_of = |a: &Operand| if emulated == 0 { a.shape[1].div_ceil(plan.size[2]) as u32 } else { 0 };
         let may_split = self.splits_k() || (self.request.is_open() && k_parts != Some(1));
         let scratch = match plan.chunk_steps {
-            Some(limit) if steps > limit as usize => binder.scratch(2, plan.partial_bytes())?,
-            _ if may_split => binder.scratch(1, plan.partial_bytes())?,
+            Some(limit) if steps > limit as usize => binder.scratch(2, plan.scratch_bytes())?,
+            _ if may_split => binder.scratch(1, plan.scratch_bytes())?,
             _ => 0,
         };
         let boxes_of = |pair: &[Operand; 2], role: usize| pair[role].memory.and(boxes[role]);

@@ -171,3 +171,39 @@ pub fn storing_early(pipeline: OpenPipeline<Small<90>>, count: usize, early: Out
         |tile, sum| tile.store(&sum, c),
     );
 }
+
+pub type Wide<const SM: u32> = Tile<64, 64, 16, Precision<f16, f16, f32>, 128, (WholeRows, Sm<SM>)>;
+pub type Narrow<const SM: u32> = Tile<64, 32, 16, Precision<f16, f16, f32>, 128, (WholeRows, Sm<SM>)>;
+
+/// The largest sum in each row of the product of the first `used` steps, for the left and the right half of one tile.
+#[kernel(sm = [80, 90])]
+pub fn largest_of_halves<const SM: u32>(pipeline: OpenPipeline<Wide<SM>>, used: usize, tops: GlobalMut<f32>) {
+    pipeline.run_with_split_k(
+        |_, steps| {
+            let mut sums = [Narrow::<SM>::accumulator(), Narrow::<SM>::accumulator()];
+            for step in steps.filter(|step| step.index < used) {
+                let (a, b) = step.tiles();
+                Narrow::<SM>::execute(a, b.tile::<16, 32>(0, 0), &mut sums[0]);
+                Narrow::<SM>::execute(a, b.tile::<16, 32>(0, 1), &mut sums[1]);
+            }
+            sums
+        },
+        |_, [left, right]| {
+            left.reduce_rows(f32::MIN, f32::max).for_each(|row, top| tops.set(row, 0, top));
+            right.reduce_rows(f32::MIN, f32::max).for_each(|row, top| tops.set(row, 1, top));
+        },
+    );
+}
+
+/// Counts the elements that the epilogue visits, after a main loop that multiplies nothing.
+#[kernel(sm = 80)]
+pub fn idle(pipeline: OpenPipeline<Small<80>>, count: GlobalVectorMut<u32>) {
+    pipeline.run_with_split_k(
+        |_, _| Small::<80>::accumulator(),
+        |_, sum| {
+            sum.for_each(|_, _, _| {
+                count.atomic(0).fetch_add(1);
+            })
+        },
+    );
+}

@@ -308,3 +308,34 @@ fn the_producer_gets_no_tile_of_its_warp() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_split_sum_keeps_its_extent_if_its_last_part_multiplies_nothing() -> Result<()> {
+    for (sm, k, parts) in [(80, 1024, 4), (90, 1024, 4), (90, 1024, 1), (90, 16400, 1)] {
+        let (device, [m, n, used]) = (device().with_sm(sm)?, [3, 37, 8]);
+        let (a, b) = (random::<f16>(m, k, 1).mapv(|x| x * x), random::<f16>(k, n, 2).mapv(|x| -x * x));
+        let [a, b] = [a, b].map(|matrix| rounded::<f16>(&matrix));
+        let sums = product(&part(&a, 0..m, 0..16 * used), &part(&b, 0..16 * used, 0..n));
+        let top = |(row, half): (usize, usize)| {
+            (32 * half..n.min(32 * half + 32)).map(|col| sums[(row, col)].re).fold(f64::MIN, f64::max).into()
+        };
+        let (a, b) = (upload(&device, &a, by_rows(m, k))?, upload(&device, &b, by_cols(k, n))?);
+        let (launcher, mut tops) = (largest_of_halves::on(&device)?, poisoned(&device, by_rows(m, 2))?);
+        let pipeline = Pipeline::new(&launcher, &a, &b)?.with_k_parts(parts)?;
+        assert_eq!(pipeline.splits_k(), parts > 1);
+        launcher.launch(pipeline.grid(), (&pipeline, used, &mut tops))?;
+        check("tops", &tops, &Reference::from_shape_fn((m, 2), top), 1e-5)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sum_of_no_products_has_the_extent_of_its_tile() -> Result<()> {
+    let device = device();
+    let (a, b) = (poisoned::<f16>(&device, by_rows(70, 8))?, poisoned::<f16>(&device, by_cols(8, 5))?);
+    let (launcher, mut count) = (idle::on(&device)?, device.zeros(1)?);
+    let pipeline = Pipeline::new(&launcher, &a, &b)?;
+    launcher.launch(pipeline.grid(), (&pipeline, &mut count))?;
+    assert_eq!(count.to_vec()?, [70 * 5]);
+    Ok(())
+}
