@@ -279,3 +279,17 @@ fn with_no_product_to_add_c_is_only_scaled() -> Result<()> {
     scales::<Complex<f64>>(Layout::col_major(33, 40), 0.0)?;
     scales::<f32>(Layout::row_major(33, 0), f32::INFINITY)
 }
+
+#[test]
+fn a_single_row_or_column_of_c_may_have_any_stride() -> Result<()> {
+    let device = Device::best()?;
+    for ([m, n], strides) in [([5, 1], [4, 1]), ([1, 5], [1, 4]), ([5, 1], [4, 7]), ([5, 1], [1, 1])] {
+        let (a, b) = (random::<f32>(m, 3, 1), random::<f32>(3, n, 2));
+        let mut c = poisoned(&device, Layout::new(dx::Axis::new(m, strides[0]), dx::Axis::new(n, strides[1])))?;
+        let (on_a, on_b) =
+            (upload(&device, &a, Layout::row_major(m, 3))?, upload(&device, &b, Layout::row_major(3, n))?);
+        gemm::<f32>(1.0, &on_a, &on_b, 0.0, &mut c)?;
+        check("c", &c, &product(&a, &b), 1e-6)?;
+    }
+    Ok(())
+}

@@ -35,6 +35,11 @@ fn by_rows<T: Element>(device: &Device, values: &Reference) -> Result<Tensor<T>>
     Ok(upload(device, values, Layout::row_major(values.nrows(), values.ncols()))?)
 }
 
+/// Row-major, as a tensor from Python gives it. With one column, its `order()` is column-major.
+fn by_strides(rows: usize, cols: usize) -> Layout {
+    Layout::new(dx::Axis::new(rows, cols), dx::Axis::new(cols, 1))
+}
+
 fn check_layer<T: QuantizedInput>(
     device: &Device,
     name: &str,
@@ -127,12 +132,13 @@ fn any_number_of_tokens_meets_ragged_weights() -> Result<()> {
         ([60, 9, 520], 256),
         ([40, 50, 130], 64),
         ([2, 5, 7], 7),
+        ([2, 1, 9], 32),
         ([2, 3, 0], 32),
         ([0, 3, 9], 32),
         ([2, 0, 9], 32),
     ] {
         let ((weights, values), x) = (gptq::<bf16>(&device, [1, n, k], group)?, random::<bf16>(tokens, k, 1));
-        let mut y = poisoned(&device, Layout::row_major(tokens, n))?;
+        let mut y = poisoned(&device, by_strides(tokens, n))?;
         quantized_gemm(&by_rows::<bf16>(&device, &x)?, &weights, &mut y)?;
         check("y", &y, &product(&x, &values[0]), 3e-3)?;
     }
@@ -160,14 +166,16 @@ fn fp8([m, k]: [usize; 2], rows: usize, seed: u64) -> [Reference; 3] {
 
 #[test]
 fn fp8_gets_the_scales_of_its_blocks() -> Result<()> {
-    for (sm, [m, n, k]) in [(90, [2, 300, 272]), (90, [100, 60, 131]), (80, [9, 140, 144]), (90, [2, 3, 0])] {
+    for (sm, [m, n, k]) in
+        [(90, [2, 300, 272]), (90, [100, 60, 131]), (80, [9, 140, 144]), (90, [2, 3, 0]), (90, [2, 1, 16])]
+    {
         let (device, a, b) =
             (Device::best()?.with_sm(sm)?, fp8([m, k], 1, 1), [2, 3].map(|seed| fp8([n, k], 128, seed)));
         let (on_a, a_scales) = (by_rows(&device, &a[0])?, by_rows(&device, &a[1])?);
         let part = |index: usize| b.each_ref().map(|b| b[index].t().to_owned());
         let on_b = upload_batch(&device, &part(0), Layout::col_major(k, n))?;
         let b_scales = upload_batch(&device, &part(1), Layout::col_major(k.div_ceil(128), n.div_ceil(128)))?;
-        let mut c = poisoned(&device, Layout::row_major(m, n))?;
+        let mut c = poisoned(&device, by_strides(m, n))?;
         scaled_gemm((&on_a, &a_scales), (on_b.first(), b_scales.first()), &mut c)?;
         check("c", &c, &product(&a[2], &part(2)[0]), 3e-3)?;
         let (offsets, mut c) = ([0, 1, m as u32], poisoned(&device, Layout::row_major(m, n))?);

@@ -5,7 +5,7 @@ use super::emulated::EmulationPlan;
 use super::input::{Half, Input, Kernels, Skip};
 use super::options::{Accumulation, GemmOptions};
 use super::repack::{describe, prepare};
-use crate::view::{View, ViewMut, Views, ViewsMut};
+use crate::view::{View, ViewMut, Views, ViewsMut, has_order};
 use dx::{Batch, Element, Error, Matrices, MatricesMut, Matrix, Order};
 
 /// Enqueues `c = alpha a b + beta c` on the stream of `c`, and does not wait for it. As in the BLAS, `a` and `b` are
@@ -127,7 +127,8 @@ fn multiply<T: Input, Out: Element>(
         let stride = if batch.len() == 1 || k == 0 { 0 } else { batch.stride() };
         Batch::starting_with(batch.first().submatrix(0..rows, 0..cols)?, len, stride)
     });
-    match c.layout().order() {
+    let (layout, named) = (c.layout(), c.layout().order());
+    match [named, named.transposed()].into_iter().find(|&order| has_order(&layout, order)).unwrap_or(named) {
         Order::RowMajor => by_rows([alpha, beta], [a?, b?], c),
         Order::ColMajor => by_rows([alpha, beta], [b?.transposed(), a?.transposed()], c.transposed()),
     }

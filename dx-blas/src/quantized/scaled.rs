@@ -4,7 +4,7 @@ use super::shapes::{require_offsets, require_shape, shape_of};
 use crate::gemm::choice::{Request, Shape};
 use crate::gemm::repack::{describe, prepare};
 use crate::kernels::quantized::scaled::*;
-use crate::view::{Views, ViewsMut};
+use crate::view::{Views, ViewsMut, has_order};
 use dx::prelude::*;
 use dx::{Error, Matrices, MatricesMut, Memory, MemoryMut};
 
@@ -71,8 +71,8 @@ fn multiply(
     if depth != k || of_c != [1, m, n] {
         return Err(Error::batch_shapes(shapes));
     }
-    if c.layout().order() != Order::RowMajor {
-        return Err(Error::invalid("the order of C", "column-major", "a row-major matrix"));
+    if !has_order(&c.layout(), Order::RowMajor) {
+        return Err(Error::invalid("the order of C", "not row-major", "a row-major matrix"));
     }
     require_offsets(offsets, matrices)?;
     for (name, scales, expected, block) in [

@@ -5,7 +5,7 @@ use crate::gemm::choice::{Operand, Request, Shape};
 use crate::gemm::input::Input;
 use crate::gemm::repack::{describe, prepare};
 use crate::kernels::quantized::packed::*;
-use crate::view::{Views, ViewsMut};
+use crate::view::{Views, ViewsMut, has_order};
 use dx::prelude::*;
 use dx::{Error, Matrices, MatricesMut, Memory, MemoryMut, Packed, Quantized};
 use std::fmt::Debug;
@@ -101,8 +101,8 @@ fn multiply<T: Input>(
     if depth != k || of_y != [1, tokens, n] || groups != matrices {
         return Err(Error::batch_shapes([of_x, [matrices, k, n], of_y]));
     }
-    if y.layout().order() != Order::RowMajor {
-        return Err(Error::invalid("the order of `y`", "column-major", "a row-major matrix"));
+    if !has_order(&y.layout(), Order::RowMajor) {
+        return Err(Error::invalid("the order of `y`", "not row-major", "a row-major matrix"));
     }
     let size = [tokens.div_ceil(groups.max(1)), n, k];
     let request = Request::new(y.first().device(), size, groups, [describe(x), Operand::ALIGNED]);
