@@ -56,14 +56,14 @@ pub use view::access::{Tile, TileMut};
 #[doc(hidden)]
 pub use view::addressing::{Addressing, FractalAddressing, MAX_EXTENT};
 pub use view::atomic::{Atomic, AtomicElement, AtomicSum};
-pub use view::batch::{BatchView, GlobalBatch, GlobalBatchMut};
+pub use view::batch::{GlobalBatch, GlobalBatchMut};
 pub use view::form::{Aligned, Cropped, Fixed, Form, Fractal, Ordered, OwnShape, PlainForm, Strided};
 pub use view::gather::{GatheredRows, GatheredTile, RowIndex};
-pub use view::global::{Global, GlobalMut, GlobalTile, GlobalView};
+pub use view::global::{Global, GlobalMut, GlobalTile};
 pub use view::shape::{Shaped, assert_shapes};
 pub use view::shared::Shared;
 pub use view::transform::{Operand, OutputOperand, Transformed};
-pub use view::vector::{GlobalVector, GlobalVectorMut, SharedVector, VectorView};
+pub use view::vector::{GlobalVector, GlobalVectorMut, SharedVector};
 
 mod sealed {
     pub trait Sealed {}

@@ -4,10 +4,10 @@ use crate::pipeline::grouped::RawGroupedPipeline;
 use crate::pipeline::mapped::{Output, RawSource, Source};
 use crate::pipeline::parameter::RawPipeline;
 use crate::view::addressing::Addressing;
-use crate::view::batch::BatchView;
+use crate::view::batch::GlobalBatch;
 use crate::view::form::{Form, Strided};
-use crate::view::global::GlobalView;
-use crate::view::vector::VectorView;
+use crate::view::global::Global;
+use crate::view::vector::GlobalVector;
 use dx_core::{Element, Fingerprint, Parameter};
 use dx_layout::{Order, Text, TileLayout, refusal};
 
@@ -99,16 +99,16 @@ impl<P: Parameter> Passed for P {
     };
 }
 
-impl<T: Element, const MUT: bool> Passed for VectorView<'_, T, MUT> {
+impl<T: Element, const MUT: bool> Passed for GlobalVector<'_, T, MUT> {
     const MEMBERS: Members = view::<Self, T>("vector", MUT);
 }
 
-impl<T: Element, F: Form, const MUT: bool> Passed for GlobalView<'_, T, F, MUT> {
+impl<T: Element, F: Form, const MUT: bool> Passed for Global<'_, T, F, MUT> {
     const MEMBERS: Members = matrices::<Self, T, F>("matrix", MUT);
     const HIDDEN: Fingerprint = of_matrices::<T, F>().numbers(&[MUT as usize]);
 }
 
-impl<T: Element, F: Form, const MUT: bool> Passed for BatchView<'_, T, F, MUT> {
+impl<T: Element, F: Form, const MUT: bool> Passed for GlobalBatch<'_, T, F, MUT> {
     const MEMBERS: Members = matrices::<Self, T, F>("batch", MUT);
     const HIDDEN: Fingerprint = of_matrices::<T, F>().numbers(&[MUT as usize]);
 }

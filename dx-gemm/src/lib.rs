@@ -61,9 +61,8 @@
 //!   layout is invalid.
 //!
 //! # Global memory
-//! - Matrices are [`Global`] and [`GlobalMut`] ([`GlobalView`]), vectors are [`GlobalVector`] and [`GlobalVectorMut`]
-//!   ([`VectorView`]), and batches are [`GlobalBatch`] and [`GlobalBatchMut`] ([`BatchView`]). A [`GlobalTile`] is a
-//!   part of a matrix.
+//! - Matrices are [`Global`] and [`GlobalMut`], vectors are [`GlobalVector`] and [`GlobalVectorMut`], and batches are
+//!   [`GlobalBatch`] and [`GlobalBatchMut`]. A [`GlobalTile`] is a part of a matrix.
 //! - A [`Form`] says what a kernel may assume about a matrix: [`Strided`], an [`Ordered`] form, [`Aligned`], [`Fixed`],
 //!   [`Fractal`] or [`OwnShape`].
 //! - A matrix of a [`PlainForm`] has submatrices. [`GatheredRows`] selects its rows by a vector of [`RowIndex`] or by a
@@ -152,14 +151,13 @@
 //!   one of their streams. An [`Allocator`] takes all buffers from another library, and each then has an [`Owner`].
 //!
 //! # Reading compile errors
-//! The compiler prints the type behind an alias, with all its default arguments.
+//! The compiler prints the type behind an alias.
 //!
 //! | it prints | you wrote |
 //! | --- | --- |
-//! | `GlobalView<'_, f32, Strided, false>` | `Global<f32>` |
-//! | `VectorView<'_, f32, false>` | `GlobalVector<f32>` |
-//! | `BatchView<'_, f32, Strided, false>` | `GlobalBatch<f32>` |
-//! | any of these with `true` | `GlobalMut<f32>`, `GlobalVectorMut<f32>`, `GlobalBatchMut<f32>` |
+//! | `Global<'_, f32, Strided, true>` | `GlobalMut<f32>` |
+//! | `GlobalVector<'_, f32, true>` | `GlobalVectorMut<f32>` |
+//! | `GlobalBatch<'_, f32, Strided, true>` | `GlobalBatchMut<f32>` |
 //! | `PerLine<G, f32, 0>`, `PerLine<G, f32, 1>` | `PerRow<G>`, `PerCol<G>` |
 #![no_std]
 
@@ -182,13 +180,12 @@ pub use dx_core::{CostModel, Divisor, Estimate, Fetch, Hardware, Problem};
 pub use dx_device::thread::index::{block, fence_block, fence_device, grid, sync_threads, thread};
 pub use dx_device::thread::warp;
 pub use dx_device::{
-    Accumulator, Aligned, Atomic, AtomicElement, BatchView, Consumers, Filled, Fixed, Form, Fractal, Gemm, Global,
-    GlobalBatch, GlobalBatchMut, GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, GlobalView, LeftOperand,
-    Leftover, Operand, OperandsOf, Ordered, Output, OutputOperand, OutputTile, OwnShape, Pair, PairElement,
-    PendingStore, PerCol, PerLine, PerRow, PipelineTile, Reader, Ring, Rings, Roles, Shaped, Shared, SharedMemory,
-    SharedVector, Slice, Slices, Slot, Source, SourceTile, Stage, StageOf, Strided, Tile, TileMut, TilePipeline,
-    Transformed, VectorView, Writer, assert_shapes, convert, copy, copy_commit, copy_wait, copy_wait_prior, copy_with,
-    inline_ptx, math, println,
+    Accumulator, Aligned, Atomic, AtomicElement, Consumers, Filled, Fixed, Form, Fractal, Gemm, Global, GlobalBatch,
+    GlobalBatchMut, GlobalMut, GlobalTile, GlobalVector, GlobalVectorMut, LeftOperand, Leftover, Operand, OperandsOf,
+    Ordered, Output, OutputOperand, OutputTile, OwnShape, Pair, PairElement, PendingStore, PerCol, PerLine, PerRow,
+    PipelineTile, Reader, Ring, Rings, Roles, Shaped, Shared, SharedMemory, SharedVector, Slice, Slices, Slot, Source,
+    SourceTile, Stage, StageOf, Strided, Tile, TileMut, TilePipeline, Transformed, Writer, assert_shapes, convert,
+    copy, copy_commit, copy_wait, copy_wait_prior, copy_with, inline_ptx, math, println,
 };
 pub use dx_device::{
     AtomicSum, Cropped, FillWithTiles, GatheredRows, GatheredTile, GroupTile, GroupWork, GroupedPipeline, Multistage,

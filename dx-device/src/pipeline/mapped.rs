@@ -3,9 +3,9 @@
 use crate::arch::{self, Coordinates, Feature};
 use crate::sealed::Sealed;
 use crate::view::addressing::{Addressing, MAX_EXTENT};
-use crate::view::batch::BatchView;
+use crate::view::batch::GlobalBatch;
 use crate::view::form::{Form, Strided};
-use crate::view::global::{Global, GlobalMut, GlobalView};
+use crate::view::global::{Global, GlobalMut};
 use crate::view::shape::Shaped;
 use core::marker::PhantomData;
 use dx_core::{Element, RowMajor, TensorBox};
@@ -14,7 +14,7 @@ use dx_layout::Order;
 /// A batch, and its tensor map if it has one.
 #[repr(C)]
 pub struct Mapped<'k, T, F: Form, const MUT: bool> {
-    batch: BatchView<'k, T, F, MUT>,
+    batch: GlobalBatch<'k, T, F, MUT>,
     pub(super) map: u32,
     /// The batch coordinate of the first matrix in the tensor map.
     matrix: u32,
@@ -27,7 +27,7 @@ impl<'k, T: Element, F: Form, const MUT: bool> Mapped<'k, T, F, MUT> {
 
     /// # Safety
     /// The tensor map must describe the batch, with the box that the `Source` or `Output` made from this needs.
-    pub unsafe fn new(batch: BatchView<'k, T, F, MUT>, map: Option<usize>) -> Self {
+    pub unsafe fn new(batch: GlobalBatch<'k, T, F, MUT>, map: Option<usize>) -> Self {
         Self { batch, map: map.map_or(Self::NO_MAP, |map| map as u32), matrix: 0 }
     }
 
@@ -42,20 +42,20 @@ impl<'k, T: Element, F: Form, const MUT: bool> Mapped<'k, T, F, MUT> {
     }
 
     #[inline]
-    pub(super) fn first(self) -> GlobalView<'k, T, F, MUT> {
+    pub(super) fn first(self) -> Global<'k, T, F, MUT> {
         self.batch.first
     }
 
     /// Keeps the tensor map, but replaces the batch by one view of its first matrix.
     #[inline]
-    pub(super) fn with_first<Part: Form>(self, first: GlobalView<'k, T, Part, MUT>) -> Mapped<'k, T, Part, MUT> {
-        Mapped { batch: BatchView { first, len: 1, stride: 0 }, map: self.map, matrix: self.matrix }
+    pub(super) fn with_first<Part: Form>(self, first: Global<'k, T, Part, MUT>) -> Mapped<'k, T, Part, MUT> {
+        Mapped { batch: GlobalBatch { first, len: 1, stride: 0 }, map: self.map, matrix: self.matrix }
     }
 
     #[track_caller]
     #[inline]
     fn at(self, index: usize) -> Self {
-        let batch = BatchView { first: self.batch.at(index), len: 1, stride: 0 };
+        let batch = GlobalBatch { first: self.batch.at(index), len: 1, stride: 0 };
         Self { batch, map: self.map, matrix: self.matrix + if self.batch.stride == 0 { 0 } else { index as u32 } }
     }
 

@@ -10,7 +10,7 @@ use dx_layout::{Layout, Order, TileLayout, Transposed};
 /// or [`Fractal`].
 ///
 /// The launch returns an error for a matrix that does not have the form. The more a kernel knows, the fewer cases its
-/// copies must handle at run time. [`GlobalView`](crate::GlobalView) has an example.
+/// copies must handle at run time. [`Global`](crate::Global) has an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a form: use Strided, RowMajor, ColMajor, Aligned<_>, Fixed<_> or Fractal"
 )]

@@ -2,8 +2,8 @@
 
 use super::access::{Access, At, MISSING_ROW, Tile, TileMut, TileStart};
 use super::form::PlainForm;
-use super::global::{GlobalAccess, GlobalView};
-use super::vector::VectorView;
+use super::global::{Global, GlobalAccess};
+use super::vector::GlobalVector;
 use crate::arch::{self, Address, fail_at};
 use crate::numeric::convert::cast;
 use crate::sealed::Sealed;
@@ -26,7 +26,7 @@ pub trait RowMap: Copy {
     fn row(self, place: usize, exists: bool) -> Option<usize>;
 }
 
-impl<I: RowIndex, const MUT: bool> RowMap for VectorView<'_, I, MUT> {
+impl<I: RowIndex, const MUT: bool> RowMap for GlobalVector<'_, I, MUT> {
     #[inline]
     fn row(self, place: usize, exists: bool) -> Option<usize> {
         let address = Address::Global(self.address.wrapping_add((place as u64).wrapping_mul(size_of::<I>() as u64)));
@@ -46,7 +46,7 @@ impl<C: Fn(usize) -> Option<usize> + Copy> RowMap for ByClosure<C> {
     }
 }
 
-/// Chosen rows of a global matrix, from [`GlobalView::rows_by`] or [`GlobalView::rows_with`].
+/// Chosen rows of a global matrix, from [`Global::rows_by`] or [`Global::rows_with`].
 ///
 /// Reading its tiles gathers the rows, and writing them scatters. Its tiles can be passed wherever those of a plain
 /// matrix can: to [`copy`](crate::copy()), to a pipeline's producer, or to an accumulator's `load`, `store` and
@@ -78,7 +78,7 @@ impl<C: Fn(usize) -> Option<usize> + Copy> RowMap for ByClosure<C> {
 /// # Ok::<(), dx::Error>(())
 /// ```
 pub struct GatheredRows<'k, T, F: PlainForm, const MUT: bool, R> {
-    matrix: GlobalView<'k, T, F, MUT>,
+    matrix: Global<'k, T, F, MUT>,
     map: R,
     count: usize,
     caller: &'static Location<'static>,
@@ -93,15 +93,15 @@ pub struct GatheredTile<'k, T, F: PlainForm, const MUT: bool, R> {
 crate::copyable!(['k, T, F: PlainForm, const MUT: bool, R: Copy] GatheredRows<'k, T, F, MUT, R>);
 crate::copyable!(['k, T, F: PlainForm, const MUT: bool, R: Copy] GatheredTile<'k, T, F, MUT, R>);
 
-impl<'k, T: Element, F: PlainForm, const MUT: bool> GlobalView<'k, T, F, MUT> {
+impl<'k, T: Element, F: PlainForm, const MUT: bool> Global<'k, T, F, MUT> {
     /// Returns the matrix whose row `i` is row `indices[i]` of this one. A negative index makes a missing row.
     /// [`GatheredRows`] has an example.
     #[track_caller]
     #[inline]
     pub fn rows_by<'i, I: RowIndex, const WRITABLE: bool>(
         self,
-        indices: VectorView<'i, I, WRITABLE>,
-    ) -> GatheredRows<'k, T, F, MUT, VectorView<'i, I, WRITABLE>> {
+        indices: GlobalVector<'i, I, WRITABLE>,
+    ) -> GatheredRows<'k, T, F, MUT, GlobalVector<'i, I, WRITABLE>> {
         GatheredRows { matrix: self, map: indices, count: indices.len(), caller: Location::caller() }
     }
 

@@ -10,18 +10,14 @@ use core::marker::PhantomData;
 use dx_core::Element;
 use dx_layout::{Layout, Order};
 
-/// A matrix in global memory that the kernel reads. The host passes a `&Matrix`. [`GlobalView`] has the methods and an
-/// example.
-pub type Global<'k, T, F = Strided> = GlobalView<'k, T, F, false>;
-
-/// A matrix in global memory that the kernel reads and writes. The host passes a `&mut Matrix`. [`GlobalView`] has the
+/// A matrix in global memory that the kernel reads and writes. The host passes a `&mut Matrix`. [`Global`] has the
 /// methods and an example.
-pub type GlobalMut<'k, T, F = Strided> = GlobalView<'k, T, F, true>;
+pub type GlobalMut<'k, T, F = Strided> = Global<'k, T, F, true>;
 
-/// A matrix in global memory, with its shape and strides. Kernels name it [`Global`] or [`GlobalMut`].
+/// A matrix in global memory that the kernel reads. The host passes a `&Matrix`.
 ///
-/// The compiler prints `Global<f32>` as `GlobalView<'_, f32, Strided, false>`, and `GlobalMut<f32>` with `true`. The
-/// [`Form`] `F` says what the kernel may assume about the strides, and the launch checks that.
+/// With `MUT`, the kernel may also write it, and names it [`GlobalMut`]. The [`Form`] `F` says what the kernel may
+/// assume about the strides, and the launch checks that.
 ///
 /// [`Self::tile`] names a part of the matrix for [`copy`](crate::copy()) or for an accumulator's `load` and `store`.
 /// [`Self::get`] and `set` reach single elements, and panic outside the matrix.
@@ -53,7 +49,7 @@ pub type GlobalMut<'k, T, F = Strided> = GlobalView<'k, T, F, true>;
 /// # Ok::<(), dx::Error>(())
 /// ```
 #[repr(C)]
-pub struct GlobalView<'k, T, F: Form, const MUT: bool> {
+pub struct Global<'k, T, F: Form = Strided, const MUT: bool = false> {
     pub(crate) address: u64,
     shape: [usize; 2],
     strides: [usize; 2],
@@ -61,9 +57,9 @@ pub struct GlobalView<'k, T, F: Form, const MUT: bool> {
     marker: InKernel<'k, (T, F)>,
 }
 
-crate::copyable!(['k, T, F: Form, const MUT: bool] GlobalView<'k, T, F, MUT>);
+crate::copyable!(['k, T, F: Form, const MUT: bool] Global<'k, T, F, MUT>);
 
-impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
+impl<'k, T: Element, F: Form, const MUT: bool> Global<'k, T, F, MUT> {
     /// Makes a view of the matrix at `address`, with `shape` rows and columns. The `strides` count elements.
     ///
     /// # Safety
@@ -94,9 +90,9 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
 
     /// Returns a view of the same elements, with rows and columns exchanged.
     #[inline]
-    pub fn transposed(self) -> GlobalView<'k, T, F::Transposed, MUT> {
+    pub fn transposed(self) -> Global<'k, T, F::Transposed, MUT> {
         let ([rows, cols], [down, across]) = (self.shape, self.strides);
-        GlobalView {
+        Global {
             address: self.address,
             shape: [cols, rows],
             strides: [across, down],
@@ -156,10 +152,10 @@ impl<'k, T: Element, F: Form, const MUT: bool> GlobalView<'k, T, F, MUT> {
     /// # Safety
     /// The submatrix must lie inside this matrix, and have the form `Part`.
     #[inline]
-    pub(crate) unsafe fn part<Part: Form>(self, start: [usize; 2], shape: [usize; 2]) -> GlobalView<'k, T, Part, MUT> {
+    pub(crate) unsafe fn part<Part: Form>(self, start: [usize; 2], shape: [usize; 2]) -> Global<'k, T, Part, MUT> {
         let address = displaced(self.address, self.byte_strides(), [start[0] as u64, start[1] as u64]);
         // SAFETY: the caller promises that the submatrix is in bounds and has the form `Part`.
-        unsafe { GlobalView::from_raw_parts(address, shape, self.strides) }
+        unsafe { Global::from_raw_parts(address, shape, self.strides) }
     }
 
     #[inline]
@@ -228,7 +224,7 @@ impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
     /// Returns a read-only view of the same matrix.
     #[inline]
     pub fn read_only(self) -> Global<'k, T, F> {
-        GlobalView {
+        Global {
             address: self.address,
             shape: self.shape,
             strides: self.strides,
@@ -238,9 +234,9 @@ impl<'k, T: Element, F: Form> GlobalMut<'k, T, F> {
     }
 }
 
-/// A [`Tile`] of a global matrix, from [`GlobalView::tile`]. [`copy`](crate::copy()) has an example.
+/// A [`Tile`] of a global matrix, from [`Global::tile`]. [`copy`](crate::copy()) has an example.
 pub struct GlobalTile<'k, T, F: Form, const MUT: bool> {
-    matrix: GlobalView<'k, T, F, MUT>,
+    matrix: Global<'k, T, F, MUT>,
     start: TileStart,
 }
 
@@ -284,10 +280,10 @@ impl<T: Element, F: Form, const MUT: bool> Tile for GlobalTile<'_, T, F, MUT> {
     }
 }
 
-impl<T, F: Form, const MUT: bool> Sealed for GlobalView<'_, T, F, MUT> {}
+impl<T, F: Form, const MUT: bool> Sealed for Global<'_, T, F, MUT> {}
 impl<T: Element, F: Form> TileMut for GlobalMut<'_, T, F> {}
 
-impl<T: Element, F: Form, const MUT: bool> Tile for GlobalView<'_, T, F, MUT> {
+impl<T: Element, F: Form, const MUT: bool> Tile for Global<'_, T, F, MUT> {
     type Element = T;
     type Access = GlobalAccess<T, F>;
 

@@ -2,8 +2,8 @@
 
 use super::access::{Access, At, Run, Tile, oriented};
 use super::form::{Form, PlainForm};
-use super::global::{GlobalMut, GlobalView};
-use super::vector::{GlobalVectorMut, VectorView};
+use super::global::{Global, GlobalMut};
+use super::vector::{GlobalVector, GlobalVectorMut};
 use crate::arch::registers::Vector;
 use crate::arch::{self, Address, fail};
 use core::ops::{Bound, RangeBounds};
@@ -26,7 +26,7 @@ pub(crate) fn clip(range: impl RangeBounds<usize>, len: usize) -> (usize, usize)
     (start, end.saturating_sub(start))
 }
 
-impl<'k, T: Element, F: PlainForm, const MUT: bool> GlobalView<'k, T, F, MUT> {
+impl<'k, T: Element, F: PlainForm, const MUT: bool> Global<'k, T, F, MUT> {
     /// Returns these rows and columns as a matrix of their own. The ranges are clipped to this matrix.
     ///
     /// Tiles of the submatrix read zeros beyond its edges and write nothing there, even where this matrix continues.
@@ -55,14 +55,14 @@ impl<'k, T: Element, F: PlainForm, const MUT: bool> GlobalView<'k, T, F, MUT> {
         self,
         rows: impl RangeBounds<usize>,
         cols: impl RangeBounds<usize>,
-    ) -> GlobalView<'k, T, F::Part, MUT> {
+    ) -> Global<'k, T, F::Part, MUT> {
         let (rows, cols) = (clip(rows, self.rows()), clip(cols, self.cols()));
         // SAFETY: the ranges are clipped to the matrix, and `F::Part` promises only the order, which is unchanged.
         unsafe { self.part([rows.0, cols.0], [rows.1, cols.1]) }
     }
 }
 
-impl<T: Element, F: Form, const MUT: bool> GlobalView<'_, T, F, MUT> {
+impl<T: Element, F: Form, const MUT: bool> Global<'_, T, F, MUT> {
     /// Reads `LEN` adjacent elements, with one vector load if they are aligned for it. They start at `index * LEN` in
     /// row `line`, or in column `line` if the form is column-major. Elements outside the matrix read as zero.
     ///
@@ -106,7 +106,7 @@ impl<T: Element, F: Form> GlobalMut<'_, T, F> {
     }
 }
 
-impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
+impl<'k, T: Element, const MUT: bool> GlobalVector<'k, T, MUT> {
     /// Returns these elements as a vector of their own. The range is clipped to this vector.
     #[inline]
     pub fn subvector(self, range: impl RangeBounds<usize>) -> Self {
@@ -122,10 +122,10 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
     /// If the vector has fewer elements.
     #[track_caller]
     #[inline]
-    pub fn as_row_major(self, rows: usize, cols: usize) -> GlobalView<'k, T, RowMajor, MUT> {
+    pub fn as_row_major(self, rows: usize, cols: usize) -> Global<'k, T, RowMajor, MUT> {
         self.require_room(rows, cols);
         // SAFETY: `require_room` has checked that the vector has `rows * cols` elements.
-        unsafe { GlobalView::from_raw_parts(self.address, [rows, cols], [cols, 1]) }
+        unsafe { Global::from_raw_parts(self.address, [rows, cols], [cols, 1]) }
     }
 
     /// Returns the first `rows * cols` elements as a column-major matrix.
@@ -134,7 +134,7 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
     /// If the vector has fewer elements.
     #[track_caller]
     #[inline]
-    pub fn as_col_major(self, rows: usize, cols: usize) -> GlobalView<'k, T, ColMajor, MUT> {
+    pub fn as_col_major(self, rows: usize, cols: usize) -> Global<'k, T, ColMajor, MUT> {
         self.require_room(rows, cols);
         self.as_row_major(cols, rows).transposed()
     }
@@ -155,7 +155,7 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
         unsafe { arch::load_if(index < self.len(), Address::Global(address)) }
     }
 
-    /// Reads the `LEN` elements from `index * LEN` on, as [`GlobalView::get_run`] does.
+    /// Reads the `LEN` elements from `index * LEN` on, as [`Global::get_run`] does.
     #[track_caller]
     #[inline]
     pub fn get_run<const LEN: usize>(self, index: usize) -> [T; LEN] {
@@ -163,9 +163,9 @@ impl<'k, T: Element, const MUT: bool> VectorView<'k, T, MUT> {
     }
 
     #[inline]
-    fn as_row(self) -> GlobalView<'k, T, RowMajor, MUT> {
+    fn as_row(self) -> Global<'k, T, RowMajor, MUT> {
         // SAFETY: the one row is exactly this vector. A row stride of 0 is aligned, whatever the length is.
-        unsafe { GlobalView::from_raw_parts(self.address, [1, self.len()], [0, 1]) }
+        unsafe { Global::from_raw_parts(self.address, [1, self.len()], [0, 1]) }
     }
 }
 

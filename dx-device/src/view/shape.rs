@@ -1,7 +1,7 @@
 //! Checks that the shapes of whole matrices fit together in a product.
 
 use super::form::Form;
-use super::global::GlobalView;
+use super::global::Global;
 use crate::arch::fail;
 use crate::sealed::Sealed;
 use dx_core::Element;
@@ -16,7 +16,7 @@ pub trait Shaped: Copy + Sealed {
     fn rows_and_cols(self) -> [usize; 2];
 }
 
-impl<T: Element, F: Form, const MUT: bool> Shaped for GlobalView<'_, T, F, MUT> {
+impl<T: Element, F: Form, const MUT: bool> Shaped for Global<'_, T, F, MUT> {
     type Element = T;
 
     #[inline]

@@ -8,18 +8,16 @@ use core::marker::PhantomData;
 use dx_core::Element;
 use dx_layout::TileLayout;
 
-/// A vector in global memory that the kernel reads. The host passes a `&Buffer`. See [`VectorView`].
-pub type GlobalVector<'k, T> = VectorView<'k, T, false>;
+/// A vector in global memory that the kernel reads and writes. The host passes a `&mut Buffer`. See [`GlobalVector`].
+pub type GlobalVectorMut<'k, T> = GlobalVector<'k, T, true>;
 
-/// A vector in global memory that the kernel reads and writes. The host passes a `&mut Buffer`. See [`VectorView`].
-pub type GlobalVectorMut<'k, T> = VectorView<'k, T, true>;
-
-/// Adjacent elements in global memory. Kernels name it [`GlobalVector`] or [`GlobalVectorMut`].
+/// Adjacent elements in global memory, which the kernel reads. The host passes a `&Buffer`.
 ///
-/// [`GlobalView`](crate::GlobalView) has the rules for threads, and an example with a vector.
+/// With `MUT`, the kernel may also write them, and names the vector [`GlobalVectorMut`].
+/// [`Global`](crate::Global) has the rules for threads, and an example with a vector.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct VectorView<'k, T, const MUT: bool> {
+pub struct GlobalVector<'k, T, const MUT: bool = false> {
     pub(super) address: u64,
     len: usize,
     marker: InKernel<'k, T>,
@@ -110,7 +108,7 @@ macro_rules! writing {
     };
 }
 
-impl<T: Element, const MUT: bool> VectorView<'_, T, MUT> {
+impl<T: Element, const MUT: bool> GlobalVector<'_, T, MUT> {
     /// Makes a view of the `len` elements that start at `address`.
     ///
     /// # Safety

@@ -9,7 +9,7 @@ use crate::memory::matrices::{Located, Matrices, MatricesMut};
 use crate::memory::matrix::Matrix;
 use crate::memory::placement::Placement;
 use dx_core::{Element, Parameter, TensorBox};
-use dx_device::{BatchView, Form, GlobalView, Mapped, Ordered, Output, RawSource, Source, Staging, VectorView};
+use dx_device::{Form, Global, GlobalBatch, GlobalVector, Mapped, Ordered, Output, RawSource, Source, Staging};
 use dx_layout::TileLayout;
 use std::ffi::c_void;
 
@@ -25,8 +25,7 @@ use std::ffi::c_void;
 /// | a [`Parameter`] | the value |
 #[diagnostic::on_unimplemented(
     message = "the kernel takes a `{P}` here, not a `{Self}`: pass a `&Matrix`, `&Buffer` or `&Batch` of that element (`&mut` if it writes), or the value",
-    note = "`GlobalView`, `VectorView` and `BatchView` are `Global`, `GlobalVector` and `GlobalBatch`",
-    note = "with `true` as their last argument, they are `GlobalMut`, `GlobalVectorMut` and `GlobalBatchMut`"
+    note = "a last argument of `true` means `GlobalMut`, `GlobalVectorMut` or `GlobalBatchMut`"
 )]
 pub trait Argument<P> {
     /// Other crates cannot name `Binder`, which seals the trait.
@@ -43,20 +42,20 @@ impl<P: Parameter> Argument<P> for P {
 
 macro_rules! views {
     ($Memory:ident, $MUT:literal $(, $mutable:tt)?) => {
-        impl<T: Element, M: $Memory<Element = T>, F: Form> Argument<GlobalView<'static, T, F, $MUT>> for &$($mutable)? Matrix<M> {
-            fn bind(self, binder: &mut Binder) -> Result<GlobalView<'static, T, F, $MUT>> {
+        impl<T: Element, M: $Memory<Element = T>, F: Form> Argument<Global<'static, T, F, $MUT>> for &$($mutable)? Matrix<M> {
+            fn bind(self, binder: &mut Binder) -> Result<Global<'static, T, F, $MUT>> {
                 binder.batch(&self.locate()).map(|batch| batch.at(0))
             }
         }
 
-        impl<T: Element, M: $Memory<Element = T>, F: Form> Argument<BatchView<'static, T, F, $MUT>> for &$($mutable)? Batch<M> {
-            fn bind(self, binder: &mut Binder) -> Result<BatchView<'static, T, F, $MUT>> {
+        impl<T: Element, M: $Memory<Element = T>, F: Form> Argument<GlobalBatch<'static, T, F, $MUT>> for &$($mutable)? Batch<M> {
+            fn bind(self, binder: &mut Binder) -> Result<GlobalBatch<'static, T, F, $MUT>> {
                 binder.batch(&self.locate())
             }
         }
 
-        impl<T: Element, M: $Memory<Element = T>> Argument<VectorView<'static, T, $MUT>> for &$($mutable)? M {
-            fn bind(self, binder: &mut Binder) -> Result<VectorView<'static, T, $MUT>> {
+        impl<T: Element, M: $Memory<Element = T>> Argument<GlobalVector<'static, T, $MUT>> for &$($mutable)? M {
+            fn bind(self, binder: &mut Binder) -> Result<GlobalVector<'static, T, $MUT>> {
                 binder.vector(self.buffer())
             }
         }

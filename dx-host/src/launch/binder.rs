@@ -10,7 +10,7 @@ use crate::memory::loans::Loans;
 use crate::memory::matrices::Located;
 use crate::memory::placement::{Placement, without_fractals};
 use dx_core::{Dim3, Element, SCRATCH_FLAG_BYTES, TensorBox, TensorMap};
-use dx_device::{Addressing, BatchView, Form, GlobalView, MAX_EXTENT, Mapped, VectorView};
+use dx_device::{Addressing, Form, Global, GlobalBatch, GlobalVector, MAX_EXTENT, Mapped};
 use dx_emulator::{Marks, Region};
 use dx_layout::Steps;
 use std::any::Any;
@@ -108,7 +108,7 @@ impl Binder<'_> {
     pub(crate) fn batch<T: Element, F: Form, const MUT: bool>(
         &mut self,
         located: &Located,
-    ) -> Result<BatchView<'static, T, F, MUT>> {
+    ) -> Result<GlobalBatch<'static, T, F, MUT>> {
         self.admit(located, MUT)?;
         let (kernel, parameter, mut placement) = (self.kernel.name, self.names[0], located.placement);
         let Placement { shape, strides, .. } = placement;
@@ -162,10 +162,10 @@ impl Binder<'_> {
     pub(crate) fn vector<T: Element, const MUT: bool>(
         &mut self,
         buffer: &Buffer<T>,
-    ) -> Result<VectorView<'static, T, MUT>> {
+    ) -> Result<GlobalVector<'static, T, MUT>> {
         self.admit_buffer(buffer, MUT)?;
         // SAFETY: the launch borrows the buffer.
-        Ok(unsafe { VectorView::from_raw_parts(buffer.raw_address(), buffer.len()) })
+        Ok(unsafe { GlobalVector::from_raw_parts(buffer.raw_address(), buffer.len()) })
     }
 
     fn admit_buffer<T: Element>(&mut self, buffer: &Buffer<T>, writable: bool) -> Result<()> {
@@ -199,14 +199,14 @@ impl Binder<'_> {
 
 /// # Safety
 /// The matrices must lie in memory that the launch borrows, and have the form `F`.
-unsafe fn view<T: Element, F: Form, const MUT: bool>(placement: &Placement) -> BatchView<'static, T, F, MUT> {
+unsafe fn view<T: Element, F: Form, const MUT: bool>(placement: &Placement) -> GlobalBatch<'static, T, F, MUT> {
     let Placement { address, shape, strides, fractals, len, between, .. } = *placement;
     let addressing =
         Addressing::new([0, 1].map(|axis| Steps { stride: strides[axis], fractal: fractals[axis] }), size_of::<T>());
     // SAFETY: the caller guarantees that the matrices lie in borrowed memory and have the form `F`.
     unsafe {
-        BatchView::from_raw_parts(
-            GlobalView::from_raw_parts(address, shape, strides).with_addressing(addressing),
+        GlobalBatch::from_raw_parts(
+            Global::from_raw_parts(address, shape, strides).with_addressing(addressing),
             len,
             between,
         )

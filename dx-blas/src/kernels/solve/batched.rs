@@ -40,10 +40,10 @@ fn report<S: Solver>(info: GlobalVectorMut<u32>, system: usize, step: Option<usi
 
 /// One system's part of the pivots or of tau, as a column.
 fn column_of<T: Element, const MUT: bool>(
-    all: dx::VectorView<T, MUT>,
+    all: dx::GlobalVector<T, MUT>,
     system: usize,
     steps: usize,
-) -> dx::GlobalView<T, ColMajor, MUT> {
+) -> dx::Global<T, ColMajor, MUT> {
     all.subvector(system * steps..).as_col_major(steps, 1)
 }
 
