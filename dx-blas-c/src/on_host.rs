@@ -41,7 +41,7 @@ impl<T: Number> OnHost<T> {
 
     pub fn allocate(&self, device: &Device) -> Result<Matrix<Buffer<T>>, dx::Error> {
         let layout = Layout::col_major(self.rows, self.cols).with_ld(self.device_ld());
-        Matrix::new(device.temporary(layout.cosize())?, layout)
+        device.temporary_matrix(layout)
     }
 
     /// # Safety

@@ -190,7 +190,8 @@ fn with_no_room_it_is_native_and_an_overlapping_c_is_refused() -> Result<()> {
 
     // SAFETY: each allocation is a buffer of its own on the CPU executor.
     unsafe impl dx::Allocator for Tight {
-        fn allocate(&self, element: dx::ElementType, len: usize) -> Result<Option<(u64, dx::Owner)>, dx::Error> {
+        fn allocate(&self, element: dx::ElementType, shape: &[usize]) -> Result<Option<(u64, dx::Owner)>, dx::Error> {
+            let len: usize = shape.iter().product();
             if element == u32::TYPE && len == 10 * 128 * 128 / 4 {
                 self.0.fetch_add(1, Ordering::Relaxed);
                 return Ok(None);
@@ -370,7 +371,12 @@ mod operator {
 
         // SAFETY: each allocation is a buffer of its own on the CPU executor.
         unsafe impl dx::Allocator for Tight {
-            fn allocate(&self, element: dx::ElementType, len: usize) -> Result<Option<(u64, dx::Owner)>, dx::Error> {
+            fn allocate(
+                &self,
+                element: dx::ElementType,
+                shape: &[usize],
+            ) -> Result<Option<(u64, dx::Owner)>, dx::Error> {
+                let len: usize = shape.iter().product();
                 let buffer = Device::cpu().zeros::<u8>(len * element.size())?;
                 Ok((element != f64::TYPE || len != 5 * 35).then(|| (buffer.raw_address(), Box::new(buffer) as _)))
             }

@@ -11,8 +11,10 @@ use std::thread::{self, ThreadId};
 
 /// The `Owner` of a buffer: the library's tensor that holds its memory.
 pub struct Allocation {
-    pub vector: Py<PyAny>,
-    /// False if the library lacks the buffer's dtype, in which case the vector holds bytes.
+    pub tensor: Py<PyAny>,
+    /// Its rows and columns, if it is a row-major matrix. Otherwise it is a vector.
+    pub shape: Option<[usize; 2]>,
+    /// False if the library lacks the buffer's dtype, in which case the tensor holds bytes.
     pub has_dtype: bool,
     pub is_in_call: Arc<AtomicBool>,
 }
@@ -65,18 +67,19 @@ impl CallersAllocator {
         lock(&self.failure).take()
     }
 
-    fn try_allocate(&self, py: Python, element: ElementType, len: usize) -> PyResult<(u64, Owner)> {
-        let library = Library(self.library.bind(py).clone());
+    fn try_allocate(&self, py: Python, element: ElementType, shape: &[usize]) -> PyResult<(u64, Owner)> {
+        let (library, len) = (Library(self.library.bind(py).clone()), shape.iter().product::<usize>());
         let like = lock(&self.like).as_ref().map(|like| like.clone_ref(py)).expect("the call has not ended");
-        let typed = library.empty(&like, len, &name_of(dtype_of(element)))?;
+        let typed = library.empty(&like, shape, &name_of(dtype_of(element)))?;
         let has_dtype = typed.is_some();
-        let vector = if has_dtype { typed } else { library.empty(&like, len * element.size(), "uint8")? };
-        let usable = vector.filter(|(_, address)| len == 0 || (*address != 0 && address.is_multiple_of(16)));
-        let (vector, address) = usable.ok_or_else(|| {
+        let tensor = if has_dtype { typed } else { library.empty(&like, &[len * element.size()], "uint8")? };
+        let usable = tensor.filter(|(_, address)| len == 0 || (*address != 0 && address.is_multiple_of(16)));
+        let (tensor, address) = usable.ok_or_else(|| {
             PyRuntimeError::new_err("the caller's allocator gave no memory that is aligned to 16 bytes")
         })?;
-        self.kept.iter().for_each(|kept| lock(kept).push(vector.clone_ref(py)));
-        let allocation = Allocation { vector, has_dtype, is_in_call: self.is_in_call.clone() };
+        self.kept.iter().for_each(|kept| lock(kept).push(tensor.clone_ref(py)));
+        let allocation =
+            Allocation { tensor, shape: shape.try_into().ok(), has_dtype, is_in_call: self.is_in_call.clone() };
         Ok((if len == 0 { 0 } else { address }, Box::new(allocation)))
     }
 }
@@ -84,12 +87,12 @@ impl CallersAllocator {
 // SAFETY: the alignment is checked. A library with `orders_work` reuses memory only in the order of its current stream,
 // which is the device's. For any other library, the memory is kept until the host has waited.
 unsafe impl dx::Allocator for CallersAllocator {
-    fn allocate(&self, element: ElementType, len: usize) -> Result<Option<(u64, Owner)>, dx::Error> {
+    fn allocate(&self, element: ElementType, shape: &[usize]) -> Result<Option<(u64, Owner)>, dx::Error> {
         if !self.is_in_call.load(Relaxed) || thread::current().id() != self.thread {
             let expected = "the device of one of this call's tensors, or in another thread a fork of it";
             return Err(dx::Error::invalid("the device of a new buffer", "that of another call or thread", expected));
         }
-        let allocated = Python::attach(|py| self.try_allocate(py, element, len));
+        let allocated = Python::attach(|py| self.try_allocate(py, element, shape));
         Ok(allocated.map_err(|failure| *lock(&self.failure) = Some(failure)).ok())
     }
 }

@@ -110,7 +110,10 @@ impl<'py> Exporter<'_, 'py> {
         let last = shape.iter().zip(&strides).map(|(extent, stride)| extent.saturating_sub(1).saturating_mul(*stride));
         let fits = shape.contains(&0) || last.fold(start, usize::saturating_add) < buffer.len();
         ensure!(fits, "it returns the shape {shape:?} with strides {strides:?} over only {} elements", buffer.len());
-        Ok(self.library.strided(&allocation.vector, &shape, &strides, start)?)
+        if allocation.shape.is_some_and(|own @ [_, cols]| start == 0 && shape == own && strides == [cols, 1]) {
+            return Ok(allocation.tensor.bind(self.library.0.py()).clone());
+        }
+        Ok(self.library.strided(&allocation.tensor, &shape, &strides, start)?)
     }
 }
 

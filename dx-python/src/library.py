@@ -6,6 +6,8 @@ from typing import Any
 
 DLPACK_VERSION = (1, 0)
 
+Shape = tuple[int, ...]
+
 
 class NumPy:
     """Also the base class of the other libraries. Each library is imported only when one of its tensors arrives."""
@@ -30,15 +32,16 @@ class NumPy:
         """The handle of the current stream, and an object that keeps the stream alive."""
         return 0, None
 
-    def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
-        """A new vector on the device of `like` and its address, or None if the library has no such dtype."""
+    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
+        """A new contiguous tensor on the device of `like` and its address, or None if the library has no such dtype."""
         if not is_known_to_numpy(dtype):
             return None
-        vector = self.module.empty(length, dtype)
-        return vector, vector.ctypes.data
+        tensor = self.module.empty(shape, dtype)
+        return tensor, tensor.ctypes.data
 
-    def strided(self, vector: Any, shape: list[int], strides: list[int], start: int) -> Any:
-        """A tensor with this shape and these strides, over a vector from `empty`."""
+    def strided(self, tensor: Any, shape: list[int], strides: list[int], start: int) -> Any:
+        """A tensor with this shape and these strides, over the memory of one from `empty`."""
+        vector = tensor.reshape(-1)
         if start == 0 and is_row_major(shape, strides) and math.prod(shape) == len(vector):
             return vector.reshape(shape)
         in_bytes = [stride * vector.itemsize for stride in strides]
@@ -89,18 +92,16 @@ class PyTorch(NumPy):
         # Triton and Inductor get their stream this way too. PyTorch never destroys a stream.
         return self.module._C._cuda_getCurrentRawStream(gpu), None
 
-    def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
+    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
         if like.is_cuda and like.get_device() == self.module._C._cuda_getDevice():
-            vector = self.empty_on_gpu((length,), (1,), getattr(self.module, dtype))
+            tensor = self.empty_on_gpu(shape, (*shape[1:], 1), getattr(self.module, dtype))
         else:
-            vector = like.new_empty(length, dtype=getattr(self.module, dtype))
-        return vector, vector.data_ptr()
+            tensor = like.new_empty(shape, dtype=getattr(self.module, dtype))
+        return tensor, tensor.data_ptr()
 
-    def strided(self, vector: Any, shape: list[int], strides: list[int], start: int) -> Any:
-        # These work in place, as autograd forbids later in-place changes to an operator's result if it is a view.
-        if start == 0 and len(shape) == 2 and strides == [shape[1], 1]:
-            return vector.resize_(*shape)
-        return vector.as_strided_(shape, strides, start)
+    def strided(self, tensor: Any, shape: list[int], strides: list[int], start: int) -> Any:
+        # This works in place, as autograd forbids later in-place changes to an operator's result if it is a view.
+        return tensor.as_strided_(shape, strides, start)
 
 
 class CuPy(NumPy):
@@ -120,12 +121,12 @@ class CuPy(NumPy):
         stream = self.module.cuda.get_current_stream(gpu)
         return stream.ptr, stream
 
-    def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
+    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
         if not is_known_to_numpy(dtype):
             return None
         with like.device:
-            vector = self.module.empty(length, dtype)
-        return vector, vector.data.ptr
+            tensor = self.module.empty(shape, dtype)
+        return tensor, tensor.data.ptr
 
 
 class Jax(NumPy):
@@ -147,14 +148,15 @@ class Jax(NumPy):
             raise TypeError("it is traced, so call the function outside jax.jit")
         return tensor.block_until_ready()
 
-    def empty(self, like: Any, length: int, dtype: str) -> tuple[Any, int] | None:
+    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
         # JAX narrows 64-bit types to 32 bits unless `jax_enable_x64` is set.
         if not hasattr(self.module, dtype) or self.jax.dtypes.canonicalize_dtype(dtype) != dtype:
             return None
-        vector = self.ready(self.module.empty(length, dtype, device=like.device))
-        return vector, vector.unsafe_buffer_pointer()
+        tensor = self.ready(self.module.empty(shape, dtype, device=like.device))
+        return tensor, tensor.unsafe_buffer_pointer()
 
-    def strided(self, vector: Any, shape: list[int], strides: list[int], start: int) -> Any:
+    def strided(self, tensor: Any, shape: list[int], strides: list[int], start: int) -> Any:
+        vector = tensor.reshape(-1)
         if is_row_major(shape, strides):
             return vector[start : start + math.prod(shape)].reshape(shape)
         # JAX has no strides, so this is a copy.

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 use pyo3::{ffi::c_str, intern};
 use std::ffi::CStr;
 
@@ -47,17 +47,18 @@ impl<'py> Library<'py> {
         self.0.call_method1(intern!(self.0.py(), "stream"), (gpu,))?.extract()
     }
 
-    pub fn empty(&self, like: &Py<PyAny>, len: usize, dtype: &str) -> PyResult<Option<(Py<PyAny>, u64)>> {
-        self.0.call_method1(intern!(self.0.py(), "empty"), (like, len, dtype))?.extract()
+    pub fn empty(&self, like: &Py<PyAny>, shape: &[usize], dtype: &str) -> PyResult<Option<(Py<PyAny>, u64)>> {
+        let py = self.0.py();
+        self.0.call_method1(intern!(py, "empty"), (like, PyTuple::new(py, shape)?, dtype))?.extract()
     }
 
     pub fn strided(
         &self,
-        vector: &Py<PyAny>,
+        tensor: &Py<PyAny>,
         shape: &[usize],
         strides: &[usize],
         start: usize,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.0.call_method1(intern!(self.0.py(), "strided"), (vector, shape, strides, start))
+        self.0.call_method1(intern!(self.0.py(), "strided"), (tensor, shape, strides, start))
     }
 }

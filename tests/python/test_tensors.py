@@ -71,6 +71,14 @@ def test_empty_and_thin_shapes(convert, shape):
     assert np.array_equal(probe.copy(convert(x)), x)
 
 
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy, on_host])
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (1, 5), (5, 1), (4, 4), (3, 7)])
+def test_a_result_has_its_own_shape_and_not_that_of_its_allocation(convert, shape):
+    x = floats(*shape)
+    assert np.array_equal(probe.copy_matrix(convert(x), False), x)
+    assert np.array_equal(probe.copy_matrix(convert(x), True), x.T)
+
+
 def test_repeated_and_read_only_inputs_are_taken():
     x = np.broadcast_to(floats(5), (2, 3, 5))
     assert np.array_equal(probe.copy(x), x)

@@ -5,6 +5,7 @@ use crate::{assemble, install, mutants, netlib, python, say, setup, test, versio
 use anyhow::{Context, Error, Result};
 use dx_build::{TARGET, Toolchain};
 use std::path::Path;
+use std::sync::mpsc;
 use xshell::{Shell, cmd};
 
 const PYTHON: [&str; 5] = [
@@ -34,7 +35,7 @@ pub enum Part {
     Python,
     /// Installs the tool, and starts projects from a git URL and from the packaged crates
     Install,
-    /// The oldest and the newest tested Rust, in both of cargo's layouts
+    /// The oldest and the newest tested Rust, and cargo's new build layout
     Versions,
 }
 
@@ -48,28 +49,29 @@ pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
     if wants(Part::Lints) {
         lint(shell, &toolchain)?;
     }
-    test::skip_unused_ptx(shell);
-    let built = if wants(Part::Table) || wants(Part::Ptxas) { test::build(shell, &[])? } else { Built::default() };
-    let ptxas = wants(Part::Ptxas).then(|| setup::ptxas(shell)).transpose()?;
-    let (spare_shell, mut lacks_netlib) = (shell.clone(), false);
+    let (spare_shell, mut lacks_netlib, has_gpu) = (shell.clone(), false, test::has_gpu(shell));
     std::thread::scope(|scope| {
+        let (built_ptx, receiver) = mpsc::channel();
         // The other steps often leave a core idle, so the mutants and ptxas run beside them at the lowest priority.
         let spare = scope.spawn(move || {
             rustix::process::nice(19)?;
+            let is_skipped = wants(Part::Ptxas) && !has_gpu;
+            let mut folders = if is_skipped { cargo::ptx_of(&spare_shell, &test::WITHOUT_PTX)? } else { Vec::new() };
+            // If the other thread has failed, it reports why.
+            let Ok(others) = receiver.recv() else { return Ok(()) };
+            folders.extend::<Vec<_>>(others);
             if wants(Part::Mutants) {
                 mutants::run(&spare_shell)?;
             }
-            let (Some(ptxas), mut folders) = (ptxas, built.ptx) else { return Ok(()) };
-            let is_missing = |name: &&str| !folders.iter().any(|(package, _)| package == name);
-            let missing = Vec::from_iter(test::WITHOUT_PTX.into_iter().filter(is_missing));
-            if !missing.is_empty() {
-                folders.extend(cargo::ptx_of(&spare_shell, &missing)?);
-            }
-            assemble::run(&ptxas, &folders)
+            if wants(Part::Ptxas) { assemble::run(&setup::ptxas(&spare_shell)?, &folders) } else { Ok(()) }
         });
+        test::skip_unused_ptx(shell);
+        let built = if wants(Part::Table) || wants(Part::Ptxas) { test::build(shell, &[])? } else { Built::default() };
+        // If the spare thread has failed, joining it reports why.
+        _ = built_ptx.send(built.ptx);
         if wants(Part::Table) {
             let table = built.executables.iter().find(|program| program.package == test::TABLE);
-            for device in test::devices(test::has_gpu(shell)) {
+            for device in test::devices(has_gpu) {
                 let program = &table.context("cargo has not built the table's tests")?.path;
                 cmd!(shell, "{program} --quiet").env("DX_DEVICE", device).run()?;
             }
@@ -77,7 +79,7 @@ pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
         if wants(Part::Netlib) {
             let folder = netlib::prepare(shell)?;
             lacks_netlib = !netlib::is_complete(&folder);
-            for device in test::devices(test::has_gpu(shell)) {
+            for device in test::devices(has_gpu) {
                 let _device = shell.push_env("DX_DEVICE", device);
                 netlib::run(shell, &folder, false)?;
             }

@@ -1,7 +1,7 @@
-//! Runs the demo and a new project on the oldest and the newest tested Rust, in both of cargo's build layouts.
+//! Runs the demo and a new project on the oldest and the newest tested Rust, and in cargo's new build layout.
 
 use crate::install::RESULT;
-use crate::{root, say, setup};
+use crate::{cargo, root, say, setup};
 use anyhow::{Context, Result, ensure};
 use dx_build::{TESTED, Toolchain, cache_dir};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use xshell::{Cmd, Shell, cmd};
 
 /// `layer` is a folder with the demo's `a.npy`, `b.npy` and `bias.npy`.
 pub fn run(checkout: &Shell, own: &Toolchain, layer: Option<&Path>) -> Result<()> {
+    let tool = cargo::program(checkout, "cargo-dx")?;
     for version in TESTED {
         let shell = checkout.clone();
         let is_own = own.release.starts_with(&format!("{version}."));
@@ -27,7 +28,8 @@ pub fn run(checkout: &Shell, own: &Toolchain, layer: Option<&Path>) -> Result<()
         let minor = |text: &str| text.split('.').nth(1)?.parse::<u32>().ok();
         let is_newer = version == TESTED[1] && minor(&rustc) > minor(version);
         ensure!(minor(&rustc) == minor(version) || is_newer, "Rust {version} is wanted, but this is {rustc}");
-        for layout in ["default", "new"] {
+        // The new layout becomes the default only after the newest tested Rust, so the oldest one will never meet it.
+        for layout in ["default"].into_iter().chain((version == TESTED[1]).then_some("new")) {
             say(&format!("{rustc}, with cargo's {layout} build layout"));
             if layout == "new" {
                 shell.set_var("RUSTC_BOOTSTRAP", "1");
@@ -37,14 +39,14 @@ pub fn run(checkout: &Shell, own: &Toolchain, layer: Option<&Path>) -> Result<()
             shell.set_var("CARGO_TARGET_DIR", &target);
             // With the checkout's own Rust and layout, the tests have already built the demo.
             demo(if is_own && layout == "default" { checkout } else { &shell }, layer)?;
-            new_project(&shell)?;
+            new_project(&shell, &tool)?;
             ensure!(layout != "new" || !target.join("debug/deps").exists(), "cargo has not used the new layout");
             if !is_own && layout == "default" {
                 cmd!(shell, "cargo test --quiet --package dx-language-tests").run()?;
             }
         }
     }
-    println!("versions: the demo and a new project run with no warning on each Rust, in both layouts");
+    println!("versions: the demo and a new project run with no warning on each Rust, and in the new layout");
     Ok(())
 }
 
@@ -88,10 +90,10 @@ fn demo(shell: &Shell, layer: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-fn new_project(shell: &Shell) -> Result<()> {
+fn new_project(shell: &Shell, tool: &Path) -> Result<()> {
     let temporary = shell.create_temp_dir()?;
     let project = temporary.path().join("newcomer");
-    with_no_warning(cmd!(shell, "cargo dx new {project}"))?;
+    with_no_warning(cmd!(shell, "{tool} dx new {project}"))?;
     let _inside = shell.push_dir(project);
     // Optimising would take longer than the run.
     let printed =

@@ -18,8 +18,7 @@ mod _native {
     ) -> Result<Matrix<Buffer<f16>>, dx::Error> {
         // This device has the caller's current stream and the caller's allocator.
         let device = x.device();
-        let layout = Layout::row_major(x.rows(), weight.rows());
-        let mut y = Matrix::new(device.temporary(layout.cosize())?, layout)?;
+        let mut y = device.temporary_matrix(Layout::row_major(x.rows(), weight.rows()))?;
 
         let launcher = scaled_relu::on(device)?;
         let transposed = weight.view().transposed();

@@ -12,7 +12,7 @@ use super::trsm::{Triangle, require_writable, solve};
 use crate::kernels::solve::panel::PANEL_THREADS;
 use crate::kernels::solve::rows::{Group, MAX_GROUP, TRACING_THREADS, trace_moves};
 use crate::view::ViewMut;
-use dx::{Buffer, Device, Error, Fractals, Layout, Matrix, MemoryMut};
+use dx::{Device, Error, Fractals, Layout, Matrix, MemoryMut};
 use std::ops::Range;
 
 const FRACTAL_SIDE: usize = 16;
@@ -108,7 +108,7 @@ fn factor<T: Solvable>(options: LuOptions, a: ViewMut<T>) -> Result<Pivoting, Er
     let mut state = State::new(device, m.min(n))?;
     // With at most two panels, no update would ever store to the fractal copy.
     let mut fractals = match options.mode {
-        LuMode::Fractal if m.min(n) > 2 * width => match in_fractals(device, [m, n]) {
+        LuMode::Fractal if m.min(n) > 2 * width => match device.temporary_matrix(Layout::fractal(m, n, Fractals::zN)) {
             Err(Error::OutOfMemory { .. }) => None,
             matrix => Some(matrix?),
         },
@@ -122,11 +122,6 @@ fn factor<T: Solvable>(options: LuOptions, a: ViewMut<T>) -> Result<Pivoting, Er
     let pivots = state.pivots.to_vec()?.into_iter().map(|row| row as usize).collect();
     let first_zero = state.first_zero.to_vec()?.pop().filter(|&step| step != u32::MAX).map(|step| step as usize);
     Ok(Pivoting { pivots, first_zero })
-}
-
-fn in_fractals<T: Solvable>(device: &Device, [m, n]: [usize; 2]) -> Result<Matrix<Buffer<T>>, Error> {
-    let layout = Layout::fractal(m, n, Fractals::zN);
-    Matrix::new(device.temporary(layout.cosize())?, layout)
 }
 
 struct Steps<'a, T> {

@@ -91,7 +91,7 @@ fn factor<T: Solvable>(triangle: Triangle, a: ViewMut<T>) -> Result<Option<usize
         return Ok(None);
     }
     let layout = Layout::col_major(order, order).with_ld(order.next_multiple_of(LINE_BYTES / size_of::<T>()));
-    let mut copy = Matrix::new(device.temporary(layout.cosize())?, layout)?;
+    let mut copy = device.temporary_matrix(layout)?;
     let tiles = order.div_ceil(T::LAUNCHES.tile);
     let (mut progress, mut failed_step) = (device.temporary(tiles + 1)?, device.temporary(1)?);
     progress.write(0, &vec![0; tiles + 1])?;

@@ -155,7 +155,7 @@ fn solve<T: Number>(alpha: T, (a, of_a): Factor<T>, mut b: Target<T>) -> Result<
 fn temporary<T: Element>(device: &Device, [rows, cols]: [usize; 2], order: Order) -> Result<Matrix<Buffer<T>>> {
     let line = if order == Order::ColMajor { rows } else { cols };
     let layout = Layout::packed(rows, cols, order).with_ld(line.next_multiple_of(16 / size_of::<T>()));
-    Matrix::new(device.temporary(layout.cosize())?, layout)
+    device.temporary_matrix(layout)
 }
 
 /// A full copy of the operand, with its structure and conjugation applied, in the same storage order.

@@ -77,7 +77,8 @@ impl<T: Field, S: Solver<Element = T>, A: TileLayout> QrPanel<S, A> {
             }
         }
         // A team of one thread may be the only one of its warp to make the call.
-        if if Self::ALL_LANES == 1 { panel.doubts } else { arch::ballot(panel.doubts != 0) } != 0 {
+        let doubts = if Self::ALL_LANES == 1 { panel.doubts } else { arch::ballot(panel.doubts != 0) };
+        if doubts != 0 {
             return false;
         }
         panel.for_slots_from(0, |panel, slot| {

@@ -218,11 +218,12 @@ impl Block {
         if recent.atomics.len() > MAX_REMEMBERED {
             recent.atomics.clear();
         }
-        if if is_atomic {
+        let is_new = if is_atomic {
             recent.atomics.insert((address, value))
         } else {
             !recent.reads.contains(&Some((address, value)))
-        } {
+        };
+        if is_new {
             recent.reads.rotate_right(1);
             (recent.reads[0], recent.repeats, recent.idle_turns) = (Some((address, value)), 0, 0);
             self.got_further = true;

@@ -15,11 +15,12 @@ pub type Owner = Box<dyn Any + Send + Sync>;
 /// An allocation must lie in the device's memory and be aligned to 16 bytes. Work that is enqueued in the device's
 /// stream after the allocation, and before its owner is dropped, must have exclusive use of the memory.
 pub unsafe trait Allocator: Send + Sync + 'static {
-    /// Returns the address of `len` elements and their owner, or `None` if there is no room.
+    /// Returns the address of the elements of a contiguous array and their owner, or `None` if there is no room. The
+    /// `shape` is a length, or the rows and columns of a row-major matrix, so that a library of tensors need not reshape.
     ///
     /// # Errors
     /// If the allocator cannot be used at all. The call that asked for the memory then returns this error.
-    fn allocate(&self, element: ElementType, len: usize) -> Result<Option<(u64, Owner)>>;
+    fn allocate(&self, element: ElementType, shape: &[usize]) -> Result<Option<(u64, Owner)>>;
 }
 
 impl Device {

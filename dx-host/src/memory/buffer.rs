@@ -57,7 +57,7 @@ impl Device {
     /// If the device has no room.
     pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         match &self.allocator {
-            Some(allocator) => self.take_from(allocator.as_ref(), len).and_then(|buffer| buffer.with_zeros(len)),
+            Some(allocator) => self.take_from(allocator.as_ref(), &[len]).and_then(|buffer| buffer.with_zeros(len)),
             None => self.allocate(len, false),
         }
     }
@@ -71,14 +71,15 @@ impl Device {
     /// If the device has no room.
     pub fn temporary<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         match &self.allocator {
-            Some(allocator) => self.take_from(allocator.as_ref(), len),
+            Some(allocator) => self.take_from(allocator.as_ref(), &[len]),
             None => self.allocate(len, self.gpu.as_ref().is_some_and(|gpu| gpu.has_pool())),
         }
     }
 
-    fn take_from<T: Element>(&self, allocator: &dyn Allocator, len: usize) -> Result<Buffer<T>> {
+    pub(super) fn take_from<T: Element>(&self, allocator: &dyn Allocator, shape: &[usize]) -> Result<Buffer<T>> {
+        let len = shape.iter().product();
         host_layout::<T>(len).ok_or_else(|| self.has_no_room::<T>(len))?;
-        let (address, owner) = allocator.allocate(T::TYPE, len)?.ok_or_else(|| self.has_no_room::<T>(len))?;
+        let (address, owner) = allocator.allocate(T::TYPE, shape)?.ok_or_else(|| self.has_no_room::<T>(len))?;
         // SAFETY: the `Allocator` contract gives this stream exclusive use of the memory until `owner` is dropped.
         Ok(unsafe { Buffer::from_raw_parts(self, address, len) }.with_owner(owner))
     }

@@ -4,6 +4,7 @@ use super::buffer::{Buffer, BufferCell, Memory, MemoryMut, require_len};
 use crate::Result;
 use crate::device::Device;
 use crate::error::Error;
+use dx_core::Element;
 use dx_layout::Layout;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -40,6 +41,30 @@ pub struct Matrix<M> {
 
 pub(super) fn require_global(layout: Layout) -> Result<()> {
     layout.steps().map(drop).ok_or(Error::NotGlobal { rows: layout.rows(), cols: layout.cols() })
+}
+
+impl Device {
+    /// Allocates a matrix with unspecified values, as [`Self::temporary`] does a buffer.
+    ///
+    /// ```
+    /// use dx::prelude::*;
+    ///
+    /// let matrix = Device::cpu().temporary_matrix::<f32>(Layout::row_major(3, 4).with_ld(8))?;
+    /// assert_eq!((matrix.rows(), matrix.cols(), matrix.memory().len()), (3, 4, 20));
+    /// # Ok::<(), dx::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the device has no room, or [`Matrix::new`] refuses the layout.
+    pub fn temporary_matrix<T: Element>(&self, layout: Layout) -> Result<Matrix<Buffer<T>>> {
+        let shape @ [rows, cols] = [layout.rows(), layout.cols()];
+        let is_contiguous = layout.strides() == Some([cols, 1]) && rows.checked_mul(cols).is_some();
+        let memory = match &self.allocator {
+            Some(allocator) if is_contiguous => self.take_from(allocator.as_ref(), &shape)?,
+            _ => self.temporary(layout.cosize())?,
+        };
+        Matrix::new(memory, layout)
+    }
 }
 
 impl<M: Memory> Matrix<M> {

@@ -11,7 +11,7 @@ mod _native {
     use quantized::kernels::{self as int4, GROUP, Word};
 
     fn row_major<T: Element>(device: &Device, rows: usize, cols: usize) -> Result<Matrix<Buffer<T>>, dx::Error> {
-        Matrix::new(device.temporary(rows * cols)?, Layout::row_major(rows, cols))
+        device.temporary_matrix(Layout::row_major(rows, cols))
     }
 
     /// Returns `gelu(x @ weight.T + bias)`, with the tanh form of GELU.

@@ -50,9 +50,9 @@ class ndarray:
         return capsule
 
 
-def empty(length, dtype):
+def empty(shape, dtype):
     print(f"allocate {dtype} on GPU {current.gpu}", flush=True)
-    return ndarray(numpy.empty(length, dtype), current.gpu)
+    return ndarray(numpy.empty(shape, dtype), current.gpu)
 
 
 def as_strided(vector, shape, strides):

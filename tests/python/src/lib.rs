@@ -31,6 +31,14 @@ mod probe {
         Ok(kernels::assign::<f32>::on(x.device())?.enqueue(1, (&x.as_batch(), &mut y.as_batch_mut()))?)
     }
 
+    /// Returns `x`, or its transpose, from a matrix that is allocated in row-major order.
+    #[operator]
+    fn copy_matrix(x: &Matrix<f32>, transposes: bool) -> Result<Matrix<f32>> {
+        let mut y = x.device().temporary_matrix(Layout::row_major(x.rows(), x.cols()))?;
+        kernels::assign::<f32>::on(x.device())?.enqueue(1, (&x.as_batch(), &mut y.as_batch_mut()))?;
+        Ok(if transposes { y.transposed() } else { y })
+    }
+
     #[operator]
     fn clear(narrow: &mut Buffer<f16>, wide: &mut Buffer<f32>) -> Result<()> {
         Ok(kernels::clear::on(&narrow.device().clone())?.enqueue(2, (narrow, wide))?)
@@ -52,8 +60,7 @@ mod probe {
         let launcher = kernels::product::on(a.device())?;
         let pipeline = Pipeline::new(&launcher, a, b)?;
         ensure!(pipeline.splits_k(), "{pipeline}");
-        let wider = Layout::row_major(a.rows(), b.cols() + 3);
-        let wider = Matrix::new(a.device().temporary(wider.cosize())?, wider)?;
+        let wider = a.device().temporary_matrix(Layout::row_major(a.rows(), b.cols() + 3))?;
         let mut c = wider.submatrix(0..a.rows(), 2..b.cols() + 2)?;
         launcher.enqueue(pipeline.grid(), (&pipeline, &mut c))?;
         Ok(c)

@@ -41,6 +41,7 @@ const MISTAKES: &[(Place, &str)] = &[
     (Body, "copy(a, b);"),
     (Body, "G::execute_new(a, shared.tile::<bf16, ColMajorTile<16, 32>>());"),
     (Body, "copy(input, a);"),
+    (Body, "G::execute_new(input, b);"),
     (Body, "G::execute(a, b, &mut Blas::<(Size<8, 8, 8>, Sm<80>)>::accumulator());"),
     (Body, "G::execute_new(a, b).store(input);"),
     (
