@@ -239,7 +239,6 @@ impl<'a, T: Solvable> Steps<'a, T> {
             upper: part(self.a)?,
             lower: part(self.fractals)?,
             max_blocks,
-            may_split_k: false,
         };
         (T::LAUNCHES.subtract_product)(self.main, update)
     }

@@ -1,20 +1,21 @@
-//! Blocked Cholesky factorisation, a band of rows at a time, and the solve with its factor.
+//! Blocked Cholesky factorisation, a band of columns at a time, and the solve with its factor.
 //!
-//! The work is done on a copy that holds U in its upper triangle and the adjoint of U in its lower one. So all products
-//! have aligned, column-major operands, and the caller's other triangle stays as it is.
+//! L is computed in a second matrix. So all products have aligned operands, and may write above the diagonal.
 
 use super::solvable::Solvable;
-use super::state::Update;
 use super::trsm::{Diagonal, Triangle, require_system, require_writable, solve};
+use crate::gemm::product::gemm;
 use crate::view::{View, ViewMut};
 use dx::{Error, Layout, Matrix, Memory, MemoryMut};
 
-/// The rows that one launch factors, after a GEMM has subtracted the contribution of all earlier rows from them.
-const BAND: usize = 1024;
-/// Up to this order the steps along the diagonal take longer than the products, so the whole matrix is one band.
-const MAX_SINGLE_BAND: usize = 6144;
+/// A band is the columns that one launch factors, after a GEMM has added up the contribution of all earlier columns to
+/// them. It has about this many for each multiprocessor.
+const BAND_PER_SM: usize = 4;
+/// Up to this many columns for each multiprocessor, the steps along the diagonal take longer than the products, so the
+/// whole matrix is one band.
+const SINGLE_BAND_PER_SM: usize = 46;
 
-/// In the copy, each column starts on a cache line.
+/// In the second matrix, each column starts on a cache line.
 const LINE_BYTES: usize = 128;
 
 /// Factors a Hermitian positive definite matrix as `A = L L^H` or `A = U^H U`, and waits for the result. The factor
@@ -91,27 +92,31 @@ fn factor<T: Solvable>(triangle: Triangle, a: ViewMut<T>) -> Result<Option<usize
         return Ok(None);
     }
     let layout = Layout::col_major(order, order).with_ld(order.next_multiple_of(LINE_BYTES / size_of::<T>()));
-    let mut copy = device.temporary_matrix(layout)?;
-    let tiles = order.div_ceil(T::LAUNCHES.tile);
+    let (tile, tiles) = (T::LAUNCHES.tile, order.div_ceil(T::LAUNCHES.tile));
+    let mut factor = device.temporary_matrix(layout)?;
+    let mut diagonals = device.temporary_matrix(Layout::col_major(tile, tiles * tile))?;
     let (mut progress, mut failed_step) = (device.temporary(tiles + 1)?, device.temporary(1)?);
     progress.write(0, &vec![0; tiles + 1])?;
     failed_step.write(0, &[u32::MAX])?;
 
-    // The transpose of A is its conjugate, whose U is the transpose of L.
-    let upper = if triangle == Triangle::Upper { a } else { a.transposed() };
-    let copy = copy.view_mut();
-    (T::LAUNCHES.copy_upper)(upper.view(), false, copy)?;
-    let band = if order <= MAX_SINGLE_BAND { order } else { BAND };
+    // The transpose of A is its conjugate, whose L is the transpose of U.
+    let lower = if triangle == Triangle::Lower { a } else { a.transposed() };
+    let (factor, diagonals) = (factor.view_mut(), diagonals.view_mut());
+    let is_single = order <= SINGLE_BAND_PER_SM * device.sm_count();
+    let band = if is_single { order } else { (BAND_PER_SM * device.sm_count() / tile).max(1) * tile };
     for first in (0..order).step_by(band) {
-        let (rows, rest) = (first..order.min(first + band), first..order);
+        let (cols, rest) = (first..order.min(first + band), first..order);
         if first > 0 {
-            let (left, above) = (copy.submatrix(rows.clone(), 0..first)?, copy.submatrix(0..first, rest.clone())?);
-            let update = Update::in_place(left.view(), above.view(), copy.submatrix(rows.clone(), rest)?);
-            (T::LAUNCHES.subtract_product)(device, Update { may_split_k: true, ..update })?;
+            let adjoint = match T::TYPE.complex {
+                true => factor.submatrix(0..first, cols.clone())?,
+                false => factor.submatrix(cols.clone(), 0..first)?.transposed(),
+            };
+            let left = factor.submatrix(rest.clone(), 0..first)?;
+            gemm(T::ONE, &left.view(), &adjoint.view(), T::ZERO, &mut factor.submatrix(rest, cols.clone())?)?;
         }
-        let blocks = rows.step_by(T::LAUNCHES.tile).map(|row| tiles - row / T::LAUNCHES.tile).sum();
-        (T::LAUNCHES.factor_rows)(blocks, copy, first, [&mut progress, &mut failed_step])?;
+        let blocks = cols.step_by(tile).map(|col| tiles - col / tile).sum();
+        (T::LAUNCHES.factor_band)(blocks, lower.view(), [factor, diagonals], first, [&mut progress, &mut failed_step])?;
     }
-    (T::LAUNCHES.copy_upper)(copy.view().transposed(), true, upper)?;
+    (T::LAUNCHES.copy_lower)(factor.view(), lower)?;
     Ok(failed_step.to_vec()?.pop().filter(|&step| step != u32::MAX).map(|step| step as usize))
 }

@@ -7,8 +7,8 @@ use crate::gemm::input::Input;
 use crate::kernels::solve::{cholesky::*, conjugate::*, panel::*, rows::*, sides::*, update::*};
 use crate::kernels::{C32, C64};
 use crate::view::{View, ViewMut};
-use dx::Error;
 use dx::prelude::*;
+use dx::{Error, Kernel, Launcher};
 
 /// A stand-in, as a type needs no batched kernels without the feature `batched`.
 #[cfg(not(feature = "batched"))]
@@ -32,30 +32,36 @@ pub trait Solvable: Input<Sum = Self, Output = Self> + Field + SizeClasses {
 pub struct Launches<T> {
     /// The most columns that `factor_columns` takes.
     pub width: usize,
-    /// The side of the tiles of `factor_rows`.
+    /// The side of the tiles of `factor_band`.
     pub tile: usize,
     pub factor_columns: fn(&Device, usize, ViewMut<T>, usize, &mut State) -> Result<(), Error>,
     pub move_rows: fn(&Device, [ViewMut<T>; 2], &Buffer<u32>, Group) -> Result<(), Error>,
     pub solve_sides: fn(&Device, View<T>, [bool; 2], ViewMut<T>) -> Result<(), Error>,
     pub subtract_product: fn(&Device, Update<T>) -> Result<(), Error>,
     pub conjugate_all: fn(ViewMut<T>) -> Result<(), Error>,
-    pub factor_rows: fn(usize, ViewMut<T>, usize, [&mut Buffer<u32>; 2]) -> Result<(), Error>,
-    pub copy_upper: fn(View<T>, bool, ViewMut<T>) -> Result<(), Error>,
+    pub factor_band: fn(usize, View<T>, [ViewMut<T>; 2], usize, [&mut Buffer<u32>; 2]) -> Result<(), Error>,
+    pub copy_lower: fn(View<T>, ViewMut<T>) -> Result<(), Error>,
 }
 
 /// Whether `G`'s tiles are so large that at least half of the blocks that the update may use would be idle.
 #[cfg(feature = "f64")]
 fn is_too_large<G: Gemm, T: Element>(device: &Device, update: &Update<T>) -> bool {
     let tiles = update.a.rows().div_ceil(G::M) * update.b.cols().div_ceil(G::N);
-    !update.may_split_k && 2 * tiles <= device.sm_count().min(update.max_blocks)
+    2 * tiles <= device.sm_count().min(update.max_blocks)
+}
+
+/// A cooperative launch takes longer, and a single block needs none.
+fn together<K: Kernel>(launcher: Launcher<K>, blocks: usize) -> Launcher<K> {
+    if blocks > 1 { launcher.cooperative() } else { launcher }
 }
 
 macro_rules! subtract {
     ($G:ty, $T:ty, $device:ident, $update:ident) => {{
-        let Update { a, b, from, border, mut upper, mut lower, max_blocks, may_split_k } = $update;
+        let Update { a, b, from, border, mut upper, mut lower, max_blocks } = $update;
         let launcher = subtract_product::<$G, $T>::on($device)?;
         let pipeline = Pipeline::new(&launcher, &a, &b)?.with_max_blocks(max_blocks)?;
-        let pipeline = if may_split_k { pipeline } else { pipeline.with_k_parts(1)? };
+        // With a split K, LU's second stream would have to allocate, and the rounding would depend on `max_blocks`.
+        let pipeline = pipeline.with_k_parts(1)?;
         launcher.enqueue(pipeline.grid(), (&pipeline, &from, border, &mut upper, &mut lower))
     }};
 }
@@ -70,9 +76,12 @@ macro_rules! solvable {
                     width: $width,
                     tile: $step,
                     factor_columns: |device, blocks, mut a, first, State { pivots, inner_moves, first_zero, mail, .. }| {
-                        let launcher = factor_columns::<$T, $width>::on(device)?;
-                        let launcher = if blocks > 1 { launcher.cooperative() } else { launcher };
-                        launcher.enqueue(blocks, (&mut a, first, pivots, inner_moves, first_zero, mail))
+                        let spills = a.rows() > blocks * PANEL_THREADS;
+                        let arguments = (&mut a, first, pivots, inner_moves, first_zero, mail);
+                        match spills {
+                            true => together(factor_columns::<$T, $width, true>::on(device)?, blocks).enqueue(blocks, arguments),
+                            false => together(factor_columns::<$T, $width, false>::on(device)?, blocks).enqueue(blocks, arguments),
+                        }
                     },
                     move_rows: |device, [mut upper, mut lower], moves, group| {
                         let blocks = upper.cols().div_ceil(MOVED_COLUMNS);
@@ -93,12 +102,13 @@ macro_rules! solvable {
                         )?
                         Ok(())
                     },
-                    factor_rows: |blocks, mut a, first, [progress, failed_step]| {
-                        factor_rows::<$T, $step>::on(a.device())?.enqueue(blocks, (&mut a, first, progress, failed_step))
+                    factor_band: |blocks, a, [mut factor, mut diagonals], first, [progress, failed_step]| {
+                        let arguments = (&a, &mut factor, &mut diagonals, first, progress, failed_step);
+                        factor_band::<$T, $step>::on(a.device())?.enqueue(blocks, arguments)
                     },
-                    copy_upper: |from, conjugates, mut to| {
-                        let by_rows = [from.layout(), to.layout()].map(|layout| layout.order() == Order::RowMajor);
-                        copy_upper::<$T>::on(to.device())?.enqueue(to.rows().div_ceil(SIDE).pow(2), (&from, &mut to, by_rows, conjugates))
+                    copy_lower: |from, mut to| {
+                        let (blocks, by_rows) = (to.rows().div_ceil(SIDE).pow(2), to.layout().order() == Order::RowMajor);
+                        copy_lower::<$T>::on(to.device())?.enqueue(blocks, (&from, &mut to, by_rows))
                     },
                 };
                 &LAUNCHES

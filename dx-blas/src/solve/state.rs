@@ -1,8 +1,8 @@
 //! The device buffers of an LU, and the arguments of a trailing-matrix update.
 
-use crate::kernels::solve::exchange::MAIL_WORDS_PER_BLOCK;
+use crate::kernels::solve::exchange::{FEW_BLOCKS, MAILBOX_WORDS};
 use crate::view::{View, ViewMut};
-use dx::{Buffer, Device, Error};
+use dx::{Batch, Buffer, Device, Error, Layout};
 
 /// What the kernels of an LU keep on the device.
 pub struct State {
@@ -11,15 +11,16 @@ pub struct State {
     pub inner_moves: Buffer<u32>,
     pub outer_moves: Buffer<u32>,
     pub first_zero: Buffer<u32>,
-    pub mail: Buffer<u64>,
+    pub mail: Batch<Buffer<u64>>,
 }
 
 impl State {
     pub fn new(device: &Device, steps: usize) -> Result<Self, Error> {
-        let (mut first_zero, mut mail) =
-            (device.temporary(1)?, device.temporary(MAIL_WORDS_PER_BLOCK * device.sm_count())?);
+        let mailboxes = 2 * device.sm_count().max(FEW_BLOCKS);
+        let (mut first_zero, mut mail) = (device.temporary(1)?, device.temporary(mailboxes * MAILBOX_WORDS)?);
         first_zero.write(0, &[u32::MAX])?;
         mail.write(0, &vec![0; mail.len()])?;
+        let mail = Batch::new(mail, Layout::row_major(1, MAILBOX_WORDS), mailboxes)?;
         let moves = || device.temporary(2 * steps);
         Ok(Self { pivots: device.temporary(steps)?, inner_moves: moves()?, outer_moves: moves()?, first_zero, mail })
     }
@@ -34,13 +35,10 @@ pub struct Update<'a, T> {
     pub upper: ViewMut<'a, T>,
     pub lower: ViewMut<'a, T>,
     pub max_blocks: usize,
-    /// LU leaves this off: its second stream would have to allocate for the partial sums, and the rounding would depend
-    /// on `max_blocks`.
-    pub may_split_k: bool,
 }
 
 impl<'a, T> Update<'a, T> {
     pub fn in_place(a: View<'a, T>, b: View<'a, T>, c: ViewMut<'a, T>) -> Self {
-        Self { a, b, from: c, border: usize::MAX, upper: c, lower: c, max_blocks: usize::MAX, may_split_k: false }
+        Self { a, b, from: c, border: usize::MAX, upper: c, lower: c, max_blocks: usize::MAX }
     }
 }

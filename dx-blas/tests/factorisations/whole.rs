@@ -39,6 +39,16 @@ fn whole_matrices_in_each_type_and_triangle() -> Result<()> {
     whole::<f32>(Triangle::Upper, &Reference::zeros((0, 0)), with_gaps(0, 0), None)
 }
 
+/// The CPU executor has so few multiprocessors that it cuts these into bands.
+#[test]
+fn several_bands() -> Result<()> {
+    let order = 46 * Device::cpu().sm_count() + 9;
+    whole::<f64>(Triangle::Upper, &positive_definite::<f64>(order, 10.0, 1), with_gaps(order, order), None)?;
+    let mut a = positive_definite::<Complex<f32>>(order, 10.0, 2);
+    a[(order - 2, order - 2)] = (-1.0).into();
+    whole::<Complex<f32>>(Triangle::Lower, &a, with_gaps(order, order), Some(order - 2))
+}
+
 #[test]
 fn an_indefinite_matrix_gives_its_first_bad_step() -> Result<()> {
     let mut a = positive_definite::<f32>(70, 10.0, 1);
@@ -49,7 +59,7 @@ fn an_indefinite_matrix_gives_its_first_bad_step() -> Result<()> {
     Ok(())
 }
 
-/// Beyond an order of 6144, it is cut into bands.
+/// An H100 cuts the second into bands.
 #[test]
 #[ignore = "needs a GPU"]
 fn large_matrices() -> Result<()> {

@@ -213,6 +213,8 @@ impl<G: Descriptor> Step<'_, G> {
 }
 
 impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
+    const PLAYS_PING_PONG: bool = gemm::Suggested::<G>::IS_ASYNC && G::DESCRIPTION.scale_tile().is_none();
+
     #[inline]
     pub(super) fn new(ring: RingLayout, depths: Depths, site: arch::Site) -> Self {
         let shares_staging = ring.has_own_loop && const { Consumers::<G>::ROLES.staging_bytes > 0 };
@@ -249,7 +251,9 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
             let stage = self.reader.take();
             self.reader.layout().peers.release(stage.empty);
             self.left -= 1;
-            self.ping_pong.after_step(steps, self.left);
+            if const { Self::PLAYS_PING_PONG } {
+                self.ping_pong.after_step(steps, self.left);
+            }
         }
     }
 
@@ -274,7 +278,9 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
         let steps = core::mem::take(left);
         *index += steps as usize;
         reader.add_products(steps, sum, |left| {
-            ping_pong.after_step(steps, left);
+            if const { Self::PLAYS_PING_PONG } {
+                ping_pong.after_step(steps, left);
+            }
             chores.after_step(Some(left));
         });
     }

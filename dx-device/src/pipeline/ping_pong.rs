@@ -1,6 +1,7 @@
 //! Ping-pong: one of two consumer warpgroups finishes each tile a few steps before the other.
 //!
-//! One warpgroup is enough to keep the tensor cores busy, so each multiplies while the other runs its epilogue.
+//! One warpgroup is enough to keep the tensor cores busy, so each multiplies while the other runs its epilogue. That
+//! is not so if sums are promoted or scaled, as a warpgroup then leaves the tensor cores to the other in every step.
 
 use super::ring::RingLayout;
 use crate::arch;

@@ -61,7 +61,24 @@ pub trait CholeskySolver: Solver {
         let _site = arch::enter();
         require_square::<Self, A>(a);
         // SAFETY: `check_shapes` has shown that `a` is N x N.
-        unsafe { factor::<Self, A>(team::<Self>(), lower::<Self, A>(a), Shape::<Self>::of(a).steps()) }
+        unsafe { factor::<Self, A>(team::<Self>(), lower::<Self, A>(a), [Shape::<Self>::of(a).steps(); 2]) }
+    }
+
+    /// Factors the first N columns of a larger matrix, which is one step of a blocked Cholesky.
+    ///
+    /// `a` has N columns and at least N rows. Its first N rows are factored as [`Self::execute`] does, and the rows B
+    /// below them are overwritten with `B L^-H`. With `Upper`, exchange rows and columns. That takes little longer than
+    /// the factorisation alone, so it is faster than a [`Trsm`](dx_core::Trsm) afterwards. If step `k` fails, the first
+    /// `k` columns are final.
+    ///
+    /// It is a compile error unless N is a multiple of 8, and the description has no `RuntimeSize`.
+    #[track_caller]
+    #[inline]
+    fn execute_panel<A: TileLayout>(a: Shared<Self::Element, A>) -> Option<usize> {
+        let rows = const { require!(Self::CHOLESKY.rows_of_panel(A::LAYOUT)) };
+        let _site = arch::enter();
+        // SAFETY: `rows_of_panel` has checked the shape, and that N is a multiple of the width.
+        unsafe { factor::<Self, A>(team::<Self>(), lower::<Self, A>(a), [rows, Self::N].map(Length::fixed)) }
     }
 
     /// Factors A as [`Self::execute`] does, and overwrites `b` with the X that solves `A X = B`.
@@ -101,32 +118,36 @@ fn lower<S: CholeskySolver, A: TileLayout>(a: Shared<S::Element, A>) -> View<S::
 /// Left-looking blocked Cholesky, with two barriers for each panel and no shuffles.
 ///
 /// # Safety
-/// `a` must be N x N.
+/// `a` must be `rows` x `cols`. If it is not square, it must have more rows, and `cols` must be a multiple of the width.
 #[inline]
-unsafe fn factor<S: CholeskySolver, A: TileLayout>(team: Team, a: View<S::Element, A>, order: Length) -> Option<usize> {
+unsafe fn factor<S: CholeskySolver, A: TileLayout>(
+    team: Team,
+    a: View<S::Element, A>,
+    [rows, cols]: [Length; 2],
+) -> Option<usize> {
     let width = const { S::CHOLESKY.width as u32 };
     let has_one_panel = const { S::CHOLESKY.width == S::N };
     let mut failed_step = u32::MAX;
-    for index in 0..if has_one_panel { 1 } else { arch::opaque(order.most.div_ceil(width)) } {
+    for index in 0..if has_one_panel { 1 } else { arch::opaque(cols.most.div_ceil(width)) } {
         let start = index * width;
         if !has_one_panel {
             arch::keep_rolled();
         }
-        // SAFETY: `a` is N x N, and `start` is a multiple of the panel's width.
+        // SAFETY: the caller promises the shape, and `start` is a multiple of the panel's width.
         unsafe {
             if index > 0 {
                 if const { S::PLAN.uses_mma() } {
-                    let (rows, cols) = (start..order.own, start..order.own.min(start + width));
+                    let (rows, cols) = (start..rows.own, start..cols.own.min(start + width));
                     let adjoint = View { is_transposed: !a.is_transposed, is_conjugated: true, ..a };
                     Update { rows, cols, depth: 0..start, width, is_lower_panel: true }.subtract::<S, A>(a, adjoint, 0);
                 } else {
-                    update::<_, S, A>(team, a, order, start);
+                    update::<_, S, A>(team, a, rows, start);
                 }
                 sync_among::<S>(team.size as usize);
             }
-            let mut block = DiagonalBlock::<S>::load(a, order, start);
+            let mut block = DiagonalBlock::<S>::load(a, rows, start);
             failed_step = failed_step.min(block.factor());
-            if !has_one_panel {
+            if !has_one_panel || const { A::LAYOUT.rows() != A::LAYOUT.cols() } {
                 block.solve_rows(team, a);
             }
             sync_among::<S>(team.size as usize);

@@ -16,7 +16,8 @@ const MAX_WIDTH: usize = CholeskyPlan::MAX_WIDTH;
 /// Subtracts the contribution of all finished columns from the panel at `start`, which stays in registers meanwhile.
 ///
 /// # Safety
-/// `a` must have `order` rows and columns, and `start` must be a multiple of the width.
+/// `a` must have `order` rows. `start` must be a multiple of the width, and `a` must have each column of the panel that
+/// is less than `order`.
 #[inline]
 pub(super) unsafe fn update<T: Field, S: CholeskySolver<Element = T>, A: TileLayout>(
     team: Team,

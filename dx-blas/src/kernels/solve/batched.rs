@@ -1,6 +1,6 @@
 //! Batched factorisations of small matrices, and the solves with them. Each has a small, a medium and a large kernel.
 
-use super::cholesky::{Common, Padded, Product, THREADS};
+use super::cholesky::Padded;
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
 
@@ -226,6 +226,11 @@ pub fn potrf_each<S: CholeskySolver>(a: GlobalBatchMut<S::Element>, info: Global
     S::copy_triangle(tile, a);
 }
 
+const THREADS: usize = 128;
+
+type Common<T> = (Precision<T>, BlockDim<THREADS>, Sm<80>);
+type Product<T, const HALF: usize> =
+    Blas<(Size<HALF, HALF, HALF>, Arrangement<ColMajor, RowMajor>, MaxAlignment, Common<T>)>;
 type Quarter<T, const HALF: usize> = Cholesky<(Size<HALF>, RuntimeSize, Common<T>)>;
 type Below<T, const HALF: usize> = Trsm<(Size<HALF>, Right, Lower, ConjugateTranspose, Common<T>)>;
 
@@ -234,7 +239,7 @@ type Below<T, const HALF: usize> = Trsm<(Size<HALF>, Right, Lower, ConjugateTran
 #[kernel(
     sm = 80,
     block = THREADS,
-    shared = 2 * HALF * (HALF + 4) * size_of::<T>(),
+    shared = 2 * Padded::<HALF>::LAYOUT.cosize() * size_of::<T>(),
     blocks_per_sm = 3,
     instances = [
         #[cfg(feature = "f32")] <f32, { LARGE / 2 }>,
@@ -256,7 +261,7 @@ pub fn potrf_by_quarters<T: Field, const HALF: usize>(
         Quarter::<T, HALF>::copy_triangle(a.tile(half, half), diagonal);
         copy_wait();
         if half > 0 {
-            let square = Product::<T, HALF, RowMajor>::execute_new(below, below.transposed().on_load(math::conjugate));
+            let square = Product::<T, HALF>::execute_new(below, below.transposed().on_load(math::conjugate));
             square.with_padding().for_each(|row, col, value| {
                 if col <= row && row < a.rows() - HALF {
                     whole.set(row, col, math::multiply_subtract(T::ONE, value, whole.get(row, col)));

@@ -1,32 +1,31 @@
-//! The kernels for Cholesky of a whole matrix. Its GEMM updates and triangular solves use the same kernels as LU.
+//! The kernels for Cholesky of a whole matrix.
 
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
 
-/// The side of the square that one block of `copy_upper` copies.
+/// The side of the square that one block of `copy_lower` copies.
 pub const SIDE: usize = 32;
-pub const THREADS: usize = 128;
+const THREADS: usize = 256;
 
-pub type Common<T> = (Precision<T>, BlockDim<THREADS>, Sm<80>);
-pub type Product<T, const TILE: usize, B = ColMajor> =
-    Blas<(Size<TILE, TILE, TILE>, Arrangement<ColMajor, B>, MaxAlignment, Common<T>)>;
-type Diagonal<T, const TILE: usize> = Cholesky<(Size<TILE>, Lower, Common<T>)>;
-type Beside<T, const TILE: usize> = Trsm<(Size<TILE>, Lower, Common<T>)>;
+type Common<T, const SM: u32> = (Precision<T>, BlockDim<THREADS>, Sm<SM>);
+type Product<T, const TILE: usize, const SM: u32> =
+    Blas<(Size<TILE, TILE, TILE>, Arrangement<ColMajor, RowMajor>, MaxAlignment, Common<T, SM>)>;
 
-/// A padded tile that suits both the GEMM and the solvers, which would need more instructions for a swizzled one.
-pub struct Padded<const SIDE: usize>;
+/// `COUNT` square tiles, one above the other. The padding suits both the GEMM and the solvers, which would need more
+/// instructions for a swizzle.
+pub struct Padded<const SIDE: usize, const COUNT: usize = 1>;
 
-impl<const SIDE: usize> TileLayout for Padded<SIDE> {
-    const LAYOUT: Layout = Layout::col_major(SIDE, SIDE).with_ld(SIDE + 4).aligned(16);
+impl<const SIDE: usize, const COUNT: usize> TileLayout for Padded<SIDE, COUNT> {
+    const LAYOUT: Layout = Layout::col_major(COUNT * SIDE, SIDE).with_ld(COUNT * SIDE + 4).aligned(16);
 }
 
-/// The row and column of tile `number`, counting row by row through an upper triangle that is `cols` tiles wide.
-fn tile_of(mut number: usize, cols: usize) -> [usize; 2] {
-    let mut row = 0;
-    while number >= cols - row {
-        (number, row) = (number - (cols - row), row + 1);
+/// The row and column of tile `number`, counting column by column through a lower triangle that is `rows` tiles high.
+fn tile_of(mut number: usize, rows: usize) -> [usize; 2] {
+    let mut col = 0;
+    while number >= rows - col {
+        (number, col) = (number - (rows - col), col + 1);
     }
-    [row, row + number]
+    [col + number, col]
 }
 
 /// Runs `find` on thread 0 and broadcasts its result. The fence makes visible what other blocks wrote before the values
@@ -40,20 +39,23 @@ fn by_first_thread(message: SharedVector<u32>, find: impl FnOnce() -> u32) -> us
     message.get(0) as usize
 }
 
-/// Computes a band of rows of U in the upper triangle of `a`, with one block for each tile, and writes their adjoint to
-/// the lower triangle. A diagonal tile gets only the adjoint. The band starts at row `first`, and the contribution of
-/// all earlier rows must already have been subtracted. `failed_step` is lowered to the first pivot that is not
-/// positive.
+/// Computes a band of columns of L from the lower triangle of `a`, with one block for each tile. The band starts at
+/// column `first`. Unless that is zero, `factor` must hold the contribution of all earlier columns there. In complex
+/// types, the adjoint of each tile below the diagonal is stored above it. `failed_step` is lowered to the first pivot
+/// that is not positive.
 ///
-/// A block subtracts the contribution of each earlier row of tiles as soon as the two tiles that it needs are finished,
-/// so all rows are under way at once, and only the steps along the diagonal are serial. `progress` must be zero before
-/// the first launch. It holds the number of finished tiles in each column, and then a counter from which each block
-/// takes its tile as it starts. So a block waits only for blocks that have already started, and cannot deadlock.
+/// A block subtracts the contribution of each earlier column of tiles as soon as the two tiles that it needs are
+/// finished, so only the steps along the diagonal are serial. To shorten those, the block on the diagonal passes its tile
+/// on through `diagonals` before it is factored. Each block below factors it again, along with its own tile.
+///
+/// `progress` must be zero before the first launch. It holds the number of finished tiles in each row, and then a
+/// counter from which each block takes its tile as it starts. So a block waits only for blocks that have already
+/// started, and cannot deadlock.
 #[kernel(
-    sm = 80,
+    sm = [80, 90],
     block = THREADS,
-    shared = 2 * TILE * (TILE + 4) * size_of::<T>() + 16,
-    blocks_per_sm = 3,
+    shared = Padded::<TILE, 2>::LAYOUT.cosize() * size_of::<T>() + 16,
+    blocks_per_sm = 2,
     instances = [
         #[cfg(feature = "f32")] <f32, 64>,
         #[cfg(feature = "f64")] <f64, 64>,
@@ -61,73 +63,85 @@ fn by_first_thread(message: SharedVector<u32>, find: impl FnOnce() -> u32) -> us
         #[cfg(feature = "complex")] <C64, 32>,
     ]
 )]
-pub fn factor_rows<T: Field, const TILE: usize>(
-    a: GlobalMut<T, ColMajor>,
+pub fn factor_band<T: Field, const TILE: usize, const SM: u32>(
+    a: Global<T>,
+    factor: GlobalMut<T, ColMajor>,
+    diagonals: GlobalMut<T, ColMajor>,
     first: usize,
     progress: GlobalVectorMut<u32>,
     failed_step: GlobalVectorMut<u32>,
     shared: SharedMemory,
 ) {
-    let (left, right) = (shared.tile::<T, Padded<TILE>>(), shared.tile::<T, Padded<TILE>>());
-    let message = shared.vector::<u32>(1);
-    let cols = a.cols().div_ceil(TILE);
-    let [row, col] = tile_of(by_first_thread(message, || progress.atomic(cols).fetch_add(1)), cols);
-    // Waits until both columns have more than `done` finished tiles, and returns the smaller of their counts.
-    let wait = |columns: [usize; 2], done: usize| {
+    let (panel, message) = (shared.tile::<T, Padded<TILE, 2>>(), shared.vector::<u32>(1));
+    let (top, bottom) = (panel.tile::<TILE, TILE>(0, 0), panel.tile::<TILE, TILE>(1, 0));
+    let rows = a.rows().div_ceil(TILE);
+    let [row, col] = tile_of(by_first_thread(message, || progress.atomic(rows).fetch_add(1)), rows);
+    // Waits until both rows have more than `done` finished tiles, and returns the smaller of their counts.
+    let wait = |rows: [usize; 2], done: usize| {
         sync_threads();
         by_first_thread(message, || {
             loop {
-                let finished = progress.atomic(columns[0]).load().min(progress.atomic(columns[1]).load());
+                let finished = progress.atomic(rows[0]).load().min(progress.atomic(rows[1]).load());
                 if finished as usize > done {
                     return finished;
                 }
             }
         })
     };
+    let publish = || {
+        sync_threads();
+        if thread::rank() == 0 {
+            fence_device();
+            progress.atomic(row).store(col as u32 + 1);
+        }
+    };
 
+    let mut sum = Product::<T, TILE, SM>::accumulator();
+    if first > 0 {
+        sum.load(factor.tile(row, col));
+    }
     // The accumulator holds the negated tile, because a GEMM can only add to it.
-    let mut sum = Product::<T, TILE>::accumulator();
-    sum = sum.axpby_from(T::ZERO, convert(-1), a.tile(row, col)).with_padding();
+    let mut sum = sum.with_padding().map_indexed(|down, across, value| {
+        let (down, across) = (row * TILE + down, col * TILE + across);
+        let own = if across <= down { a.try_get(down, across) } else { None };
+        own.map_or(T::ZERO, |own| math::multiply_subtract(T::ONE, own, value))
+    });
     let mut finished = 0;
-    for above in first / TILE..row {
-        if above < finished {
+    for earlier in first / TILE..col {
+        if earlier < finished {
             sync_threads();
         } else {
-            finished = wait([row, col], above);
+            finished = wait([row, col], earlier);
         }
-        copy(a.tile(row, above), left);
-        copy(a.tile(above, col), right);
+        copy(factor.tile(col, earlier), top);
+        copy(factor.tile(row, earlier), bottom);
         copy_wait();
-        Product::<T, TILE>::execute(left, right, &mut sum);
+        Product::<T, TILE, SM>::execute(bottom, top.transposed().conj(), &mut sum);
     }
     sync_threads();
-    let rest = sum.map(|value| math::multiply_subtract(T::ONE, value, T::ZERO));
-
+    let rest = sum.with_padding().map(|value| math::multiply_subtract(T::ONE, value, T::ZERO));
+    rest.store(bottom);
     if row == col {
-        // Pad an edge tile with the identity, so that the padding has no zero pivot.
-        let order = a.rows() - row * TILE;
-        let entry = |down, across, value| if down == across && down >= order { T::ONE } else { math::conjugate(value) };
-        rest.map_indexed(entry).store(left.transposed());
-        sync_threads();
-        let failure = Diagonal::<T, TILE>::execute(left);
-        if let Some(step) = failure.filter(|_| thread::rank() == 0) {
-            failed_step.atomic(0).fetch_min((row * TILE + step) as u32);
-        }
-        copy(left, a.tile(row, col));
+        rest.store(diagonals.tile(0, col));
+        publish();
+        rest.store(top);
     } else {
-        rest.store(right);
-        wait([row, row], row);
-        copy(a.tile(row, row), left);
-        copy_wait();
-        Beside::<T, TILE>::execute(left, right);
-        sync_threads();
-        copy(right, a.tile(row, col));
-        copy_with(right.transposed(), a.tile(col, row), math::conjugate);
+        wait([col; 2], col);
+        copy(diagonals.tile(0, col), top);
     }
-    sync_threads();
-    if thread::rank() == 0 {
-        fence_device();
-        progress.atomic(col).store(row as u32 + 1);
+    copy_wait();
+
+    let failure = Cholesky::<(Size<TILE>, Lower, Common<T, SM>)>::execute_panel(panel);
+    // The padding of the last tile has zero pivots, which do not count.
+    if let Some(step) = failure.map(|step| col * TILE + step).filter(|&step| step < a.rows() && thread::rank() == 0) {
+        failed_step.atomic(0).fetch_min(step as u32);
+    }
+    copy(panel.tile::<TILE, TILE>(usize::from(row != col), 0), factor.tile(row, col));
+    if row != col {
+        publish();
+        if T::TYPE.complex {
+            copy_with(bottom.transposed(), factor.tile(col, row), math::conjugate);
+        }
     }
 }
 
@@ -138,9 +152,8 @@ impl TileLayout for Square {
     const LAYOUT: Layout = Layout::col_major(SIDE, SIDE).with_ld(SIDE + 1);
 }
 
-/// Copies the upper triangle of a square matrix, with a block for each tile, numbered down the columns. It drops the
-/// imaginary part of the diagonal, and conjugates the other elements if `conjugates` is set. `by_rows` says for `from`
-/// and for `to` whether the rows are contiguous.
+/// Copies the lower triangle of a square matrix, with a block for each tile, numbered down the columns. `by_rows` says
+/// whether the rows of `to` are contiguous.
 #[kernel(
     sm = 80,
     block = THREADS,
@@ -152,39 +165,20 @@ impl TileLayout for Square {
         #[cfg(feature = "complex")] <C64>,
     ]
 )]
-pub fn copy_upper<T: Field>(
-    from: Global<T>,
-    to: GlobalMut<T>,
-    by_rows: [bool; 2],
-    conjugates: bool,
-    shared: SharedMemory,
-) {
+pub fn copy_lower<T: Field>(from: Global<T, ColMajor>, to: GlobalMut<T>, by_rows: bool, shared: SharedMemory) {
     let down = to.rows().div_ceil(SIDE);
     let (top, left) = (block::idx_x() % down * SIDE, block::idx_x() / down * SIDE);
-    if top > left {
+    if top < left {
         return;
     }
     let square = shared.tile::<T, Square>();
-    let place = |turn: usize, by_rows: bool| {
+    copy(from.tile_at(top, left), square);
+    copy_wait();
+    for turn in 0..SIDE * SIDE / THREADS {
         let (along, line) = (thread::rank() % SIDE, thread::rank() / SIDE + turn * (THREADS / SIDE));
         let (row, col) = if by_rows { (line, along) } else { (along, line) };
-        let exists = top + row < to.rows() && left + col < to.cols();
-        (exists && top + row <= left + col).then_some((row, col))
-    };
-    for turn in 0..SIDE * SIDE / THREADS {
-        if let Some((row, col)) = place(turn, by_rows[0]) {
-            square.set(row, col, from.get(top + row, left + col));
-        }
-    }
-    sync_threads();
-    for turn in 0..SIDE * SIDE / THREADS {
-        if let Some((row, col)) = place(turn, by_rows[1]) {
-            let value = if conjugates { math::conjugate(square.get(row, col)) } else { square.get(row, col) };
-            to.set(
-                top + row,
-                left + col,
-                if top + row == left + col { convert(math::real_part(value)) } else { value },
-            );
+        if top + row < to.rows() && left + col <= top + row {
+            to.set(top + row, left + col, square.get(row, col));
         }
     }
 }

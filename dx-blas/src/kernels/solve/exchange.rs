@@ -7,14 +7,18 @@
 
 use dx::prelude::*;
 
-const OFFER_WORDS: usize = 4;
+/// A mailbox has the row's words first, and then the offer's, which get a cache line of their own.
 const ROW_WORDS: usize = 64;
+pub const MAILBOX_WORDS: usize = ROW_WORDS + 16;
+/// The first of the offer's words, their distance and their number.
+const OFFER: [usize; 3] = [ROW_WORDS, 1, 3];
+
+/// Two for each block, and for at least `FEW_BLOCKS`. They must start as zeros. Their fixed shape saves bounds checks.
+pub type Mailboxes<'k> = GlobalBatchMut<'k, u64, Fixed<RowMajorTile<1, MAILBOX_WORDS>>>;
+type Mailbox<'k> = GlobalMut<'k, u64, Fixed<RowMajorTile<1, MAILBOX_WORDS>>>;
 
 /// Up to this many blocks, a warp reads every block's row along with the offers, and so waits for memory only once.
 pub const FEW_BLOCKS: usize = 4;
-
-/// The mail must start as zeros.
-pub const MAIL_WORDS_PER_BLOCK: usize = 2 * (OFFER_WORDS + ROW_WORDS);
 
 /// An element type that can be sent as 32-bit words.
 pub trait Words: Field {
@@ -94,86 +98,78 @@ impl Offer {
 /// The mailboxes of all blocks for one column. All lanes of a warp call its methods together.
 #[derive(Clone, Copy)]
 pub struct Mail<'k> {
-    words: GlobalVectorMut<'k, u64>,
+    boxes: Mailboxes<'k>,
     stamp: u32,
 }
 
 impl<'k> Mail<'k> {
-    pub fn for_column(words: GlobalVectorMut<'k, u64>, column: usize) -> Self {
-        Self { words, stamp: column as u32 + 1 }
+    pub fn for_column(boxes: Mailboxes<'k>, column: usize) -> Self {
+        Self { boxes, stamp: column as u32 + 1 }
     }
 
-    fn offer_of(self, block: usize) -> usize {
-        (self.stamp as usize % 2 * grid::dim_x() + block) * OFFER_WORDS
-    }
-
-    fn row_of(self, block: usize) -> usize {
-        2 * grid::dim_x() * OFFER_WORDS + (self.stamp as usize % 2 * grid::dim_x() + block) * ROW_WORDS
-    }
-
-    fn send(self, index: usize, word: u32) {
-        self.words.atomic(index).store(u64::from(self.stamp) << 32 | u64::from(word));
+    fn of(self, block: usize) -> Mailbox<'k> {
+        self.boxes.at(2 * block + self.stamp as usize % 2)
     }
 
     /// Reads `count` words that are `step` apart, without waiting. The second result is zero if all have arrived.
-    fn peek(self, first: usize, step: usize, count: usize) -> ([u32; 4], u32) {
+    fn peek(self, mailbox: Mailbox, [first, step, count]: [usize; 3]) -> ([u32; 4], u32) {
         let blank = u64::from(self.stamp) << 32;
-        let load = |index: usize| if index < count { self.words.atomic(first + index * step).load() } else { blank };
+        let load = |index: usize| if index < count { mailbox.atomic(0, first + index * step).load() } else { blank };
         let words = [load(0), load(1), load(2), load(3)];
         let missing = ((words[0] ^ blank) | (words[1] ^ blank) | (words[2] ^ blank) | (words[3] ^ blank)) >> 32;
         (words.map(|word| word as u32), missing as u32)
     }
 
     /// Spins until `peek` finds that all the words have arrived.
-    fn receive(self, first: usize, step: usize, count: usize) -> [u32; 4] {
+    fn receive(self, mailbox: Mailbox, place: [usize; 3]) -> [u32; 4] {
         loop {
-            if let (words, 0) = self.peek(first, step, count) {
+            if let (words, 0) = self.peek(mailbox, place) {
                 return words;
             }
         }
     }
 
-    pub fn send_offer(self, Offer { key, position }: Offer) {
-        let lane = warp::lane();
+    /// Posts the block's offer. `value` is this lane's element of the offered row, which has `width` of them.
+    pub fn send<T: Words>(self, Offer { key, position }: Offer, width: usize, value: T) {
+        let (mailbox, lane) = (self.of(block::idx_x()), warp::lane());
+        let send = |index, word: u32| mailbox.atomic(0, index).store(u64::from(self.stamp) << 32 | u64::from(word));
         if lane < 3 {
-            self.send(
-                self.offer_of(block::idx_x()) + lane,
-                if lane == 2 { position } else { (key >> (32 * lane)) as u32 },
-            );
+            send(ROW_WORDS + lane, if lane == 2 { position } else { (key >> (32 * lane)) as u32 });
+        }
+        for index in (0..size_of::<T>() / 4).filter(|_| lane < width) {
+            send(index * width + lane, value.word(index));
         }
     }
 
-    /// Posts this lane's element of the offered row. Only the first `width` lanes call it.
-    pub fn send_value<T: Words>(self, width: usize, value: T) {
-        for index in 0..size_of::<T>() / 4 {
-            self.send(self.row_of(block::idx_x()) + index * width + warp::lane(), value.word(index));
-        }
+    /// Waits for all offers, and returns the position of the pivot's row and this lane's element of that row.
+    pub fn winner<T: Words>(self, width: usize) -> (u32, T) {
+        let element = [warp::lane() % width, width, size_of::<T>() / 4];
+        if grid::dim_x() <= FEW_BLOCKS { self.winner_of_few(element) } else { self.winner_of_many(element) }
     }
 
-    /// Waits for all offers, and returns the position of the pivot's row and the block that holds it.
-    pub fn winner(self) -> (u32, usize) {
+    fn winner_of_many<T: Words>(self, element: [usize; 3]) -> (u32, T) {
         let (mut own, mut owner, mut block) = (Offer::NONE, 0, warp::lane());
         while block < grid::dim_x() {
-            let offer = Offer::from_words(self.receive(self.offer_of(block), 1, 3));
+            let offer = Offer::from_words(self.receive(self.of(block), OFFER));
             if offer.beats(own) {
                 (own, owner) = (offer, block as u32);
             }
             block += dx::WARP_SIZE;
         }
         let position = own.best_in_warp().position;
-        (position, warp::max(if own.position == position { owner } else { 0 }) as usize)
+        let owner = warp::max(if own.position == position { owner } else { 0 });
+        (position, T::from_words(self.receive(self.of(owner as usize), element)))
     }
 
-    /// For at most [`FEW_BLOCKS`] blocks: returns the position of the pivot's row, and this lane's element of that row.
-    pub fn winner_of_few<T: Words>(self, width: usize) -> (u32, T) {
-        let (last, lane) = (grid::dim_x() - 1, warp::lane());
+    fn winner_of_few<T: Words>(self, element: [usize; 3]) -> (u32, T) {
+        let last = grid::dim_x() - 1;
         loop {
-            let (words, mut missing) = self.peek(self.offer_of(lane.min(last)), 1, 3);
+            let (words, mut missing) = self.peek(self.of(warp::lane().min(last)), OFFER);
             let mut rows = [[0; 4]; FEW_BLOCKS];
-            for (block, row) in rows.iter_mut().enumerate() {
-                let (words, also_missing) =
-                    self.peek(self.row_of(block.min(last)) + lane % width, width, size_of::<T>() / 4);
-                (*row, missing) = (words, missing | also_missing);
+            // To read the mailboxes of absent blocks too, the last one first, needs only one address and one check.
+            for (block, row) in rows.iter_mut().enumerate().rev() {
+                let (words, also_missing) = self.peek(self.of(block), element);
+                (*row, missing) = (words, missing | if block <= last { also_missing } else { 0 });
             }
             if warp::ballot(missing != 0) == 0 {
                 let own = Offer::from_words(words);
@@ -183,9 +179,5 @@ impl<'k> Mail<'k> {
                 return (position, (1..FEW_BLOCKS).fold(T::from_words(rows[0]), pick));
             }
         }
-    }
-
-    pub fn value_from<T: Words>(self, width: usize, block: usize) -> T {
-        T::from_words(self.receive(self.row_of(block) + warp::lane() % width, width, size_of::<T>() / 4))
     }
 }

@@ -2,8 +2,11 @@
 //!
 //! The kernel does not exchange rows. Each thread tracks where the exchanges would have put its row, and `move_rows`
 //! moves it there later.
+//!
+//! The search for a pivot needs only one column. So each step updates that column at once, and the rest of the row while
+//! the next step waits for the other blocks.
 
-use super::exchange::{FEW_BLOCKS, Mail, Offer, Words};
+use super::exchange::{Mail, Mailboxes, Offer, Words};
 use super::rows::trace;
 use crate::kernels::{C32, C64};
 use dx::prelude::*;
@@ -12,65 +15,82 @@ pub const PANEL_THREADS: usize = 512;
 const WARPS: usize = PANEL_THREADS / dx::WARP_SIZE;
 const MAX_WIDTH: usize = 32;
 
+struct Chosen;
+
+impl TileLayout for Chosen {
+    const LAYOUT: Layout = Layout::row_major(2, MAX_WIDTH + 4).aligned(16);
+}
+
 /// What a block keeps in shared memory.
 #[derive(Clone, Copy)]
 struct Board<'k, T> {
-    /// The block's candidate for the pivot's row, and then the chosen row. Both start at the current column.
+    /// The block's candidate for the pivot's row, from the current column on, and then its pending multiplier.
     offered: SharedVector<'k, T>,
-    chosen: SharedVector<'k, T>,
+    /// The pivots' rows of the even and of the odd steps. Each starts at its own column. They start as zeros.
+    chosen: Shared<'k, T, Chosen>,
     /// The key and the position of each warp's best offer.
     keys: SharedVector<'k, u64>,
     positions: SharedVector<'k, u32>,
     pivots: SharedVector<'k, u32>,
+    are_zero: SharedVector<'k, u32>,
 }
 
 /// Factors `a`, which has at most `WIDTH` columns and starts at the diagonal element `first` of the whole matrix. The
 /// blocks wait for one another, so several of them need a cooperative launch.
 ///
-/// `pivots` and `moves` get their entries from `first` on, and `first_zero` is lowered to the first zero pivot.
+/// `pivots` and `moves` get their entries from `first` on, and `first_zero` is lowered to the first zero pivot. Only
+/// with `SPILLS` may `a` have more rows than the grid has threads.
 #[kernel(
     sm = 80,
     block = PANEL_THREADS,
-    shared = 2 * MAX_WIDTH * size_of::<T>() + 12 * WARPS + 4 * MAX_WIDTH,
+    shared = (Chosen::LAYOUT.cosize() + MAX_WIDTH + 4) * size_of::<T>() + 12 * WARPS + 8 * MAX_WIDTH,
     instances = [
-        #[cfg(feature = "f32")] <f32, 32>,
-        #[cfg(feature = "f64")] <f64, 32>,
-        #[cfg(feature = "complex")] <C32, 32>,
-        #[cfg(feature = "complex")] <C64, 16>,
+        #[cfg(feature = "f32")] <f32, 32, false>,
+        #[cfg(feature = "f32")] <f32, 32, true>,
+        #[cfg(feature = "f64")] <f64, 32, false>,
+        #[cfg(feature = "f64")] <f64, 32, true>,
+        #[cfg(feature = "complex")] <C32, 32, false>,
+        #[cfg(feature = "complex")] <C32, 32, true>,
+        #[cfg(feature = "complex")] <C64, 16, false>,
+        #[cfg(feature = "complex")] <C64, 16, true>,
     ]
 )]
-pub fn factor_columns<T: Words, const WIDTH: usize>(
+pub fn factor_columns<T: Words, const WIDTH: usize, const SPILLS: bool>(
     a: GlobalMut<T>,
     first: usize,
     pivots: GlobalVectorMut<u32>,
     moves: GlobalVectorMut<u32>,
     first_zero: GlobalVectorMut<u32>,
-    mail: GlobalVectorMut<u64>,
+    mail: Mailboxes,
     shared: SharedMemory,
 ) {
-    let (own, steps) = (block::idx_x() * PANEL_THREADS + thread::rank(), a.rows().min(a.cols()));
-    // Hides the length from LLVM, which would otherwise unroll the loops over `Spilled` rows, and keep their addresses
-    // in registers.
-    let len = a.cols().max(MAX_WIDTH);
+    let (own, steps) = (block::idx_x() * PANEL_THREADS + thread::rank(), a.rows().min(a.cols()).min(WIDTH));
     let board = Board::<T> {
-        offered: shared.vector(len),
-        chosen: shared.slice_shared_memory_generic(Slice::new(len, 16)),
+        chosen: shared.tile(),
+        offered: shared.slice_shared_memory_generic(Slice::new(MAX_WIDTH + 4, 16)),
         keys: shared.vector(WARPS),
         positions: shared.vector(WARPS),
-        pivots: shared.vector(steps),
+        pivots: shared.vector(MAX_WIDTH),
+        are_zero: shared.vector(MAX_WIDTH),
     };
-    let spilled = Spilled { a, board, first: own + grid::dim_x() * PANEL_THREADS };
-    let has_rows = own - warp::lane() < a.rows();
-    // Each step shifts the row left by one, so the current column is always `row[0]` and all indices are constants.
+    let spilled = Spilled { a, board, first: if SPILLS { own + grid::dim_x() * PANEL_THREADS } else { usize::MAX } };
+    let (lane, has_rows) = (warp::lane(), own - warp::lane() < a.rows());
+    // `head` is the element in the current column. Those after it are `row[1..]`, which still lack the last step's
+    // update with `factor`. That update also shifts them left by one, so all indices are constants.
     let mut row: [T; WIDTH] = core::array::from_fn(|col| a.try_get(own, col).unwrap_or(T::ZERO));
+    let (mut head, mut factor) = (row[0], T::ZERO);
     let mut position = if own < a.rows() { own as u32 } else { u32::MAX };
-    if warp::lane() == 0 {
+    if thread::rank() < Chosen::LAYOUT.cosize() {
+        board.chosen.set(thread::rank() % 2, thread::rank() / 2, T::ZERO);
+    }
+    if lane == 0 {
         board.post(Offer::NONE);
     }
 
     for step in 0..steps {
+        let (chosen, previous) = (|col| board.chosen.get(step % 2, col), |col| board.chosen.get(1 - step % 2, col));
         let is_open = (step as u32..u32::MAX).contains(&position);
-        let mut offer = if is_open { Offer::new(row[0], position) } else { Offer::NONE };
+        let mut offer = if is_open { Offer::new(head, position) } else { Offer::NONE };
         let mut offers_own = true;
         spilled.for_each(step, |index| {
             let other = Offer::new(a.get(index, step), index as u32);
@@ -80,27 +100,47 @@ pub fn factor_columns<T: Words, const WIDTH: usize>(
         });
         if has_rows {
             let best = offer.best_in_warp();
-            if warp::lane() == 0 {
+            if lane == 0 {
                 board.post(best);
             }
         }
         sync_threads();
         if has_rows {
-            let best = board.offer_of(warp::lane() % WARPS).best_in_warp();
+            let (best, mail) = (board.offer_of(lane % WARPS).best_in_warp(), Mail::for_column(mail, first + step));
             // A block with no candidate left must still post an empty offer, as the others wait for it.
             let leads = offer.position == best.position && (best.position != u32::MAX || thread::rank() == 0);
-            if warp::ballot(leads) != 0 {
-                let mail = Mail::for_column(mail, first + step);
-                if grid::dim_x() > 1 {
-                    mail.send_offer(best);
-                }
-                if leads && offers_own {
-                    (0..WIDTH).for_each(|col| board.offered.set(col, row[col]));
-                } else if leads {
-                    (step..a.cols()).for_each(|col| board.offered.set(col - step, a.get(best.position as usize, col)));
+            let (leaders, holders) = (warp::ballot(leads), warp::ballot(leads && offers_own));
+            let mut value = T::ZERO;
+            if holders != 0 {
+                if leads {
+                    (0..WIDTH).for_each(|col| board.offered.set(col, if col == 0 { head } else { row[col] }));
+                    board.offered.set(WIDTH, factor);
                 }
                 warp::sync_warp();
-                board.agree::<WIDTH>(mail, step, a.cols() - step, best.position);
+                value = board.offered.get(lane % WIDTH);
+                if lane % WIDTH > 0 {
+                    value = math::multiply_subtract(board.offered.get(WIDTH), previous(lane % WIDTH + 1), value);
+                }
+            } else if SPILLS && leaders != 0 {
+                value = a.try_get(best.position as usize, step + lane % WIDTH).unwrap_or(T::ZERO);
+            }
+            if leaders != 0 && grid::dim_x() > 1 {
+                mail.send(best, WIDTH, value);
+            }
+            for col in 1..WIDTH {
+                row[col - 1] = math::multiply_subtract(factor, previous(col + 1), row[col]);
+            }
+            if leaders != 0 {
+                let (winner, value) = if grid::dim_x() > 1 { mail.winner(WIDTH) } else { (best.position, value) };
+                board.chosen.set(step % 2, lane, value);
+                if lane == 0 {
+                    board.pivots.set(step, winner);
+                    board.are_zero.set(step, u32::from(value == T::ZERO));
+                }
+                // The pivot's row is a row of U. A spilled one is in `a` already.
+                if winner == best.position && holders != 0 && step + lane < a.cols() {
+                    a.set(own - lane + holders.trailing_zeros() as usize, step + lane, value);
+                }
             }
         }
         sync_threads();
@@ -108,38 +148,29 @@ pub fn factor_columns<T: Words, const WIDTH: usize>(
             continue;
         }
 
-        let (chosen, pivot) = (board.pivots.get(step), board.chosen.get(0));
-        if own == 0 && pivot == T::ZERO {
-            first_zero.atomic(0).fetch_min((first + step) as u32);
-        }
+        let (winner, pivot) = (board.pivots.get(step), chosen(0));
         let multiplier = |value: T| if pivot == T::ZERO { value } else { math::divide(value, pivot) };
-        if position == chosen {
+        factor = multiplier(head);
+        head = math::multiply_subtract(factor, chosen(1), row[0]);
+        if position == winner {
             position = step as u32;
         } else if is_open {
-            position = if position == step as u32 { chosen } else { position };
-            let factor = multiplier(row[0]);
+            position = if position == step as u32 { winner } else { position };
             a.set(own, step, factor);
-            for col in 1..WIDTH {
-                row[col - 1] = math::multiply_subtract(factor, board.chosen.get(col), row[col]);
-            }
         }
         spilled.for_each(step + 1, |index| {
             let factor = multiplier(a.get(index, step));
             a.set(index, step, factor);
             for col in step + 1..a.cols() {
-                let above = board.chosen.get(col - step);
-                a.set(index, col, math::multiply_subtract(factor, above, a.get(index, col)));
+                a.set(index, col, math::multiply_subtract(factor, chosen((col - step) % MAX_WIDTH), a.get(index, col)));
             }
         });
     }
 
-    // A pivot's row has not been shifted since its step, so its registers hold a row of U, from the diagonal on.
-    for (index, value) in row.iter().enumerate() {
-        if (position as usize) < steps && position as usize + index < a.cols() {
-            a.set(own, position as usize + index, *value);
-        }
-    }
     if own < steps {
+        if board.are_zero.get(own) != 0 {
+            first_zero.atomic(0).fetch_min((first + own) as u32);
+        }
         pivots.set(first + own, first as u32 + board.pivots.get(own));
         let [from, to] = trace(own, steps, |step| board.pivots.get(step));
         moves.set(2 * (first + own), first as u32 + from);
@@ -147,7 +178,7 @@ pub fn factor_columns<T: Words, const WIDTH: usize>(
     }
 }
 
-impl<T: Words> Board<'_, T> {
+impl<T> Board<'_, T> {
     fn post(self, offer: Offer) {
         self.keys.set(warp::idx(), offer.key);
         self.positions.set(warp::idx(), offer.position);
@@ -155,28 +186,6 @@ impl<T: Words> Board<'_, T> {
 
     fn offer_of(self, warp: usize) -> Offer {
         Offer { key: self.keys.get(warp), position: self.positions.get(warp) }
-    }
-
-    /// Run by one warp: sends the block's offer, a row of `len` values, and stores the grid's choice in shared memory.
-    fn agree<const WIDTH: usize>(self, mail: Mail, step: usize, len: usize, mut position: u32) {
-        let lane = warp::lane();
-        let mut value = if lane < len { self.offered.get(lane) } else { T::ZERO };
-        if grid::dim_x() > 1 {
-            if lane < WIDTH {
-                mail.send_value(WIDTH, value);
-            }
-            if grid::dim_x() <= FEW_BLOCKS {
-                (position, value) = mail.winner_of_few(WIDTH);
-            } else {
-                let owner;
-                (position, owner) = mail.winner();
-                value = mail.value_from(WIDTH, owner);
-            }
-        }
-        self.chosen.set(lane, value);
-        if lane == 0 {
-            self.pivots.set(step, position);
-        }
     }
 }
 

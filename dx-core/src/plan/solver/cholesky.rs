@@ -23,6 +23,33 @@ impl CholeskyPlan {
     pub const MAX_WIDTH: usize = 8;
     /// The most rows that a thread updates at once.
     pub const MAX_SLOTS: usize = 2;
+
+    /// Returns the rows of a tile for `execute_panel`, or with an upper triangle its columns.
+    ///
+    /// # Errors
+    /// If the description or the tile does not suit that call.
+    pub const fn rows_of_panel(&self, given: Layout) -> Result<usize, Refusal> {
+        let n = self.common.shape[0];
+        if self.common.has_runtime_size || !n.is_multiple_of(Self::MAX_WIDTH) {
+            return Err(refusal!(
+                Invalid,
+                "`execute_panel` needs a fixed size that is a multiple of 8: pad the matrix with the identity"
+            ));
+        }
+        let [rows, cols] = if self.is_upper { [given.cols(), given.rows()] } else { [given.rows(), given.cols()] };
+        if cols == n && rows >= n {
+            return Ok(rows);
+        }
+        Err(refusal!(
+            Invalid,
+            "the tile for the panel is {} x {}: give it {} {}, and at least as many {}",
+            given.rows(),
+            given.cols(),
+            n,
+            text(if self.is_upper { "rows" } else { "columns" }),
+            text(if self.is_upper { "columns" } else { "rows" })
+        ))
+    }
 }
 
 impl SolverDescription {
