@@ -8,8 +8,9 @@ constexpr int WIDTH = LD % 2 || PITCH % 2 ? 1 : 2, STEP = THREADS * WIDTH, ALL =
 // Where element i of a block's matrices lies in shared memory.
 __device__ __forceinline__ int place(int i) { return i / (N * N) * PITCH + i / N % N * LD + i % N; }
 
-// Whether the WIDTH elements from i on need no copy, as they lie above the diagonal.
-__device__ __forceinline__ bool is_skipped(int i) { return TRIANGLE && i % N + WIDTH <= i / N % N; }
+// Whether the WIDTH elements from i on need no copy, as they lie above the diagonal's squares of GRAIN x GRAIN.
+constexpr int GRAIN = N == 32 ? 8 : 1;
+__device__ __forceinline__ bool is_skipped(int i) { return TRIANGLE && i % N + WIDTH <= i / N % N / GRAIN * GRAIN; }
 
 __device__ __forceinline__ void load(const double* from, double* shared) {
 #pragma unroll 8

@@ -1,8 +1,8 @@
 //! Allocates one call's buffers from the caller's library, such as PyTorch.
 
-use crate::dtype::{dtype_of, name_of};
+use crate::dtype::dtype_of;
 use crate::library::Library;
-use dx::{ElementType, Owner};
+use dx::{Element, ElementType, Owner};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,6 +23,7 @@ pub struct CallersAllocator {
     library: Py<PyAny>,
     /// One of the call's tensors, which tells the library the device to allocate on. It is cleared when the call ends.
     like: Mutex<Option<Py<PyAny>>>,
+    gpu: Option<usize>,
     /// Keeps the caller's stream alive for as long as any device enqueues in it.
     _stream: Option<Py<PyAny>>,
     /// The library allocates for its current stream, which matches the device's only in this thread, during the call.
@@ -38,10 +39,16 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl CallersAllocator {
-    pub fn new(library: &Library, like: &Bound<PyAny>, stream: Option<Py<PyAny>>) -> PyResult<Self> {
+    pub fn new(
+        library: &Library,
+        like: &Bound<PyAny>,
+        gpu: Option<usize>,
+        stream: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
         Ok(Self {
             library: library.0.clone().unbind(),
             like: Some(like.clone().unbind()).into(),
+            gpu,
             _stream: stream,
             thread: thread::current().id(),
             is_in_call: Arc::new(true.into()),
@@ -70,9 +77,13 @@ impl CallersAllocator {
     fn try_allocate(&self, py: Python, element: ElementType, shape: &[usize]) -> PyResult<(u64, Owner)> {
         let (library, len) = (Library(self.library.bind(py).clone()), shape.iter().product::<usize>());
         let like = lock(&self.like).as_ref().map(|like| like.clone_ref(py)).expect("the call has not ended");
-        let typed = library.empty(&like, shape, &name_of(dtype_of(element)))?;
+        let typed = library.empty((&like, self.gpu), shape, dtype_of(element))?;
         let has_dtype = typed.is_some();
-        let tensor = if has_dtype { typed } else { library.empty(&like, &[len * element.size()], "uint8")? };
+        let tensor = if has_dtype {
+            typed
+        } else {
+            library.empty((&like, self.gpu), &[len * element.size()], dtype_of(u8::TYPE))?
+        };
         let usable = tensor.filter(|(_, address)| len == 0 || (*address != 0 && address.is_multiple_of(16)));
         let (tensor, address) = usable.ok_or_else(|| {
             PyRuntimeError::new_err("the caller's allocator gave no memory that is aligned to 16 bytes")

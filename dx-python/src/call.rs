@@ -49,7 +49,7 @@ impl<'py> Call<'py> {
             None => Device::cpu().with_sm_from_env(),
         };
         let device = device.map_err(|error| arguments.exception(error.into(), None))?;
-        let allocator = Arc::new(CallersAllocator::new(&library, first, stream.map(|(_, stream)| stream))?);
+        let allocator = Arc::new(CallersAllocator::new(&library, first, gpu, stream.map(|(_, stream)| stream))?);
         Ok(Self { arguments, instance, library, device: device.with_allocator(allocator.clone()), allocator })
     }
 
@@ -105,12 +105,13 @@ impl Arguments {
                 }
                 _ => Library::of(object)?,
             };
+            let is_first = first.is_none();
             let (expected, name) = first.get_or_insert_with(|| (library.clone(), parameter.name));
             if !library.0.is(&expected.0) {
                 let message = format!("it is {}'s, but `{name}` is {}'s", library.name()?, expected.name()?);
                 return Err(PyTypeError::new_err(message));
             }
-            Tensor::new(&library.lend(object, parameter.writes())?, parameter.writes())
+            Tensor::new(&library.lend(object, parameter.writes(), is_first)?, parameter.writes())
         };
         let mut tensors = Vec::with_capacity(objects.len());
         for (parameter, object) in signature.parameters.iter().zip(objects) {

@@ -4,10 +4,11 @@ use crate::allocator::{Allocation, CallersAllocator};
 use crate::dtype::{dtype_of, name_of};
 use crate::library::Library;
 use crate::signature::{Kind, layout_of};
-use crate::tensor::Tensor;
+use crate::tensor::{Lengths, Tensor};
 use anyhow::{Context, Result, ensure};
 use dx::{Batch, Buffer, Device, Element, Matrix};
 use pyo3::prelude::*;
+use smallvec::smallvec;
 
 /// A type that an operator receives a tensor as, or returns one as.
 #[diagnostic::on_unimplemented(
@@ -27,8 +28,8 @@ pub trait View: Send + Sized {
 /// Where a view lies in its buffer, in elements.
 pub struct Strided<'a, T> {
     buffer: &'a Buffer<T>,
-    shape: Vec<usize>,
-    strides: Vec<usize>,
+    shape: Lengths,
+    strides: Lengths,
     start: usize,
 }
 
@@ -55,7 +56,7 @@ impl<T: Element> View for Buffer<T> {
     }
 
     fn describe(&self) -> Result<Strided<'_, T>> {
-        Ok(Strided { buffer: self, shape: vec![self.len()], strides: vec![1], start: 0 })
+        Ok(Strided { buffer: self, shape: smallvec![self.len()], strides: smallvec![1], start: 0 })
     }
 }
 
@@ -68,10 +69,10 @@ impl<T: Element> View for Matrix<Buffer<T>> {
     }
 
     fn describe(&self) -> Result<Strided<'_, T>> {
-        let (buffer, shape) = (self.memory(), vec![self.rows(), self.cols()]);
+        let (buffer, shape) = (self.memory(), smallvec![self.rows(), self.cols()]);
         let start = (self.raw_address() - buffer.raw_address()) as usize / size_of::<T>();
         let strides = self.layout().strides().context("it returns a matrix in fractals, which no tensor can be")?;
-        Ok(Strided { buffer, shape, strides: strides.into(), start })
+        Ok(Strided { buffer, shape, strides: Lengths::from_slice(&strides), start })
     }
 }
 
@@ -110,7 +111,7 @@ impl<'py> Exporter<'_, 'py> {
         let last = shape.iter().zip(&strides).map(|(extent, stride)| extent.saturating_sub(1).saturating_mul(*stride));
         let fits = shape.contains(&0) || last.fold(start, usize::saturating_add) < buffer.len();
         ensure!(fits, "it returns the shape {shape:?} with strides {strides:?} over only {} elements", buffer.len());
-        if allocation.shape.is_some_and(|own @ [_, cols]| start == 0 && shape == own && strides == [cols, 1]) {
+        if allocation.shape.is_some_and(|own @ [_, cols]| start == 0 && *shape == own && *strides == [cols, 1]) {
             return Ok(allocation.tensor.bind(self.library.0.py()).clone());
         }
         Ok(self.library.strided(&allocation.tensor, &shape, &strides, start)?)

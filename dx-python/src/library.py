@@ -21,8 +21,8 @@ class NumPy:
 
         self.module: Any = numpy
 
-    def lend(self, tensor: Any, writes: bool) -> Any:
-        """A DLPack capsule of the tensor, which is ready for work in `stream`."""
+    def lend(self, tensor: Any, writes: bool, is_first: bool) -> Any:
+        """A DLPack capsule of the tensor, which is ready for work in `stream`. `is_first` marks a call's first one."""
         return tensor.__dlpack__(max_version=DLPACK_VERSION, copy=False)
 
     def note_write(self, tensor: Any) -> None:
@@ -32,7 +32,7 @@ class NumPy:
         """The handle of the current stream, and an object that keeps the stream alive."""
         return 0, None
 
-    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
+    def empty(self, like: Any, gpu: int | None, shape: Shape, dtype: str) -> tuple[Any, int] | None:
         """A new contiguous tensor on the device of `like` and its address, or None if the library has no such dtype."""
         if not is_known_to_numpy(dtype):
             return None
@@ -72,12 +72,12 @@ class PyTorch(NumPy):
         # Inductor allocates with this too. It is twice as fast as `new_empty`, but works only on the current GPU.
         self.empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda
 
-    def lend(self, tensor: Any, writes: bool) -> Any:
+    def lend(self, tensor: Any, writes: bool, is_first: bool) -> Any:
         if tensor.requires_grad and self.module.is_grad_enabled():
             raise ValueError("it requires a gradient, so call the registered operator, or use torch.no_grad()")
         if tensor.is_conj() or tensor.is_neg():
             raise ValueError("its sign or conjugation is not yet applied, so pass `.resolve_conj().resolve_neg()`")
-        if self.is_tracing() or self.count_modes():
+        if is_first and (self.is_tracing() or self.count_modes()):
             raise ValueError("a tracer or a dispatch mode would miss the call, so call the registered operator")
         # FSDP frees the storage of its parameters. At offset 0, the null address is caught later; here it is not.
         if tensor.storage_offset() and tensor.numel() and not tensor.untyped_storage().nbytes():
@@ -92,9 +92,9 @@ class PyTorch(NumPy):
         # Triton and Inductor get their stream this way too. PyTorch never destroys a stream.
         return self.module._C._cuda_getCurrentRawStream(gpu), None
 
-    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
-        if like.is_cuda and like.get_device() == self.module._C._cuda_getDevice():
-            tensor = self.empty_on_gpu(shape, (*shape[1:], 1), getattr(self.module, dtype))
+    def empty(self, like: Any, gpu: int | None, shape: Shape, dtype: str) -> tuple[Any, int] | None:
+        if gpu is not None and gpu == self.module._C._cuda_getDevice():
+            tensor = self.empty_on_gpu(shape, (shape[1], 1) if len(shape) == 2 else (1,), getattr(self.module, dtype))
         else:
             tensor = like.new_empty(shape, dtype=getattr(self.module, dtype))
         return tensor, tensor.data_ptr()
@@ -112,7 +112,7 @@ class CuPy(NumPy):
 
         self.module = cupy
 
-    def lend(self, tensor: Any, writes: bool) -> Any:
+    def lend(self, tensor: Any, writes: bool, is_first: bool) -> Any:
         with tensor.device:
             # With -1, CuPy does no stream synchronisation.
             return tensor.__dlpack__(stream=-1)
@@ -121,7 +121,7 @@ class CuPy(NumPy):
         stream = self.module.cuda.get_current_stream(gpu)
         return stream.ptr, stream
 
-    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
+    def empty(self, like: Any, gpu: int | None, shape: Shape, dtype: str) -> tuple[Any, int] | None:
         if not is_known_to_numpy(dtype):
             return None
         with like.device:
@@ -138,7 +138,7 @@ class Jax(NumPy):
 
         self.jax, self.module = jax, jax.numpy
 
-    def lend(self, tensor: Any, writes: bool) -> Any:
+    def lend(self, tensor: Any, writes: bool, is_first: bool) -> Any:
         if writes:
             raise ValueError("JAX's arrays cannot be written")
         return self.ready(tensor).__dlpack__()
@@ -148,7 +148,7 @@ class Jax(NumPy):
             raise TypeError("it is traced, so call the function outside jax.jit")
         return tensor.block_until_ready()
 
-    def empty(self, like: Any, shape: Shape, dtype: str) -> tuple[Any, int] | None:
+    def empty(self, like: Any, gpu: int | None, shape: Shape, dtype: str) -> tuple[Any, int] | None:
         # JAX narrows 64-bit types to 32 bits unless `jax_enable_x64` is set.
         if not hasattr(self.module, dtype) or self.jax.dtypes.canonicalize_dtype(dtype) != dtype:
             return None

@@ -1,10 +1,14 @@
 //! The Python library that a tensor comes from. `library.py` has what differs between them.
 
+use crate::dtype::name_of;
+use dlpark::ffi::DLDataType;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::sync::{MutexExt, PyOnceLock};
+use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{ffi::c_str, intern};
+use std::collections::BTreeMap;
 use std::ffi::CStr;
+use std::sync::{Mutex, PoisonError};
 
 /// Runs one of this crate's Python files, and returns its global `name`. The file is not added to `sys.modules`, where
 /// it could clash with another wheel's version of it.
@@ -35,8 +39,8 @@ impl<'py> Library<'py> {
         self.0.getattr(intern!(self.0.py(), "orders_work"))?.extract()
     }
 
-    pub fn lend(&self, tensor: &Bound<'py, PyAny>, writes: bool) -> PyResult<Bound<'py, PyAny>> {
-        self.0.call_method1(intern!(self.0.py(), "lend"), (tensor, writes))
+    pub fn lend(&self, tensor: &Bound<'py, PyAny>, writes: bool, is_first: bool) -> PyResult<Bound<'py, PyAny>> {
+        self.0.call_method1(intern!(self.0.py(), "lend"), (tensor, writes, is_first))
     }
 
     pub fn note_write(&self, tensor: &Bound<'py, PyAny>) -> PyResult<()> {
@@ -47,9 +51,23 @@ impl<'py> Library<'py> {
         self.0.call_method1(intern!(self.0.py(), "stream"), (gpu,))?.extract()
     }
 
-    pub fn empty(&self, like: &Py<PyAny>, shape: &[usize], dtype: &str) -> PyResult<Option<(Py<PyAny>, u64)>> {
-        let py = self.0.py();
-        self.0.call_method1(intern!(py, "empty"), (like, PyTuple::new(py, shape)?, dtype))?.extract()
+    pub fn empty(
+        &self,
+        (like, gpu): (&Py<PyAny>, Option<usize>),
+        shape: &[usize],
+        dtype: DLDataType,
+    ) -> PyResult<Option<(Py<PyAny>, u64)>> {
+        // Python finds an attribute faster by a string that it has seen before.
+        static NAMES: Mutex<BTreeMap<[u8; 2], Py<PyString>>> = Mutex::new(BTreeMap::new());
+        let (py, key) = (self.0.py(), [dtype.code.0, dtype.bits]);
+        let new = || PyString::intern(py, &name_of(dtype)).unbind();
+        let name = NAMES
+            .lock_py_attached(py)
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(key)
+            .or_insert_with(new)
+            .clone_ref(py);
+        self.0.call_method1(intern!(py, "empty"), (like, gpu, PyTuple::new(py, shape)?, name))?.extract()
     }
 
     pub fn strided(

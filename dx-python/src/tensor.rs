@@ -9,14 +9,17 @@ use pyo3::prelude::*;
 use std::fmt;
 use std::sync::Arc;
 
+/// One for each dimension. To allocate them would slow a call.
+pub type Lengths = smallvec::SmallVec<[usize; 3]>;
+
 pub struct Tensor {
     pub dtype: DLDataType,
     /// `None` for host memory.
     pub gpu: Option<usize>,
     pub address: u64,
-    pub shape: Vec<usize>,
+    pub shape: Lengths,
     /// In elements.
-    pub strides: Vec<usize>,
+    pub strides: Lengths,
     /// It keeps the memory alive.
     pub owner: Arc<ImportedDlpack>,
 }
@@ -41,7 +44,7 @@ impl Tensor {
         if tensor.data_ptr().is_null() && !is_empty {
             return Err(refusal("it has no memory of its own, as is so for a fake or a distributed tensor"));
         }
-        let shape = Vec::from_iter(tensor.shape().iter().map(|&extent| extent as usize));
+        let shape = Lengths::from_iter(tensor.shape().iter().map(|&extent| extent as usize));
         let given = tensor.strides_or_compact().map_err(refusal)?;
         let stride = |axis: usize| match is_empty || shape[axis] == 1 {
             // Libraries put arbitrary values in a stride that is never used.

@@ -24,7 +24,7 @@ fn expected(kernel: &str, instance: usize, sm: u32) -> Result<&'static str> {
         ("two_stages" | "pipelined", _) | ("block_gemm", 1) => WGMMA,
         ("per_element" | "shared_tiles" | "resident_a" | "register_tiles" | "block_gemm", _) => FMA_F32,
         ("solve" | "factor", _) => FMA_F64,
-        ("clear" | "choose" | "combine" | "sort" | "join" | "pack", _) => "st.global",
+        ("clear" | "choose" | "combine" | "sort" | "pack", _) => "st.global",
         ("in_shared_memory" | "at_compile_time" | "at_run_time" | "transform", _) => MMA,
         ("laid_out", 0 | 1) => MMA,
         ("decoupled" | "batched" | "advance" | "laid_out", _) | ("multiply", 4) => FMA_F32,

@@ -35,7 +35,7 @@ macro_rules! geqrf_cases {
     ($consumer:ident) => {
         $consumer! {
             8: Qr<Of<8, 8, 64>>, Qr<Of<8, 8, 32>>;
-            16: Qr<Of<16, 4, 64>>;
+            16: Qr<Of<16, 4, 32>>;
             32: Qr<Of<32, 2, 64>>, Qr<Of<32, 1, 32>>;
             64: Qr<Of<64, 1, 64>>;
         }
@@ -83,11 +83,21 @@ macro_rules! potrf_kernel {
             shared: SharedMemory,
         ) {
             let (tile, a) = (S::tile(&shared), a.at(own_system::<S>()));
-            // Small matrices are copied whole: a triangle would touch nearly all 32-byte sectors, some only in part.
-            if N < 32 { S::copy(a, tile) } else { S::copy_triangle(a, tile) }
+            // To write a part of a sector costs a read. So where memory sets the pace, this copies the whole matrix, or
+            // the squares of 8 x 8 that the triangle touches.
+            let squares = || (0..N / 8).flat_map(|col| (col..N / 8).map(move |row| (row, col)));
+            match N {
+                ..32 => S::copy(a, tile),
+                32 => squares().for_each(|(row, col)| S::copy(a.tile(row, col), tile.tile::<8, 8>(row, col))),
+                _ => S::copy_triangle(a, tile),
+            }
             S::copy_wait();
             report::<S>(info, S::execute(tile));
-            if N < 32 { S::copy(tile, a) } else { S::copy_triangle(tile, a) }
+            match N {
+                ..32 => S::copy(tile, a),
+                32 => squares().for_each(|(row, col)| S::copy(tile.tile::<8, 8>(row, col), a.tile(row, col))),
+                _ => S::copy_triangle(tile, a),
+            }
         }
     };
 }
@@ -97,7 +107,7 @@ potrf_cases!(potrf_kernel);
 const fn qr_threads(order: usize) -> usize {
     match order {
         8 => 768,
-        16 => 640,
+        16 => 512,
         _ => 384,
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use conv2d::kernels::Convolution;
 use dx::prelude::*;
 use dx_support::{Reference, attention, product, relative_error, widen};
-use paged_attention::kernels::{HEAD, PAGE, attend, join};
+use paged_attention::kernels::{HEAD, PAGE, PART, attend};
 
 /// As in Llama-3-8B.
 const KEY_HEADS: usize = 8;
@@ -50,13 +50,15 @@ fn decode((device, report, torch): Bench, name: &str, [sequences, keys]: [usize;
 
     // Each sequence's keys are split until every multiprocessor has about two blocks.
     let shares = (2 * device.sm_count() / (sequences * KEY_HEADS)).max(1);
-    let (of_heads, of_part) = (Layout::row_major(heads, HEAD), Layout::row_major(heads, HEAD + 2));
+    let (of_heads, of_part) = (Layout::row_major(heads, HEAD), Layout::row_major(heads, PART));
     let q = Batch::new(random_buffer::<bf16>(device, sequences * of_heads.cosize(), 1)?, of_heads, sequences)?;
     let mut parts = Batch::new(device.zeros(sequences * shares * of_part.cosize())?, of_part, sequences * shares)?;
     let mut out = device.zeros(q.memory().len())?;
+    let mut finished = Matrix::new(device.zeros(sequences * KEY_HEADS)?, Layout::row_major(sequences, KEY_HEADS))?;
     let mut enqueue = |out: &mut Buffer<bf16>| {
-        attend::on(device)?.enqueue((sequences, KEY_HEADS, shares), (&q, &k, &v, &on_table, &lengths, &mut parts))?;
-        Ok(join::on(device)?.enqueue((sequences, heads), (&parts, &mut Batch::new(out, of_heads, sequences)?))?)
+        let out = &mut Batch::new(out, of_heads, sequences)?;
+        let arguments = (&q, &k, &v, &on_table, &lengths, &mut parts, &mut finished, out);
+        Ok(attend::on(device)?.enqueue((KEY_HEADS, sequences, shares), arguments)?)
     };
 
     spoil(&mut out, 0, q.memory().len())?;

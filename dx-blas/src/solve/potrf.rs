@@ -15,6 +15,10 @@ const BAND_PER_SM: usize = 4;
 /// whole matrix is one band.
 const SINGLE_BAND_PER_SM: usize = 46;
 
+/// The time of a block's own factorisation, and of a step along the diagonal, in products of two tiles on an H100.
+const PANEL_COST: usize = 8;
+const STEP_COST: usize = 9;
+
 /// In the second matrix, each column starts on a cache line.
 const LINE_BYTES: usize = 128;
 
@@ -114,8 +118,17 @@ fn factor<T: Solvable>(triangle: Triangle, a: ViewMut<T>) -> Result<Option<usize
             let left = factor.submatrix(rest.clone(), 0..first)?;
             gemm(T::ONE, &left.view(), &adjoint.view(), T::ZERO, &mut factor.submatrix(rest, cols.clone())?)?;
         }
-        let blocks = cols.step_by(tile).map(|col| tiles - col / tile).sum();
-        (T::LAUNCHES.factor_band)(blocks, lower.view(), [factor, diagonals], first, [&mut progress, &mut failed_step])?;
+        let (steps, blocks) = (cols.len().div_ceil(tile), cols.step_by(tile).map(|col| tiles - col / tile).sum());
+        // A step along the diagonal is faster if no other block shares its multiprocessor. That pays while those steps
+        // take longer than all blocks' work.
+        let are_alone = device.sm() == 90 && blocks * (steps / 3 + PANEL_COST) <= STEP_COST * steps * device.sm_count();
+        (T::LAUNCHES.factor_band)(
+            (blocks, are_alone),
+            lower.view(),
+            [factor, diagonals],
+            first,
+            [&mut progress, &mut failed_step],
+        )?;
     }
     (T::LAUNCHES.copy_lower)(factor.view(), lower)?;
     Ok(failed_step.to_vec()?.pop().filter(|&step| step != u32::MAX).map(|step| step as usize))

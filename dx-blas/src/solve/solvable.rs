@@ -39,7 +39,7 @@ pub struct Launches<T> {
     pub solve_sides: fn(&Device, View<T>, [bool; 2], ViewMut<T>) -> Result<(), Error>,
     pub subtract_product: fn(&Device, Update<T>) -> Result<(), Error>,
     pub conjugate_all: fn(ViewMut<T>) -> Result<(), Error>,
-    pub factor_band: fn(usize, View<T>, [ViewMut<T>; 2], usize, [&mut Buffer<u32>; 2]) -> Result<(), Error>,
+    pub factor_band: fn((usize, bool), View<T>, [ViewMut<T>; 2], usize, [&mut Buffer<u32>; 2]) -> Result<(), Error>,
     pub copy_lower: fn(View<T>, ViewMut<T>) -> Result<(), Error>,
 }
 
@@ -102,9 +102,11 @@ macro_rules! solvable {
                         )?
                         Ok(())
                     },
-                    factor_band: |blocks, a, [mut factor, mut diagonals], first, [progress, failed_step]| {
+                    factor_band: |(blocks, are_alone), a, [mut factor, mut diagonals], first, [progress, failed_step]| {
                         let arguments = (&a, &mut factor, &mut diagonals, first, progress, failed_step);
-                        factor_band::<$T, $step>::on(a.device())?.enqueue(blocks, arguments)
+                        // Two blocks cannot share a multiprocessor if each takes over half of its shared memory.
+                        let unused = if are_alone { a.device().shared_limit() / 2 } else { 0 };
+                        factor_band::<$T, $step>::on(a.device())?.with_dynamic_shared(unused).enqueue(blocks, arguments)
                     },
                     copy_lower: |from, mut to| {
                         let (blocks, by_rows) = (to.rows().div_ceil(SIDE).pow(2), to.layout().order() == Order::RowMajor);

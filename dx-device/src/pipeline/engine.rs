@@ -212,7 +212,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
     ) {
         let (dense, partial_sums) = (self.dense(), PartialSums::<G>::new(self.raw.scratch));
         let limit = if T::MAY_SPLIT { const { Self::PLAN.chunk_steps } } else { None };
-        let mut steps = Steps::new(ring, self.depths(), arch::site());
+        let mut steps = Steps::new(ring, self.depths(), S::IS_RAGGED, arch::site());
         let (mut every_tile, mut received) = (AllTiles, work_ring.receive());
         let mut worked_out = every_tile.tour(&dense, T::MAY_SPLIT);
         // A single loop over assignments and their chunks of K needs fewer registers than two nested loops.

@@ -216,11 +216,11 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
     const PLAYS_PING_PONG: bool = gemm::Suggested::<G>::IS_ASYNC && G::DESCRIPTION.scale_tile().is_none();
 
     #[inline]
-    pub(super) fn new(ring: RingLayout, depths: Depths, site: arch::Site) -> Self {
+    pub(super) fn new(ring: RingLayout, depths: Depths, is_grouped: bool, site: arch::Site) -> Self {
         let shares_staging = ring.has_own_loop && const { Consumers::<G>::ROLES.staging_bytes > 0 };
         Self {
             reader: Reader::new(ring),
-            ping_pong: PingPong::new(ring),
+            ping_pong: PingPong::new(ring, is_grouped),
             chores: Chores { leftover: None, shares_staging, set_aside: None, pause: 1, until_next: 1 },
             depths,
             extent: [0; 2],

@@ -7,13 +7,17 @@ use super::ring::RingLayout;
 use crate::arch;
 use dx_core::STAGE_BARRIER_BYTES;
 
+/// The most steps by which one warpgroup leads. The stages between the two are not being filled, so a grouped pipeline,
+/// whose weights come from memory and not from L2, is faster with a short lead.
 const MAX_LEAD: u32 = 3;
+const GROUPED_LEAD: u32 = 1;
 
 /// An mbarrier that follows the ring's. The leading warpgroup arrives on it once it has started its last step.
 pub struct PingPong {
     place: RingLayout,
     phase: u32,
     leads: bool,
+    lead: u32,
 }
 
 #[inline]
@@ -35,8 +39,13 @@ impl PingPong {
     }
 
     #[inline]
-    pub fn new(place: RingLayout) -> Self {
-        Self { place, phase: 0, leads: arch::uniform_warp_index() < 4 }
+    pub fn new(place: RingLayout, is_grouped: bool) -> Self {
+        Self {
+            place,
+            phase: 0,
+            leads: arch::uniform_warp_index() < 4,
+            lead: if is_grouped { GROUPED_LEAD } else { MAX_LEAD },
+        }
     }
 
     /// Call this after each step, when `left` of the tile's `steps` are still to be started.
@@ -49,7 +58,7 @@ impl PingPong {
             unsafe { arch::mbarrier_arrive_if(barrier, arch::thread_rank().is_multiple_of(32)) };
         }
         // The lead is below the depth, as the follower still holds a stage and the leader needs all later ones.
-        if !self.leads && left == MAX_LEAD.min(self.place.depth - 1) {
+        if !self.leads && left == self.lead.min(self.place.depth - 1) {
             // SAFETY: `open` has initialised this mbarrier.
             unsafe { arch::mbarrier_wait(barrier, self.phase) };
             self.phase ^= 1;

@@ -16,6 +16,8 @@ use crate::view::shared::Shared;
 use dx_core::{Descriptor, Element, SuggestedA, SuggestedB, TileIndex};
 use dx_layout::TileLayout;
 
+const PACKED_PREFETCH_STEPS: u32 = 4;
+
 /// Where the tiles of one operand come from.
 pub trait Supply<T: Element, L: TileLayout, F: Form> {
     /// Whether these are the unchanged tiles of the host's matrix.
@@ -137,17 +139,23 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
     }
 
     /// Prefetches the first step into L2 while the previous kernel ends. That is safe even if that kernel still writes
-    /// the operands. More steps would delay the first loads, which queue behind the prefetches.
+    /// the operands. More steps would delay the first loads, which queue behind the prefetches. Packed weights are the
+    /// exception, as decoding sets their pace, and memory has time to spare only if it starts early.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn prefetch(&mut self) {
         let [of_a, of_b] = self.audiences();
         let first = self.tiles.tour(self.dense, self.may_split).next();
-        let Some(Assignment { tile, from, .. }) = first.filter(|work| work.from < work.to) else { return };
+        let Some(Assignment { tile, from, to, .. }) = first.filter(|work| work.from < work.to) else { return };
         let (a, b) = Self::sources(self.raw, 0, tile);
         // SAFETY: only `run_alone` calls this, so every operand has a tensor map.
         unsafe {
             Multicast { tile: a.tile(tile.row as usize, from as usize), audience: of_a }.prefetch();
             Multicast { tile: b.tile(from as usize, tile.col as usize), audience: of_b }.prefetch();
+            if const { G::StoredA::PACKING.is_some() } {
+                for step in from + 1..to.min(from + PACKED_PREFETCH_STEPS) {
+                    Multicast { tile: a.tile(tile.row as usize, step as usize), audience: of_a }.prefetch();
+                }
+            }
         }
     }
 

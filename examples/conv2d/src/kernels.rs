@@ -1,8 +1,8 @@
 use dx::Divisor;
 use dx::prelude::*;
 
-pub type Product<const N: usize, const THREADS: usize, const SM: u32> =
-    Blas<(Size<128, N, 64>, Precision<f16, f16, f32>, BlockDim<THREADS>, Sm<SM>)>;
+pub type Product<const M: usize, const N: usize, const THREADS: usize, const SM: u32> =
+    Blas<(Size<M, N, 64>, Precision<f16, f16, f32>, BlockDim<THREADS>, Sm<SM>)>;
 
 /// The sizes of a convolution with a square filter. The producer divides by several of them in every step.
 #[derive(Clone, Copy, Parameter)]
@@ -49,7 +49,13 @@ impl Convolution {
 #[kernel(
     sm = G::SM,
     blocks_per_sm = BLOCKS,
-    instances = [<Product<256, 256, 90>, 1>, <Product<128, 256, 90>, 1>, <Product<64, 128, 90>, 2>, <Product<128, 256, 80>, 1>]
+    instances = [
+        <Product<128, 256, 256, 90>, 1>,
+        <Product<64, 256, 128, 90>, 1>,
+        <Product<128, 128, 256, 90>, 1>,
+        <Product<128, 64, 128, 90>, 2>,
+        <Product<128, 128, 256, 80>, 1>,
+    ]
 )]
 pub fn convolve<G: Gemm<StoredA = f16, StoredB = f16>, const BLOCKS: usize>(
     pipeline: OpenPipeline<G>,

@@ -6,7 +6,9 @@ use dx_support::{Reference, check, poisoned, product, random, upload};
 
 fn main() -> anyhow::Result<()> {
     let device = dx_support::device_from_sm80()?;
-    for (channels, features, filter, stride, padding) in [(64, 40, 3, 1, 1), (128, 72, 2, 2, 0), (64, 136, 1, 2, 0)] {
+    for (channels, features, filter, stride, padding) in
+        [(64, 40, 3, 1, 1), (128, 72, 2, 2, 0), (64, 136, 1, 2, 0), (64, 264, 1, 1, 0)]
+    {
         let (sizes, images) = (Convolution::new([9, 8], channels as u32, [filter, stride, padding]), 2);
         let ([height, width], taps) = (sizes.output().map(|side| side as usize), (filter * filter) as usize);
         let (pixels, depth) = (images * height * width, taps * channels);

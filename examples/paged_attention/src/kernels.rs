@@ -1,4 +1,5 @@
 use core::f32::consts::LOG2_E;
+use core::ops::Range;
 use dx::SubTile;
 use dx::prelude::*;
 
@@ -6,6 +7,8 @@ use dx::prelude::*;
 pub const HEAD: usize = 128;
 pub const PAGE: usize = 16;
 const KEYS: usize = 64;
+/// A share's row has the weighted sum of the values, the largest score, the sum of the weights, and padding.
+pub const PART: usize = HEAD + 4;
 
 type Common<const SM: u32> = (Precision<bf16, bf16, f32>, BlockDim<128>, WholeRows, Sm<SM>);
 /// `q k'`, for the queries that share a head of keys. Memory sets the pace, so the unused rows cost no time.
@@ -19,12 +22,18 @@ type Block<const SM: u32> = Roles<
     (Ring<Slot<bf16, SuggestedA<Scores<SM>>>, 1>, Ring<(Slot<bf16, Rows<SM>>, Slot<bf16, Rows<SM>>), 2>),
 >;
 
-/// Attends from one new token of each sequence to a share of its keys. The grid is sequences x key heads x shares.
+/// Attends from one new token of each sequence to a share of its keys. The grid is key heads x sequences x shares.
 ///
 /// `q` has a matrix for each sequence, with a row for each head. `k` and `v` have a row for each place in the cache,
-/// with all its heads. Row `s` of `table` lists the pages of sequence `s`. `parts` gets a matrix for each sequence and
-/// share. Its rows have the weighted sum of the values, and then the largest score and the sum of the weights.
-#[kernel(sm = [80, 90], block = Block::<SM>::BLOCK_DIM, shared = Block::<SM>::SHARED_SIZE, blocks_per_sm = if SM == 90 { 2 } else { 1 })]
+/// with all its heads. Row `s` of `table` lists the pages of sequence `s`. `parts` is scratch, with a matrix for each
+/// sequence and share. `finished` counts the shares of each sequence and key head, and the last one joins them all into
+/// `out`. The counts must start as zeros, and end so.
+#[kernel(
+    sm = [80, 90],
+    block = Block::<SM>::BLOCK_DIM,
+    shared = Block::<SM>::SHARED_SIZE + 1024,
+    blocks_per_sm = if SM == 90 { 2 } else { 1 }
+)]
 pub fn attend<const SM: u32>(
     q: Source<bf16, SuggestedA<Scores<SM>>>,
     k: Source<bf16, Pages<SM>>,
@@ -32,15 +41,18 @@ pub fn attend<const SM: u32>(
     table: Global<u32>,
     lengths: GlobalVector<u32>,
     parts: GlobalBatchMut<f32, RowMajor>,
+    finished: GlobalMut<u32>,
+    out: GlobalBatchMut<bf16, RowMajor>,
     shared: SharedMemory,
 ) {
-    let (sequence, head, share) = (block::idx_x(), block::idx_y(), block::idx_z());
-    let (group, length) = (q.rows() / grid::dim_y(), lengths.get(sequence) as usize);
-    assert!(q.cols() == HEAD && group <= 64 && group * grid::dim_y() == q.rows(), "q does not suit the grid");
-    assert!(k.cols() == HEAD * grid::dim_y() && v.cols() == k.cols() && v.rows() == k.rows(), "k or v does not suit q");
+    let (head, sequence, share) = (block::idx_x(), block::idx_y(), block::idx_z());
+    let (group, length) = (q.rows() / grid::dim_x(), lengths.get(sequence) as usize);
+    assert!(q.cols() == HEAD && group <= 64 && group * grid::dim_x() == q.rows(), "q does not suit the grid");
+    assert!(k.cols() == HEAD * grid::dim_x() && v.cols() == k.cols() && v.rows() == k.rows(), "k or v does not suit q");
     let per_share = length.div_ceil(KEYS).div_ceil(grid::dim_z());
     let steps = || share * per_share..length.div_ceil(KEYS).min((share + 1) * per_share);
     let heads = || head * group..(head + 1) * group;
+    let earlier = shared.vector::<u32>(1);
 
     Block::<SM>::run(
         shared,
@@ -74,10 +86,28 @@ pub fn attend<const SM: u32>(
                 mixed = mixed.zip(&shrink.for_rows_of().broadcast(), |x, shrink| x * shrink);
                 Mix::<SM>::execute(&weights.convert::<bf16>(), values.with_padding(), &mut mixed);
             }
-            let part = parts.at(sequence * grid::dim_z() + share).submatrix(heads(), ..);
+            let shares = sequence * grid::dim_z()..(sequence + 1) * grid::dim_z();
+            let part = parts.at(shares.start + share).submatrix(heads(), ..);
             mixed.store(part.submatrix(.., ..HEAD));
             top.for_each(|row, top| part.set_run(row, HEAD, [top]));
             total.for_each(|row, total| part.set_run(row, HEAD + 1, [total]));
+
+            let count = finished.atomic(sequence, head);
+            sync_threads();
+            if thread::rank() == 0 {
+                fence_device();
+                earlier.set(0, count.fetch_add(1));
+                fence_device();
+            }
+            sync_threads();
+            if earlier.get(0) as usize + 1 == shares.len() {
+                if thread::rank() == 0 {
+                    count.store(0);
+                }
+                for head in heads().skip(warp::idx()).step_by(warp::count()) {
+                    out.at(sequence).set_run(head, warp::lane(), join(parts, shares.clone(), head).map(convert));
+                }
+            }
         },
     )
 }
@@ -87,12 +117,23 @@ fn weight(score: f32, top: f32) -> f32 {
     math::exp2((score - top) * (LOG2_E / math::sqrt(HEAD as f32)))
 }
 
-/// Joins the shares of one head of one sequence, with a thread for each element. With no key, the result is zero.
-#[kernel(block = HEAD)]
-pub fn join(parts: GlobalBatch<f32, RowMajor>, out: GlobalBatchMut<bf16>) {
-    let (sequence, head, col, shares) = (block::idx_x(), block::idx_y(), thread::idx_x(), parts.len() / out.len());
-    let all = || (0..shares).map(|share| parts.at(sequence * shares + share));
-    let top = all().fold(f32::NEG_INFINITY, |top, part| top.max(part.get(head, HEAD)));
-    let sum = |col| all().map(|part| weight(part.get(head, HEAD), top) * part.get(head, col)).sum::<f32>();
-    out.at(sequence).set(head, col, convert(if top == f32::NEG_INFINITY { 0.0 } else { sum(col) / sum(HEAD + 1) }));
+/// Joins the shares of one head of one sequence, with four elements for each lane. With no key, the result is zero.
+fn join(parts: GlobalBatchMut<f32, RowMajor>, shares: Range<usize>, head: usize) -> [f32; 4] {
+    let (mut top, mut total, mut sums) = (f32::MIN, 0.0, [0.0; 4]);
+    for first in shares.clone().step_by(8) {
+        // All loads come first, so that their latencies overlap.
+        let mut loaded = [([0.0; 4], [0.0; 2]); 8];
+        for (index, loaded) in loaded.iter_mut().enumerate() {
+            let part = parts.at((first + index).min(shares.end - 1));
+            *loaded = (part.get_run(head, warp::lane()), part.get_run(head, HEAD / 2));
+        }
+        for (index, &(values, [own_top, own_total])) in loaded.iter().enumerate() {
+            let new_top = top.max(own_top);
+            let own = if first + index < shares.end { weight(own_top, new_top) } else { 0.0 };
+            let shrink = weight(core::mem::replace(&mut top, new_top), new_top);
+            total = total * shrink + own_total * own;
+            sums = core::array::from_fn(|col| sums[col] * shrink + values[col] * own);
+        }
+    }
+    sums.map(|sum| if total == 0.0 { 0.0 } else { sum / total })
 }

@@ -2,7 +2,7 @@
 
 use dx::prelude::*;
 use dx_support::{Reference, attention, check_values, download_batch, poison, random, upload, upload_batch};
-use paged_attention::kernels::{HEAD, PAGE, attend, join};
+use paged_attention::kernels::{HEAD, PAGE, PART, attend};
 
 fn main() -> anyhow::Result<()> {
     let device = dx_support::device_from_sm80()?;
@@ -23,15 +23,17 @@ fn main() -> anyhow::Result<()> {
     });
     let q = Vec::from_iter((0..lengths.len()).map(|sequence| random::<bf16>(heads, HEAD, 4 + sequence as u64) * 8.0));
 
-    let (of_heads, of_part) = (Layout::row_major(heads, HEAD), Layout::row_major(heads, HEAD + 2));
+    let (of_heads, of_part) = (Layout::row_major(heads, HEAD), Layout::row_major(heads, PART));
     let on_table = Matrix::new(device.upload(&table)?, Layout::row_major(lengths.len(), most_pages))?;
     let (on_k, on_v) = (upload(&device, &k, of_cache)?, upload(&device, &v, of_cache)?);
     let (on_q, on_lengths) = (upload_batch(&device, &q, of_heads)?, device.upload(&lengths.map(|keys| keys as u32))?);
     let mut parts =
         Batch::new(device.upload(&vec![poison(); q.len() * shares * of_part.cosize()])?, of_part, q.len() * shares)?;
     let mut out = Batch::new(device.upload(&vec![poison(); q.len() * of_heads.cosize()])?, of_heads, q.len())?;
-    attend::launch(&device, (q.len(), key_heads, shares), (&on_q, &on_k, &on_v, &on_table, &on_lengths, &mut parts))?;
-    join::launch(&device, (q.len(), heads), (&parts, &mut out))?;
+    let mut finished = Matrix::new(device.zeros(q.len() * key_heads)?, Layout::row_major(q.len(), key_heads))?;
+    let arguments = (&on_q, &on_k, &on_v, &on_table, &on_lengths, &mut parts, &mut finished, &mut out);
+    attend::launch(&device, (key_heads, q.len(), shares), arguments)?;
+    anyhow::ensure!(finished.memory().to_vec()?.iter().all(|&count| count == 0), "the next step needs counts of zero");
 
     for (sequence, found) in download_batch(&out)?.iter().enumerate() {
         let (length, mut expected) = (lengths[sequence], Reference::zeros((heads, HEAD)));

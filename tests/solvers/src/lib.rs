@@ -6,5 +6,6 @@ mod extents;
 mod factorisations;
 mod kernels;
 mod lu;
+mod panels;
 mod plans;
 mod trsm;

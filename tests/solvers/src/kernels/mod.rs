@@ -184,3 +184,28 @@ pub fn instructions(values: GlobalVectorMut<f64>, largest: GlobalVectorMut<u32>)
     largest.set(index, arch::warp_max(values.get(index).to_bits() as u32));
     values.set(index, arch::reciprocal_approx_f64(values.get(index)));
 }
+
+pub type OnePanel = Cholesky<(Size<8>, Precision<C32>, BlockDim<32>)>;
+pub type UpperPanel = Cholesky<(Size<24>, Upper, Precision<C64>, BlockDim<32>)>;
+pub type PanelOnTensorCores = Cholesky<(Size<64>, Precision<f64>, BlockDim<64>, Sm<80>)>;
+
+#[kernel(
+    sm = 80,
+    block = S::BLOCK_DIM,
+    shared = ROWS * COLS * size_of::<S::Element>(),
+    instances = [<OnePanel, 77, 8>, <UpperPanel, 24, 93>, <PanelOnTensorCores, 83, 64>]
+)]
+pub fn factor_panel<S: CholeskySolver, const ROWS: usize, const COLS: usize>(
+    a: GlobalMut<S::Element>,
+    step: GlobalVectorMut<u32>,
+    shared: SharedMemory,
+) {
+    let tile = shared.tile::<S::Element, ColMajorTile<ROWS, COLS>>();
+    S::copy(a, tile);
+    S::copy_wait();
+    let failed = S::execute_panel(tile);
+    S::copy(tile, a);
+    if thread::rank() == 0 {
+        step.set(0, failed.map_or(u32::MAX, |step| step as u32));
+    }
+}
