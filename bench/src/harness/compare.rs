@@ -21,20 +21,14 @@ pub struct Comparison<T, U> {
 
 /// Downloads the elements of a matrix that lie in both the given rows and the given columns.
 pub fn crossings<T: Element>(matrix: &Dense<T>, rows: &[usize], cols: &[usize]) -> Result<Reference> {
-    let (layout, mut found) = (matrix.layout(), Reference::zeros((rows.len(), cols.len())));
-    if layout.order() == Order::RowMajor && rows.len() < matrix.rows() {
-        let mut line = vec![T::ZERO; matrix.cols()];
-        for (mut found, &row) in found.rows_mut().into_iter().zip(rows) {
-            matrix.memory().read(layout.offset(row, 0), &mut line)?;
-            found.iter_mut().zip(cols).for_each(|(value, &col)| *value = widen(line[col]));
-        }
-    } else {
-        let all = matrix.memory().to_vec()?;
-        found
-            .indexed_iter_mut()
-            .for_each(|((row, col), value)| *value = widen(all[layout.offset(rows[row], cols[col])]));
+    let (layout, by_rows) = (matrix.layout(), matrix.layout().order() == Order::RowMajor);
+    let (lines, places, len) = if by_rows { (rows, cols, matrix.cols()) } else { (cols, rows, matrix.rows()) };
+    let (mut found, mut values) = (Reference::zeros((lines.len(), places.len())), vec![T::ZERO; len]);
+    for (mut found, &line) in found.rows_mut().into_iter().zip(lines) {
+        matrix.memory().read(if by_rows { layout.offset(line, 0) } else { layout.offset(0, line) }, &mut values)?;
+        found.iter_mut().zip(places).for_each(|(value, &place)| *value = widen(values[place]));
     }
-    Ok(found)
+    Ok(if by_rows { found } else { found.reversed_axes() })
 }
 
 pub fn random_matrix<T: Element>(device: &Device, layout: Layout, seed: u64) -> Result<Dense<T>> {
