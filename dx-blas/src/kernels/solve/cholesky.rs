@@ -104,6 +104,7 @@ pub fn factor_band<T: Field, const TILE: usize, const SM: u32>(
     let mut sum = sum.with_padding().map_indexed(|down, across, value| {
         let (down, across) = (row * TILE + down, col * TILE + across);
         let own = if across <= down { a.try_get(down, across) } else { None };
+        let own = own.map(|own| if across == down { convert(math::real_part(own)) } else { own });
         own.map_or(T::ZERO, |own| math::multiply_subtract(T::ONE, own, value))
     });
     let mut finished = 0;
