@@ -16,7 +16,13 @@ const CHANGES: &[(&str, &[&str])] = &[
 ];
 
 /// The endings of the executor's reports that a mutant may cause. A panic does not count as catching it.
-const CAUSES: &[&str] = &[", with no barrier", ", with no wait", ", with no proxy fence", "which nothing has written"];
+const CAUSES: &[&str] = &[
+    ", with no barrier",
+    ", with no wait",
+    ", with no proxy fence",
+    ", with no atomic and",
+    "which nothing has written",
+];
 
 /// These examples are built only for sm_75, where copies are synchronous, so a barrier can replace their `copy_wait`.
 const NEED_ONLY_THE_BARRIER: &[&str] = &["batched", "decoupled", "leading_dimensions"];
