@@ -173,8 +173,8 @@ impl Architecture {
         self.sm == sm || (self.sm < sm && !self.is_specific())
     }
 
-    /// The most bytes of a kernel's parameters: the limit of its PTX version, which from 8.1 on is 32,764, less room for
-    /// eight tensor maps that start on a multiple of 64 bytes.
+    /// The most bytes of a kernel's parameters: the limit of its PTX version, which from 8.1 on is 32,764, less room
+    /// for eight tensor maps that start on a multiple of 64 bytes.
     #[doc(hidden)]
     pub const fn parameter_bytes(&self) -> usize {
         if matches!(self.ptx_version, [8, 0]) { 4 << 10 } else { 31_680 }

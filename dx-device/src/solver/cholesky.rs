@@ -118,7 +118,7 @@ fn lower<S: CholeskySolver, A: TileLayout>(a: Shared<S::Element, A>) -> View<S::
 /// Left-looking blocked Cholesky, with two barriers for each panel and no shuffles.
 ///
 /// # Safety
-/// `a` must be `rows` x `cols`. If it is not square, it must have more rows, and `cols` must be a multiple of the width.
+/// `a` must be `rows` x `cols`. Unless it is square, it must have more rows, and whole panels of columns.
 #[inline]
 unsafe fn factor<S: CholeskySolver, A: TileLayout>(
     team: Team,

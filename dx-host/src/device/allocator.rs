@@ -16,7 +16,7 @@ pub type Owner = Box<dyn Any + Send + Sync>;
 /// stream after the allocation, and before its owner is dropped, must have exclusive use of the memory.
 pub unsafe trait Allocator: Send + Sync + 'static {
     /// Returns the address of the elements of a contiguous array and their owner, or `None` if there is no room. The
-    /// `shape` is a length, or the rows and columns of a row-major matrix, so that a library of tensors need not reshape.
+    /// `shape` is a length, or the rows and columns of a row-major matrix, so that a tensor needs no reshaping.
     ///
     /// # Errors
     /// If the allocator cannot be used at all. The call that asked for the memory then returns this error.

@@ -45,8 +45,8 @@ fn by_first_thread(message: SharedVector<u32>, find: impl FnOnce() -> u32) -> us
 /// that is not positive.
 ///
 /// A block subtracts the contribution of each earlier column of tiles as soon as the two tiles that it needs are
-/// finished, so only the steps along the diagonal are serial. To shorten those, the block on the diagonal passes its tile
-/// on through `diagonals` before it is factored. Each block below factors it again, along with its own tile.
+/// finished, so only the steps along the diagonal are serial. To shorten those, the block on the diagonal passes its
+/// tile on through `diagonals` before it is factored. Each block below factors it again, along with its own tile.
 ///
 /// `progress` must be zero before the first launch. It holds the number of finished tiles in each row, and then a
 /// counter from which each block takes its tile as it starts. So a block waits only for blocks that have already

@@ -3,8 +3,8 @@
 //! The kernel does not exchange rows. Each thread tracks where the exchanges would have put its row, and `move_rows`
 //! moves it there later.
 //!
-//! The search for a pivot needs only one column. So each step updates that column at once, and the rest of the row while
-//! the next step waits for the other blocks.
+//! The search for a pivot needs only one column. So each step updates that column at once, and the rest of the row
+//! while the next step waits for the other blocks.
 
 use super::exchange::{Mail, Mailboxes, Offer, Words};
 use super::rows::trace;
