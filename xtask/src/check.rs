@@ -4,6 +4,7 @@ use crate::cargo::{self, Built};
 use crate::{assemble, install, mutants, netlib, python, say, setup, test, versions};
 use anyhow::{Context, Error, Result};
 use dx_build::{TARGET, Toolchain};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::mpsc;
 use xshell::{Shell, cmd};
@@ -49,21 +50,30 @@ pub fn run(shell: &Shell, parts: &[Part], layer: Option<&Path>) -> Result<()> {
     if wants(Part::Lints) {
         lint(shell, &toolchain)?;
     }
+    let ptxas = wants(Part::Ptxas).then(|| setup::ptxas(shell)).transpose()?;
     let (spare_shell, mut lacks_netlib, has_gpu) = (shell.clone(), false, test::has_gpu(shell));
     std::thread::scope(|scope| {
         let (built_ptx, receiver) = mpsc::channel();
         // The other steps often leave a core idle, so the mutants and ptxas run beside them at the lowest priority.
         let spare = scope.spawn(move || {
             rustix::process::nice(19)?;
-            let is_skipped = wants(Part::Ptxas) && !has_gpu;
-            let mut folders = if is_skipped { cargo::ptx_of(&spare_shell, &test::WITHOUT_PTX)? } else { Vec::new() };
+            // With no GPU, the tests' build skips the PTX of some packages, so its build starts at once.
+            let mut folders = BTreeMap::new();
+            if ptxas.is_some() && !has_gpu {
+                folders.extend(cargo::ptx_of(&spare_shell, &test::WITHOUT_PTX)?);
+            }
             // If the other thread has failed, it reports why.
             let Ok(others) = receiver.recv() else { return Ok(()) };
             folders.extend::<Vec<_>>(others);
             if wants(Part::Mutants) {
                 mutants::run(&spare_shell)?;
             }
-            if wants(Part::Ptxas) { assemble::run(&setup::ptxas(&spare_shell)?, &folders) } else { Ok(()) }
+            let Some(ptxas) = ptxas else { return Ok(()) };
+            let missing = Vec::from_iter(test::WITHOUT_PTX.into_iter().filter(|&name| !folders.contains_key(name)));
+            if !missing.is_empty() {
+                folders.extend(cargo::ptx_of(&spare_shell, &missing)?);
+            }
+            assemble::run(&ptxas, &Vec::from_iter(folders))
         });
         test::skip_unused_ptx(shell);
         let built = if wants(Part::Table) || wants(Part::Ptxas) { test::build(shell, &[])? } else { Built::default() };

@@ -42,6 +42,7 @@ pub fn run(checkout: &Shell, own: &Toolchain, layer: Option<&Path>) -> Result<()
             new_project(&shell, &tool)?;
             ensure!(layout != "new" || !target.join("debug/deps").exists(), "cargo has not used the new layout");
             if !is_own && layout == "default" {
+                with_no_warning(cmd!(shell, "cargo check --package cargo-dx"))?;
                 cmd!(shell, "cargo test --quiet --package dx-language-tests").run()?;
             }
         }
