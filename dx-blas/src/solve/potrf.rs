@@ -1,6 +1,6 @@
 //! Blocked Cholesky factorisation, a band of columns at a time, and the solve with its factor.
 //!
-//! L is computed in a second matrix. So all products have aligned operands, and may write above the diagonal.
+//! L is computed in a second matrix. Its columns are aligned, and products may write above its diagonal.
 
 use super::solvable::Solvable;
 use super::trsm::{Diagonal, Triangle, require_system, require_writable, solve};
@@ -29,7 +29,8 @@ const LINE_BYTES: usize = 128;
 /// positive, counted from 0. The first `k` rows and columns then hold the factor of A's leading `k` x `k` submatrix,
 /// and row `k` of L, or column `k` of U, is final before its diagonal. The rest of the triangle may hold anything.
 ///
-/// The matrix may have any strides. The call works on a temporary copy, so it needs device memory for a second matrix.
+/// The matrix may have any strides. The call works on a temporary copy, so it needs device memory for a second matrix,
+/// for one more column of tiles, and for the scratch of [`gemm`].
 ///
 /// ```
 /// use dx::prelude::*;
@@ -120,7 +121,7 @@ fn factor<T: Solvable>(triangle: Triangle, a: ViewMut<T>) -> Result<Option<usize
         }
         let (steps, blocks) = (cols.len().div_ceil(tile), cols.step_by(tile).map(|col| tiles - col / tile).sum());
         // A step along the diagonal is faster if no other block shares its multiprocessor. That pays while those steps
-        // take longer than all blocks' work.
+        // take longer than all blocks' work. The average block multiplies `steps / 3` pairs of tiles.
         let are_alone = device.sm() == 90 && blocks * (steps / 3 + PANEL_COST) <= STEP_COST * steps * device.sm_count();
         (T::LAUNCHES.factor_band)(
             (blocks, are_alone),

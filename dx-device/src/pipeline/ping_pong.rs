@@ -1,14 +1,15 @@
 //! Ping-pong: one of two consumer warpgroups finishes each tile a few steps before the other.
 //!
-//! One warpgroup is enough to keep the tensor cores busy, so each multiplies while the other runs its epilogue. That
-//! is not so if sums are promoted or scaled, as a warpgroup then leaves the tensor cores to the other in every step.
+//! One warpgroup is enough to keep the tensor cores busy, so each multiplies while the other runs its epilogue. There
+//! is no ping-pong if each step's partial sums are scaled or added to wider sums in registers, as fp8's are. A
+//! warpgroup then leaves the tensor cores to the other in every step anyway.
 
 use super::ring::RingLayout;
 use crate::arch;
 use dx_core::STAGE_BARRIER_BYTES;
 
-/// The most steps by which one warpgroup leads. The stages between the two are not being filled, so a grouped pipeline,
-/// whose weights come from memory and not from L2, is faster with a short lead.
+/// The most steps by which one warpgroup leads. Each step of lead holds a stage that the producer could otherwise
+/// refill. So a grouped pipeline, whose weights come from memory and not from L2, is faster with a short lead.
 const MAX_LEAD: u32 = 3;
 const GROUPED_LEAD: u32 = 1;
 

@@ -140,7 +140,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
 
     /// Prefetches the first step into L2 while the previous kernel ends. That is safe even if that kernel still writes
     /// the operands. More steps would delay the first loads, which queue behind the prefetches. Packed weights are the
-    /// exception, as decoding sets their pace, and memory has time to spare only if it starts early.
+    /// exception: decoding them is slower than loading them, so a deeper prefetch lets the loads stay ahead.
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn prefetch(&mut self) {
         let [of_a, of_b] = self.audiences();

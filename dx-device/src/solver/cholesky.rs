@@ -67,11 +67,11 @@ pub trait CholeskySolver: Solver {
     /// Factors the first N columns of a larger matrix, which is one step of a blocked Cholesky.
     ///
     /// `a` has N columns and at least N rows. Its first N rows are factored as [`Self::execute`] does, and the rows B
-    /// below them are overwritten with `B L^-H`. With `Upper`, exchange rows and columns. That takes little longer than
-    /// the factorisation alone, so it is faster than a [`Trsm`](dx_core::Trsm) afterwards. If step `k` fails, the first
-    /// `k` columns are final.
+    /// below them are overwritten with `B L^-H`. If step `k` fails, the first `k` columns are final. With `Upper`,
+    /// rows and columns swap roles. The call takes little longer than the factorisation alone, so it is faster than a
+    /// [`Trsm`](dx_core::Trsm) afterwards.
     ///
-    /// It is a compile error unless N is a multiple of 8, and the description has no `RuntimeSize`.
+    /// It is a compile error if N is not a multiple of 8, or if the description has `RuntimeSize`.
     #[track_caller]
     #[inline]
     fn execute_panel<A: TileLayout>(a: Shared<Self::Element, A>) -> Option<usize> {

@@ -22,7 +22,8 @@ type Block<const SM: u32> = Roles<
     (Ring<Slot<bf16, SuggestedA<Scores<SM>>>, 1>, Ring<(Slot<bf16, Rows<SM>>, Slot<bf16, Rows<SM>>), 2>),
 >;
 
-/// Attends from one new token of each sequence to a share of its keys. The grid is key heads x sequences x shares.
+/// Attends from one new token of each sequence to a share of its keys. The grid is key heads x sequences x shares,
+/// so a launch takes at most 65,535 sequences.
 ///
 /// `q` has a matrix for each sequence, with a row for each head. `k` and `v` have a row for each place in the cache,
 /// with all its heads. Row `s` of `table` lists the pages of sequence `s`. `parts` is scratch, with a matrix for each
@@ -31,6 +32,7 @@ type Block<const SM: u32> = Roles<
 #[kernel(
     sm = [80, 90],
     block = Block::<SM>::BLOCK_DIM,
+    // One word comes before the rings, which start at a multiple of 1024 bytes.
     shared = Block::<SM>::SHARED_SIZE + 1024,
     blocks_per_sm = if SM == 90 { 2 } else { 1 }
 )]

@@ -166,7 +166,8 @@ impl<'k> Mail<'k> {
         loop {
             let (words, mut missing) = self.peek(self.of(warp::lane().min(last)), OFFER);
             let mut rows = [[0; 4]; FEW_BLOCKS];
-            // To read the mailboxes of absent blocks too, the last one first, needs only one address and one check.
+            // The mailboxes of absent blocks are read too, from the last one down, so that all reads share one base
+            // address and one bounds check.
             for (block, row) in rows.iter_mut().enumerate().rev() {
                 let (words, also_missing) = self.peek(self.of(block), element);
                 (*row, missing) = (words, missing | if block <= last { also_missing } else { 0 });
