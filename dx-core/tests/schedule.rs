@@ -17,7 +17,8 @@ fn each_step_of_each_tile_is_done_once_and_reaches_the_block_that_finishes_it() 
         let order = TileOrder::new(&load, [128, 64 << random.usize(..3)]);
         let rounds = Rounds { groups: order.groups(), steps: load.steps as u32, workers: load.workers as u32 };
         let sharers = Some(random.u32(..=rounds.max_sharers())).filter(|&sharers| sharers > rounds.rest());
-        let deal = Deal::new(rounds, sharers.unwrap_or(0));
+        let extra = [0, random.u32(..9), random.u32(..)][random.usize(..3)];
+        let deal = Deal::with_extra_steps(rounds, sharers.unwrap_or(0), extra);
 
         let mut parts = BTreeMap::<_, Vec<_>>::new();
         for block in 0..rounds.workers * order.cluster_size() {
@@ -42,6 +43,13 @@ fn each_step_of_each_tile_is_done_once_and_reaches_the_block_that_finishes_it() 
             );
         }
     }
+}
+
+#[test]
+fn the_worker_that_finishes_a_tile_gets_the_extra_steps() {
+    let deal = Deal::with_extra_steps(Rounds { groups: 2, steps: 34, workers: 6 }, 6, 4);
+    let lengths = (0..6).flat_map(|worker| deal.tour(worker)).map(|share| share.to - share.from);
+    assert_eq!(Vec::from_iter(lengths), [10, 10, 14, 10, 10, 14]);
 }
 
 #[test]

@@ -33,8 +33,8 @@ assert_words! {
     5: Global<'static, f32>, GlobalMut<'static, f16, RowMajor>;
     7: GlobalBatch<'static, f32>, GlobalBatchMut<'static, f16>;
     8: Source<'static, f16, L>, RawSource<f16, Strided>, Output<'static, f32>;
-    41: RawPipeline<f16, f16, 1, Strided>;
-    45: RawGroupedPipeline<f16, f16>;
+    43: RawPipeline<f16, f16, 1, Strided>;
+    47: RawGroupedPipeline<f16, f16>;
     1: usize, isize;
 }
 assert_eq_align!(Global<'static, f32, Fractal>, u64);

@@ -62,6 +62,7 @@ macro_rules! all_tiles {
             $(
                 $feature Input $half, f32, $half:
                     (128 256 64 256 1 90 RowMajor () $all)
+                    (128 224 64 256 1 90 RowMajor () [RowCol])
                     (128 192 64 256 1 90 RowMajor () $all)
                     (128 160 64 256 1 90 RowMajor () [RowCol])
                     (128 144 64 256 1 90 RowMajor () [RowCol])
@@ -72,11 +73,13 @@ macro_rules! all_tiles {
                     (64 96 128 128 1 90 RowMajor () [RowCol])
                     (64 64 128 128 1 90 RowMajor () $all)
                     (64 64 64 128 2 90 RowMajor () [RowCol])
+                    (64 48 128 128 1 90 RowMajor () [RowCol])
                     (64 32 128 128 1 90 RowMajor () [RowCol])
                     (128 192 64 256 1 90 ColMajor () [RowCol])
                     (64 192 64 128 1 90 ColMajor () [RowCol])
                     (64 96 128 128 1 90 ColMajor () [RowCol])
                     (64 32 256 128 1 90 ColMajor () [RowCol])
+                    (64 16 256 128 1 90 ColMajor () [RowCol])
                     (64 8 256 128 1 90 ColMajor () [RowCol ColCol])
                     (128 128 64 256 1 80 RowMajor () [RowCol]);
                 $feature Half $half, f32, f32:

@@ -62,6 +62,8 @@ pub struct Choice {
     pub cycles: f64,
     pub load: Workload,
     pub sharers: u32,
+    /// The steps beyond its share that the worker which finishes a shared tile gets.
+    pub extra_steps: u32,
     pub sharing: Sharing,
 }
 
@@ -158,7 +160,13 @@ impl PipelinePlan {
             Rounds { groups: load.groups() as u32, steps: load.steps as u32, workers: load.workers as u32 },
             Sharing::new(launch.sharing_costs(), load.steps, parts),
         );
-        let option = |sharers| Choice { cycles: launch.cycles(sharers), load, sharers, sharing };
+        let option = |sharers| Choice {
+            cycles: launch.cycles(sharers),
+            load,
+            sharers,
+            extra_steps: launch.extra_steps(sharers),
+            sharing,
+        };
         if parts.is_some() {
             return option(sharing.sharers(rounds));
         }

@@ -2,7 +2,8 @@
 //!
 //! Workers take whole groups in turn, one round (wave) after another. If the last round is short, the K steps of its
 //! groups may be laid end to end and cut into equal shares. The worker with a group's last step adds the others'
-//! partial sums to its own, always in the same order.
+//! partial sums to its own, always in the same order. It may get some extra steps, which it multiplies while those sums
+//! are on their way.
 
 #![allow(missing_docs)]
 
@@ -44,10 +45,12 @@ impl Rounds {
 pub struct Deal {
     steps: Divisor,
     workers: u32,
-    /// The number of groups whose K is not split.
     whole: u32,
     sharers: Divisor,
+    /// The steps that are cut into equal shares: of all groups, and of each. The rest of a group is its extra steps.
     shared_steps: u32,
+    shared_of_group: Divisor,
+    extra_steps: u32,
 }
 
 /// The K steps `from..to` of one group.
@@ -69,12 +72,35 @@ impl Deal {
             whole: rounds.groups - shared,
             sharers: Divisor::new(sharers),
             shared_steps: shared * rounds.steps,
+            shared_of_group: Divisor::new(rounds.steps),
+            extra_steps: 0,
+        }
+    }
+
+    /// Like [`Self::new`], but the worker that finishes a shared group gets up to `extra` steps beyond its share.
+    pub fn with_extra_steps(rounds: Rounds, sharers: u32, extra: u32) -> Self {
+        if sharers == 0 {
+            return Self::new(rounds, 0);
+        }
+        // No share may be empty, or its finisher would wait for a sum that is never sent.
+        let left = rounds.steps.saturating_sub(extra).max(sharers.div_ceil(rounds.rest()));
+        Self {
+            shared_steps: rounds.rest() * left,
+            shared_of_group: Divisor::new(left),
+            extra_steps: rounds.steps - left,
+            ..Self::new(rounds, sharers)
         }
     }
 
     #[inline]
     pub fn workers(&self) -> u32 {
         self.workers
+    }
+
+    /// The number of groups whose K is not split. They come first.
+    #[inline]
+    pub fn whole(&self) -> u32 {
+        self.whole
     }
 
     /// The workers that share the last round's steps.
@@ -90,14 +116,26 @@ impl Deal {
     /// Where a worker's part of the shared steps starts.
     #[inline]
     fn start(&self, worker: u32) -> u32 {
-        self.sharers.div_rem(worker.min(self.sharers.get()) * self.shared_steps).0
+        let shared = self.sharers.div_rem(worker.min(self.sharers.get()) * self.shared_steps).0;
+        shared + self.shared_of_group.div_rem(shared).0 * self.extra_steps
     }
 
     /// A worker's shares, in order. It visits its shared groups from the last to the first, so that the one partial sum
     /// that it must send is ready early.
     #[inline]
     pub fn tour(self, worker: u32) -> impl Iterator<Item = Share> {
-        let (mut next, mut end) = (worker, self.start(worker + 1));
+        self.tour_from(worker, worker)
+    }
+
+    /// A worker's shares of the groups whose K is split, in the order of [`Self::tour`].
+    #[inline]
+    pub fn split_shares(self, worker: u32) -> impl Iterator<Item = Share> {
+        self.tour_from(self.whole, worker)
+    }
+
+    #[inline]
+    fn tour_from(self, mut next: u32, worker: u32) -> impl Iterator<Item = Share> {
+        let mut end = self.start(worker + 1);
         core::iter::from_fn(move || {
             if next < self.whole {
                 next += self.workers;

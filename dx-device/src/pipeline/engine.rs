@@ -151,7 +151,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         ring.open::<StageOf<G>>(if is_alone { 1 } else { team_size / 32 });
         PingPong::open(ring);
         if !S::IS_DENSE {
-            work_ring.open();
+            work_ring.open::<S>();
         }
         arch::sync_cluster(peers.count);
         consumers.fork::<Supplies<A, B, G, F>>(|| {

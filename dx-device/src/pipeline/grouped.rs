@@ -12,6 +12,7 @@ use super::scales::{NoScales, ScaleSupply, Scales};
 use super::scheduler::Work;
 use super::stage::Slot;
 use super::submatrix::SubmatrixTile;
+use super::tile_queue::TileQueue;
 use crate::arch::{self, fail};
 use crate::fragment::accumulator::Accumulator;
 use crate::gemm::scale_tile;
@@ -333,7 +334,8 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
     {
         let (_site, current) = (arch::enter(), &Cell::new(Group::default()));
         let RawGroupedPipeline { pipeline: raw, table } = self.raw;
-        let mut engine = Engine::<G, 1, Strided, _> { raw, tiles: GroupTiles::<G>::new(table, current) };
+        let tiles = GroupTiles::<G>::new(table, TileQueue::new(raw.scratch), current);
+        let mut engine = Engine::<G, 1, Strided, _> { raw, tiles };
         let (grouping, description) = (table.grouping, PhantomData);
         let a = InGroup::<G, A, 0> { current, grouping, supply: self.a, description };
         let b = InGroup::<G, B, 1> { current, grouping, supply: self.b, description };

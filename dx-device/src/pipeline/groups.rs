@@ -1,12 +1,13 @@
 //! The groups of a grouped pipeline: where each lies, and the scheduler that walks their tiles.
 
+use super::tile_queue::TileQueue;
 use super::tour::{Dense, Tiles, Visit};
 use crate::arch::{self, Shuffle, fail_at};
 use crate::view::vector::GlobalVector;
 use core::cell::Cell;
 use core::marker::PhantomData;
 use core::panic::Location;
-use dx_core::{Descriptor, Grouping, Share, TileIndex};
+use dx_core::{Deal, Descriptor, Grouping, Share, TileIndex};
 
 /// The table in device memory that defines the groups, and the shape of the operands that they divide.
 #[derive(Clone, Copy)]
@@ -100,6 +101,7 @@ fn running_total(mut value: u32) -> u32 {
 /// Lists the tiles of all groups, one group after another. A warp reads the sizes of 32 groups at a time.
 pub struct GroupTiles<'c, G> {
     table: GroupTable,
+    queue: TileQueue,
     /// The group of the tile that was visited last, for the producer to read.
     current: &'c Cell<Group>,
     /// The first of the 32 groups that were read last, and the number of tiles in all groups before it.
@@ -110,8 +112,8 @@ pub struct GroupTiles<'c, G> {
 
 impl<'c, G: Descriptor> GroupTiles<'c, G> {
     #[inline]
-    pub(super) fn new(table: GroupTable, current: &'c Cell<Group>) -> Self {
-        Self { table, current, first: 0, tiles_before: 0, description: PhantomData }
+    pub(super) fn new(table: GroupTable, queue: TileQueue, current: &'c Cell<Group>) -> Self {
+        Self { table, queue, current, first: 0, tiles_before: 0, description: PhantomData }
     }
 
     /// A group's tiles down and across. The host has checked that all groups together have fewer than 2^31 tiles.
@@ -153,10 +155,22 @@ impl<'c, G: Descriptor> GroupTiles<'c, G> {
     }
 }
 
-impl<G: Descriptor> Tiles for GroupTiles<'_, G> {
+impl<'c, G: Descriptor> Tiles for GroupTiles<'c, G> {
     const MAY_HAVE_CLUSTERS: bool = false;
     const KEEPS_CLUSTERS: bool = false;
     const IS_RAGGED: bool = true;
+    const IS_DYNAMIC: bool = true;
+
+    #[inline]
+    fn shares(&self, deal: Deal, worker: u32) -> impl Iterator<Item = Share> + use<'c, G> {
+        self.queue.tour(deal, worker)
+    }
+
+    #[inline]
+    fn follower(&self) -> impl Fn(TileIndex) + use<'c, G> {
+        let Self { table, current, .. } = *self;
+        move |tile| current.set(table.group(tile.matrix))
+    }
 
     #[inline]
     fn rows(&self, tile: TileIndex) -> u32 {

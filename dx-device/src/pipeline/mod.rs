@@ -33,6 +33,7 @@ mod scheduler;
 
 mod scales;
 
+mod tile_queue;
 mod tour;
 
 mod groups;

@@ -199,7 +199,7 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Producer<'_, G, PR
         mut visit: impl FnMut(TileIndex, u32, FetchedA<G, F>, FetchedB<G, F>),
     ) {
         let steps = &self.raw.steps;
-        for work in self.work_ring.send::<S>(self.tiles.tour(self.dense, self.may_split)) {
+        for work in self.work_ring.send(self.tiles, self.dense, self.may_split) {
             if !take_part() {
                 continue;
             }

@@ -45,6 +45,13 @@ impl RingLayout {
     #[track_caller]
     #[inline]
     pub(super) fn open<S: Stage>(self, producer_warps: u32) {
+        self.open_for::<S>(producer_warps, self.consumers / 32 * self.peers.count);
+    }
+
+    /// Like [`Self::open`], for the given numbers of warps that write and that read each stage.
+    #[track_caller]
+    #[inline]
+    pub(super) fn open_for<S: Stage>(self, writers: u32, readers: u32) {
         // One warp for each stage, because the lanes of a warp would run one after another and delay every launch.
         let mut stage = arch::uniform_warp_index();
         while stage < self.depth {
@@ -54,8 +61,8 @@ impl RingLayout {
                 S::name(cursor.address() - arch::shared_base());
                 // SAFETY: both mbarriers lie in the ring's own shared memory.
                 unsafe {
-                    arch::mbarrier_init(cursor.full(), producer_warps);
-                    arch::mbarrier_init(cursor.empty(), self.consumers / 32 * self.peers.count);
+                    arch::mbarrier_init(cursor.full(), writers);
+                    arch::mbarrier_init(cursor.empty(), readers);
                 }
                 arch::fence_mbarrier_init();
             }

@@ -43,6 +43,8 @@ pub trait Tiles {
     const IS_DENSE: bool = false;
     /// Whether many tiles have only a few rows.
     const IS_RAGGED: bool = false;
+    /// Whether blocks take their tiles from a queue. Only the producer's first warp then runs the tour.
+    const IS_DYNAMIC: bool = false;
 
     fn groups(&mut self, dense: &Dense) -> u32;
     fn visit(&mut self, dense: &Dense, share: Share) -> Visit;
@@ -51,6 +53,18 @@ pub trait Tiles {
     #[inline]
     fn rows(&self, _: TileIndex) -> u32 {
         0
+    }
+
+    /// A worker's shares, in order.
+    #[inline]
+    fn shares(&self, deal: Deal, worker: u32) -> impl Iterator<Item = Share> + use<Self> {
+        deal.tour(worker)
+    }
+
+    /// Returns what takes the place of [`Self::visit`] in the warps that are only told of a tile.
+    #[inline]
+    fn follower(&self) -> impl Fn(TileIndex) + use<Self> {
+        |_| {}
     }
 
     #[inline]
@@ -68,7 +82,7 @@ pub trait Tiles {
     fn tour(&mut self, dense: &Dense, may_split: bool) -> impl Iterator<Item = Assignment> {
         let (deal, block) = (self.deal(dense, may_split), arch::block_index()[0]);
         let worker = if Self::KEEPS_CLUSTERS { dense.order.worker(block) } else { block };
-        deal.tour(worker).map(move |share| {
+        self.shares(deal, worker).map(move |share| {
             let (tile, [from, to]) = self.visit(dense, share);
             let parts = if share.to == deal.steps() { 1 + deal.helpers(worker, share) } else { 0 };
             Assignment { tile, from, to, parts, rows: self.rows(tile) }

@@ -4,11 +4,11 @@
 
 use super::ring::{Peers, Reader, RingLayout, Writer};
 use super::stage::Stage;
-use super::tour::{Assignment, Tiles};
+use super::tour::{Assignment, Dense, Tiles};
 use crate::arch::registers::RegisterArray;
 use crate::arch::{self, Address, Shuffle};
 use crate::sealed::Sealed;
-use dx_core::{STAGE_BARRIER_BYTES, TileIndex, WORK_BYTES, WORK_RING_DEPTH};
+use dx_core::{PRODUCER_THREADS, STAGE_BARRIER_BYTES, TileIndex, WORK_BYTES, WORK_RING_DEPTH};
 
 /// A stage that holds one assignment, or marks the end of the list.
 struct Message;
@@ -48,22 +48,28 @@ impl WorkRing {
 
     /// Initialises the mbarriers. The whole block calls this, and then synchronises.
     #[inline]
-    pub fn open(self) {
-        self.0.open::<Message>(1);
+    pub fn open<S: Tiles>(self) {
+        let followers = if S::IS_DYNAMIC { PRODUCER_THREADS as u32 / 32 - 1 } else { 0 };
+        self.0.open_for::<Message>(1, self.0.consumers / 32 + followers);
     }
 
-    /// Yields the assignments of `tour`, and also sends them to the consumers unless they can work them out themselves.
-    /// Whole warps of the producer must run the iterator to its end.
-    #[inline]
-    pub fn send<S: Tiles>(self, mut tour: impl Iterator<Item = Assignment>) -> impl Iterator<Item = Assignment> {
-        let mut writer = Writer::<Message>::new(self.0);
+    /// Yields the block's assignments, and also sends them to the consumers unless they can work them out themselves.
+    /// Whole warps of the producer must run the iterator to its end. K is split only if `may_split`.
+    #[cfg_attr(target_os = "cuda", inline(always))]
+    pub fn send<S: Tiles>(self, tiles: &mut S, dense: &Dense, may_split: bool) -> impl Iterator<Item = Assignment> {
+        let (mut writer, mut received) = (Writer::<Message>::new(self.0), self.receive());
+        let (follow, mut tour) = (tiles.follower(), tiles.tour(dense, may_split));
         core::iter::from_fn(move || {
+            let leads = arch::uniform_warp_index() == self.0.consumers / 32;
+            if S::IS_DYNAMIC && !leads {
+                return received.next().inspect(|work| follow(work.tile));
+            }
             let next = tour.next();
             let halves = next.map_or([[0; 4]; 2], |Assignment { tile, from, to, parts, rows }| {
                 let flags = IS_WORK | (u32::from(tile.exists) * EXISTS);
                 [[flags, tile.matrix, tile.row, tile.col], [from, to, parts, rows]]
             });
-            if !S::IS_DENSE && arch::uniform_warp_index() == self.0.consumers / 32 && arch::elect() {
+            if !S::IS_DENSE && leads && arch::elect() {
                 // SAFETY: the stage is empty, and has room for two 16-byte vectors.
                 writer.write_alone(|address| unsafe {
                     arch::store::<u32>(Address::Shared(address), 4, RegisterArray(halves[0]));

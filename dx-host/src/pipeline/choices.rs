@@ -154,13 +154,13 @@ impl<'a> Request<'a> {
                 best = std::cmp::min_by(best, other, |one, other| one.cycles.total_cmp(&other.cycles));
             }
         }
-        let Choice { load, sharers, sharing, .. } = best;
+        let Choice { load, sharers, extra_steps, sharing, .. } = best;
         let order = TileOrder::new(&load, [plan.size[0], plan.size[1]]);
         let mut rounds = Rounds { groups: order.groups(), steps: steps as u32, workers: load.workers as u32 };
         // An open pipeline keeps every worker, as the host does not know which tiles its own scheduler will list.
         if !self.is_open() || rounds.groups == 0 {
             rounds.workers = rounds.workers.min(rounds.groups.max(sharers));
         }
-        Ok(Schedule { order, deal: Deal::new(rounds, sharers), sharing })
+        Ok(Schedule { order, deal: Deal::with_extra_steps(rounds, sharers, extra_steps), sharing })
     }
 }

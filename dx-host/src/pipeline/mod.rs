@@ -353,7 +353,8 @@ impl<A: Element, B: Element, const PRODUCTS: usize> Pipeline<'_, A, B, PRODUCTS>
         let may_split = self.splits_k() || (self.request.is_open() && k_parts != Some(1));
         let scratch = match plan.chunk_steps {
             Some(limit) if steps > limit as usize => binder.scratch(2, plan.scratch_bytes())?,
-            _ if may_split => binder.scratch(1, plan.scratch_bytes())?,
+            // The scratch memory also has the counter from which a grouped pipeline takes its tiles.
+            _ if may_split || self.groups.is_some() => binder.scratch(1, plan.scratch_bytes())?,
             _ => 0,
         };
         let boxes_of = |pair: &[Operand; 2], role: usize| pair[role].memory.and(boxes[role]);
