@@ -29,6 +29,14 @@ impl Sharing {
         }
     }
 
+    /// The costs for workers that take tiles from a queue. After a few rounds they end at different times anyway, so a
+    /// split of the last round saves much less.
+    #[inline]
+    #[must_use]
+    pub fn with_queue(self, rounds: Rounds) -> Self {
+        Self { step: if rounds.groups / 2 > rounds.workers { self.step / 3 } else { self.step }, ..self }
+    }
+
     #[inline]
     fn cycles_of_last_round(&self, rounds: Rounds, sharers: u32) -> u64 {
         let (rest, step) = (rounds.rest(), u64::from(self.step));

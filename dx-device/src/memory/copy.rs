@@ -345,7 +345,11 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn gather(&self) {
         let (length, size, [rows, cols]) = (Self::LONGEST, size_of::<From::Element>() as u32, Self::SHAPE);
-        let lanes = const { power_dividing((Self::PANEL / Self::LONGEST) as usize, WARP_SIZE) as u32 };
+        // A group spans only two sectors, so that each address serves several copies. Making one takes longer than that.
+        let lanes = const {
+            let in_two_sectors = 64_usize.div_ceil(Self::LONGEST as usize * size_of::<From::Element>());
+            power_dividing((Self::PANEL / Self::LONGEST) as usize, min(in_two_sectors, WARP_SIZE)) as u32
+        };
         let (at_once, lane) = (self.team.size / lanes, self.team.rank % lanes);
         let thread = [self.team.rank / lanes, lane * length];
         let cols_left = self.from.extent()[1].saturating_sub(thread[1]);

@@ -83,6 +83,7 @@ impl<G: Descriptor> Consumers<'_, G> {
             peers: Peers::ALONE,
             consumers: Self::COUNT,
             team_size: PRODUCER_THREADS as u32,
+            teams: 1,
             uses_wgmma: const { Self::ROLES.uses_wgmma },
             readers_fence: false,
             may_be_loaded: true,

@@ -136,11 +136,17 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         let depth = raw.depth.max(MIN_DEPTH as u32);
         let readers_fence = ring.uses_wgmma && (A::IS_OWN || B::IS_OWN);
         let may_be_loaded = has_own_loop || !ring.uses_wgmma || const { Self::PLAN.is_packed };
-        // Nothing hides a producer warp's latency, so working out a step's tiles can take longer than the step. Two
-        // teams therefore take turns. Without TMA the copies take most of the time, and one large team is faster.
+        // Nothing hides a producer warp's latency, so working out a step's tiles can take longer than the step. The
+        // warps therefore take turns. Without TMA the copies take most of the time, and one large team is faster.
         let is_plain = A::IS_FETCHED && B::IS_FETCHED && !C::EXIST;
-        let team_size = PRODUCER_THREADS as u32 / if is_plain || !const { Self::PLAN.roles.has_tma() } { 1 } else { 2 };
-        let ring = RingLayout { depth, peers, team_size, readers_fence, may_be_loaded, has_own_loop, ..ring };
+        let team_size = match () {
+            () if is_plain || !const { Self::PLAN.roles.has_tma() } => PRODUCER_THREADS as u32,
+            // One warp alone would take too long over a stage's copies.
+            () if A::IS_OWN || B::IS_OWN || C::EXIST => 64,
+            () => 32,
+        };
+        let teams = (PRODUCER_THREADS as u32 / team_size).min(depth);
+        let ring = RingLayout { depth, peers, team_size, teams, readers_fence, may_be_loaded, has_own_loop, ..ring };
         let work_ring = WorkRing::after(ring, member);
         let ring = RingLayout { scales: [work_ring.end(), const { Self::PLAN.scale_bytes as u32 }], ..ring };
         let is_alone = is_plain && raw.is_mapped();

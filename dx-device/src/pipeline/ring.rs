@@ -20,8 +20,10 @@ pub struct RingLayout {
     pub(super) depth: u32,
     pub(super) peers: Peers,
     pub(super) consumers: u32,
-    /// The threads that fill one stage. If the producer has several such teams, they take turns.
+    /// The threads that fill one stage, and how many such teams take turns. There are no more teams than stages, or one
+    /// could get two phases of an mbarrier ahead.
     pub(super) team_size: u32,
+    pub(super) teams: u32,
     pub(super) uses_wgmma: bool,
     /// wgmma sees the results of ordinary copies only after a proxy fence. If this is set, the consumers make that
     /// fence for every stage, so the producer need not wait for its copies before it starts the next ones.
@@ -114,9 +116,10 @@ impl<S: Stage> Cursor<'_, S> {
 /// The producer's end of a [`Ring`](super::Ring). [`Roles`](super::Roles) has an example.
 pub struct Writer<'k, S> {
     cursor: Cursor<'k, S>,
-    /// The warp's index in its team. `waits` counts the stages that other teams fill before this team's next turn.
+    /// The warp's index in its team, the team's own index, and that of the team which fills the next stage.
     warp: u32,
-    waits: u32,
+    team: u32,
+    turn: u32,
 }
 
 impl<S: Stage> Writer<'_, S> {
@@ -125,14 +128,15 @@ impl<S: Stage> Writer<'_, S> {
         let (of_producer, warps) = (arch::uniform_warp_index() % (PRODUCER_THREADS as u32 / 32), place.team_size / 32);
         // A wait for parity 1 on a new mbarrier returns at once, so every stage starts empty.
         let cursor = Cursor { place, stage: 0, phase: 1, marker: PhantomData };
-        Self { cursor, warp: of_producer % warps, waits: of_producer / warps }
+        let team = of_producer / warps;
+        Self { cursor, warp: of_producer % warps, team, turn: 0 }
     }
 
     /// Returns whether this team fills the next stage. If not, the cursor skips that stage.
     #[inline]
     pub(super) fn takes_turn(&mut self) -> bool {
-        let is_own = self.waits == 0;
-        self.waits = if is_own { PRODUCER_THREADS as u32 / self.cursor.place.team_size } else { self.waits } - 1;
+        let is_own = self.cursor.place.teams == 1 || self.turn == self.team;
+        self.turn = if self.turn + 1 == self.cursor.place.teams { 0 } else { self.turn + 1 };
         if !is_own {
             self.cursor.advance();
         }

@@ -74,7 +74,8 @@ pub trait Tiles {
         }
         let workers = if Self::KEEPS_CLUSTERS { dense.deal.workers() } else { arch::grid_dim()[0] };
         let rounds = Rounds { groups: self.groups(dense), steps: dense.deal.steps(), workers: workers.max(1) };
-        Deal::new(rounds, if may_split { dense.sharing.sharers(rounds) } else { 0 })
+        let sharing = if Self::IS_DYNAMIC { dense.sharing.with_queue(rounds) } else { dense.sharing };
+        Deal::new(rounds, if may_split { sharing.sharers(rounds) } else { 0 })
     }
 
     /// The running block's assignments, in order. K is split only if `may_split`.
