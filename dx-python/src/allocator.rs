@@ -77,12 +77,12 @@ impl CallersAllocator {
     fn try_allocate(&self, py: Python, element: ElementType, shape: &[usize]) -> PyResult<(u64, Owner)> {
         let (library, len) = (Library(self.library.bind(py).clone()), shape.iter().product::<usize>());
         let like = lock(&self.like).as_ref().map(|like| like.clone_ref(py)).expect("the call has not ended");
-        let typed = library.empty((&like, self.gpu), shape, dtype_of(element))?;
+        let typed = library.empty(&like, self.gpu, shape, dtype_of(element))?;
         let has_dtype = typed.is_some();
         let tensor = if has_dtype {
             typed
         } else {
-            library.empty((&like, self.gpu), &[len * element.size()], dtype_of(u8::TYPE))?
+            library.empty(&like, self.gpu, &[len * element.size()], dtype_of(u8::TYPE))?
         };
         let usable = tensor.filter(|(_, address)| len == 0 || (*address != 0 && address.is_multiple_of(16)));
         let (tensor, address) = usable.ok_or_else(|| {

@@ -53,7 +53,8 @@ impl<'py> Library<'py> {
 
     pub fn empty(
         &self,
-        (like, gpu): (&Py<PyAny>, Option<usize>),
+        like: &Py<PyAny>,
+        gpu: Option<usize>,
         shape: &[usize],
         dtype: DLDataType,
     ) -> PyResult<Option<(Py<PyAny>, u64)>> {

@@ -22,7 +22,7 @@ fn definite(device: &Device, n: usize) -> Result<Square> {
 
 /// dx's time includes allocating its workspace and reading the status. The peer's does not.
 pub fn all(device: &Device, report: &mut Report) -> Result<()> {
-    for n in [4096, 16384] {
+    for n in [1500, 4096, 6500, 10000, 16384] {
         let case = format!("f64 n = {n}");
         if !report.wants(&case) {
             continue;

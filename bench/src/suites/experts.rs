@@ -26,6 +26,12 @@ const TOKENS: [usize; 3] = [64, 4096, 16384];
 /// The case that SonicMoE reports.
 const FINE_GRAINED: Sizes = Sizes { tokens: 32768, experts: 128, top: 8, width: 4096, inner: 512 };
 
+/// DeepSeek-V2-Lite and gpt-oss-20b, on which nothing was tuned.
+const OTHER_MODELS: [Sizes; 2] = [
+    Sizes { tokens: 2000, experts: 64, top: 6, width: 2048, inner: 1408 },
+    Sizes { tokens: 8192, experts: 32, top: 4, width: 2880, inner: 2880 },
+];
+
 type Compare = fn(&Device, &mut Report, &mut PyTorch, &str, Sizes) -> Result<[f64; 2]>;
 
 pub fn grouped(device: &Device, report: &mut Report) -> Result<()> {
@@ -50,7 +56,7 @@ fn each_model(device: &Device, report: &mut Report, torch: &mut PyTorch, compare
     if to_eager != to_best {
         report.sum_up("three models, beside eager PyTorch", &to_eager);
     }
-    Ok(())
+    OTHER_MODELS.into_iter().try_for_each(|sizes| one_case(device, report, torch, compare, sizes).map(drop))
 }
 
 fn one_case(

@@ -12,8 +12,9 @@ use dx_support::{Reference, poisoned, product, relative_error, widen};
 use fastrand::Rng;
 use std::cell::Cell;
 
-/// N and K.
-const LAYERS: [[usize; 2]; 3] = [[8192, 8192], [28672, 8192], [4096, 14336]];
+/// N and K. The kernels were tuned on the first three.
+const LAYERS: [[usize; 2]; 6] =
+    [[8192, 8192], [28672, 8192], [4096, 14336], [6144, 4096], [18944, 3584], [5120, 13824]];
 /// The copies of a layer's weights take at least this many bytes together.
 const SPAN_BYTES: usize = 256 << 20;
 const BLOCK: usize = 128;

@@ -21,6 +21,9 @@ const MODELS: [Model; 4] = [
     Model("Phi-3-mini", [3072, 3072, 3072, 8192]),
     Model("Gemma-2-2B", [2304, 2048, 1024, 9216]),
 ];
+/// The cost model was not fitted to the layers of these.
+const OTHER_MODELS: [Model; 2] =
+    [Model("Gemma-2-9B", [3584, 4096, 2048, 14336]), Model("Phi-4", [5120, 5120, 1280, 17920])];
 const FEW_TOKENS: [usize; 5] = [1, 16, 64, 128, 192];
 const MANY_TOKENS: [usize; 3] = [512, 2048, 8192];
 
@@ -66,9 +69,14 @@ pub fn random(device: &Device, report: &mut Report, seed: Option<u64>) -> Result
 
 pub fn layers(device: &Device, report: &mut Report) -> Result<()> {
     let (cublas, mut rotation) = (Cublas::load(device)?, Rotation::<bf16>::new(device)?);
-    for (group, tokens) in [("up to 192 tokens", &FEW_TOKENS[..]), ("more tokens", &MANY_TOKENS)] {
+    for (group, models, tokens) in [
+        ("up to 192 tokens", &MODELS[..], &FEW_TOKENS[..]),
+        ("more tokens", &MODELS, &MANY_TOKENS),
+        ("other models, up to 192 tokens", &OTHER_MODELS, &FEW_TOKENS),
+        ("other models, more tokens", &OTHER_MODELS, &MANY_TOKENS),
+    ] {
         let mut cases = Vec::new();
-        for Model(model, [hidden, queries, keys, inner]) in MODELS {
+        for &Model(model, [hidden, queries, keys, inner]) in models {
             let layers = [
                 ("qkv", queries + 2 * keys, hidden),
                 ("out", hidden, queries),

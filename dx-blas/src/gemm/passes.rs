@@ -132,7 +132,7 @@ macro_rules! emulated {
                 let ([m, n, k], len) = (padded([a.rows(), b.rows(), a.cols()]), max_count::<$T>() * planes::<$T>());
                 let (mut of_a, mut of_b) = (words(device, [len, m, k])?, words(device, [len, n, k])?);
                 let products = words(device, [len, m, n])?;
-                let mut surveys = Matrix::new(device.temporary((m + n) * WORDS)?, Layout::col_major(m + n, WORDS))?;
+                let mut surveys = device.temporary_matrix(Layout::col_major(m + n, WORDS))?;
                 let (mut count, mut shifts) = (device.temporary(1)?, device.temporary(m + n)?);
 
                 let by_rows = [a, b].map(|lines| lines.layout().order() == Order::RowMajor);

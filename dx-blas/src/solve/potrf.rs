@@ -2,7 +2,7 @@
 //!
 //! L is computed in a second matrix. Its columns are aligned, and products may write above its diagonal.
 
-use super::solvable::Solvable;
+use super::solvable::{Band, Solvable};
 use super::trsm::{Diagonal, Triangle, require_system, require_writable, solve};
 use crate::gemm::product::gemm;
 use crate::view::{View, ViewMut};
@@ -124,10 +124,9 @@ fn factor<T: Solvable>(triangle: Triangle, a: ViewMut<T>) -> Result<Option<usize
         // take longer than all blocks' work. The average block multiplies `steps / 3` pairs of tiles.
         let are_alone = device.sm() == 90 && blocks * (steps / 3 + PANEL_COST) <= STEP_COST * steps * device.sm_count();
         (T::LAUNCHES.factor_band)(
-            (blocks, are_alone),
+            Band { first, blocks, are_alone },
             lower.view(),
             [factor, diagonals],
-            first,
             [&mut progress, &mut failed_step],
         )?;
     }

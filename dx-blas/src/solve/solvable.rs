@@ -27,6 +27,15 @@ pub trait Solvable: Input<Sum = Self, Output = Self> + Field + SizeClasses {
     const LAUNCHES: &'static Launches<Self>;
 }
 
+/// The columns that one launch of Cholesky factors.
+pub struct Band {
+    /// The first of them.
+    pub first: usize,
+    pub blocks: usize,
+    /// Whether each block must have a multiprocessor to itself.
+    pub are_alone: bool,
+}
+
 /// Each function enqueues one kernel: on the `Device` that it is given, or else on the stream of its output.
 #[allow(clippy::type_complexity)]
 pub struct Launches<T> {
@@ -39,7 +48,7 @@ pub struct Launches<T> {
     pub solve_sides: fn(&Device, View<T>, [bool; 2], ViewMut<T>) -> Result<(), Error>,
     pub subtract_product: fn(&Device, Update<T>) -> Result<(), Error>,
     pub conjugate_all: fn(ViewMut<T>) -> Result<(), Error>,
-    pub factor_band: fn((usize, bool), View<T>, [ViewMut<T>; 2], usize, [&mut Buffer<u32>; 2]) -> Result<(), Error>,
+    pub factor_band: fn(Band, View<T>, [ViewMut<T>; 2], [&mut Buffer<u32>; 2]) -> Result<(), Error>,
     pub copy_lower: fn(View<T>, ViewMut<T>) -> Result<(), Error>,
 }
 
@@ -102,7 +111,7 @@ macro_rules! solvable {
                         )?
                         Ok(())
                     },
-                    factor_band: |(blocks, are_alone), a, [mut factor, mut diagonals], first, [progress, failed_step]| {
+                    factor_band: |Band { first, blocks, are_alone }, a, [mut factor, mut diagonals], [progress, failed_step]| {
                         let arguments = (&a, &mut factor, &mut diagonals, first, progress, failed_step);
                         // Two blocks cannot share a multiprocessor if each takes over half of its shared memory.
                         let unused = if are_alone { a.device().shared_limit() / 2 } else { 0 };

@@ -39,10 +39,10 @@ fn whole_matrices_in_each_type_and_triangle() -> Result<()> {
     whole::<f32>(Triangle::Upper, &Reference::zeros((0, 0)), with_gaps(0, 0), None)
 }
 
-/// The CPU executor has so few multiprocessors that it cuts these into bands.
+/// The CPU executor has so few multiprocessors that it cuts these into bands: one band has under 50 columns for each.
 #[test]
 fn several_bands() -> Result<()> {
-    let order = 46 * Device::cpu().sm_count() + 9;
+    let order = 50 * Device::cpu().sm_count() + 1;
     whole::<f64>(Triangle::Upper, &positive_definite::<f64>(order, 10.0, 1), with_gaps(order, order), None)?;
     let mut a = positive_definite::<Complex<f32>>(order, 10.0, 2);
     a[(order - 2, order - 2)] = (-1.0).into();

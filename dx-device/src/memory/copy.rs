@@ -6,7 +6,7 @@ use crate::view::access::{Access, At, MISSING_ROW, Run, Tile, TileMut, longest_r
 use crate::view::transform::{Closure, Identity, Same, Transform, Unchanged};
 use core::marker::PhantomData;
 use dx_core::{Fork, WARP_SIZE};
-use dx_layout::{Layout, power_dividing, refusal};
+use dx_layout::{Layout, min, power_dividing, refusal};
 
 /// A copy that takes each thread more steps than this is not unrolled.
 const MAX_UNROLLED_STEPS: u32 = 32;

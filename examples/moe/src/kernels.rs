@@ -3,6 +3,8 @@ use dx::prelude::*;
 
 pub type Product<const N: usize, const ARCH: u32> =
     Blas<(Size<128, N, 64>, Precision<bf16, bf16, f32>, BlockDim<256>, WholeRows, Sm<ARCH>)>;
+/// With few tokens, memory sets the pace, and it delivers the weights faster in longer steps.
+pub type FewRows = Blas<(Size<64, 128, 128>, Precision<bf16, bf16, f32>, BlockDim<128>, Sm<90>)>;
 
 /// For each token and each of its `top` experts, writes the expert and the token's place in that expert's queue.
 #[kernel(block = 128)]
@@ -71,8 +73,8 @@ fn silu(x: f32) -> f32 {
     math::fma(0.5 * x, math::rough_tanh(0.5 * x), 0.5 * x)
 }
 
-#[kernel(sm = ARCH, instances = [<256, 90>, <128, 80>])]
-pub fn down<const N: usize, const ARCH: u32>(pipeline: GroupedPipeline<Product<N, ARCH>>, results: Output<bf16>) {
+#[kernel(sm = G::SM, instances = [<Product<256, 90>>, <FewRows>, <Product<128, 80>>])]
+pub fn down<G: Gemm>(pipeline: GroupedPipeline<G>, results: Output<bf16>) {
     pipeline.run(|tile, sum| tile.store(&sum, results));
 }
 

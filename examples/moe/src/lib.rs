@@ -3,7 +3,7 @@
 pub mod kernels;
 
 use dx::prelude::*;
-use kernels::{choose, combine, down, sort, up};
+use kernels::{FewRows, Product, choose, combine, down, sort, up};
 
 /// For each expert, the weights of its three products. All are column-major.
 pub struct Experts<'a> {
@@ -28,8 +28,8 @@ impl Routing {
         let (mut counts, mut choices) = (device.zeros(logits.cols())?, device.temporary(2 * len)?);
         choose::on(device)?.enqueue(logits.rows().div_ceil(128), (logits, top, &mut counts, &mut choices))?;
         let (mut offsets, mut tokens) = (device.zeros(logits.cols() + 1)?, device.temporary(len)?);
-        let mut rows = Matrix::new(device.temporary(len)?, Layout::row_major(logits.rows(), top))?;
-        let mut weights = Matrix::new(device.temporary(len)?, rows.layout())?;
+        let mut rows = device.temporary_matrix(Layout::row_major(logits.rows(), top))?;
+        let mut weights = device.temporary_matrix(rows.layout())?;
         let arguments = (logits, &counts, &choices, &mut offsets, &mut tokens, &mut rows, &mut weights);
         sort::on(device)?.enqueue(logits.rows().div_ceil(128), arguments)?;
         Ok(Self { offsets, tokens, rows, weights })
@@ -46,7 +46,7 @@ pub fn forward(
 ) -> Result<(), dx::Error> {
     let (device, groups) = (x.device(), Groups::AlongM(&routing.offsets));
     macro_rules! with_tiles {
-        ($n:literal, $half:literal, $sm:literal) => {{
+        ($n:literal, $half:literal, $sm:literal, $Down:ty) => {{
             let launcher = up::<$n, $half, $sm>::on(device)?;
             let gathered = Implicit::new(hidden.rows(), x.cols());
             let paired = Implicit::new(x.cols(), hidden.cols().div_ceil($half) * $n);
@@ -54,12 +54,16 @@ pub fn forward(
             launcher
                 .enqueue(pipeline.grid(), (&pipeline, x, &routing.tokens, &experts.gate, &experts.up, &mut *hidden))?;
 
-            let launcher = down::<$n, $sm>::on(device)?;
+            let launcher = down::<$Down>::on(device)?;
             let pipeline = Pipeline::grouped(&launcher, &*hidden, &experts.down, groups)?;
             launcher.enqueue(pipeline.grid(), (&pipeline, &mut *results))
         }};
     }
     // Only on sm_90 do the consumers have the registers for the wider tile.
-    if device.sm() == 90 { with_tiles!(256, 128, 90) } else { with_tiles!(128, 64, 80) }?;
+    match device.sm() {
+        90 if hidden.rows() <= 32 * experts.down.len() => with_tiles!(256, 128, 90, FewRows),
+        90 => with_tiles!(256, 128, 90, Product<256, 90>),
+        _ => with_tiles!(128, 64, 80, Product<128, 80>),
+    }?;
     combine::on(device)?.enqueue(y.rows(), (&*results, &routing.rows, &routing.weights, y))
 }

@@ -10,10 +10,6 @@ mod _native {
     use moe::{Experts, Routing};
     use quantized::kernels::{self as int4, GROUP, Word};
 
-    fn row_major<T: Element>(device: &Device, rows: usize, cols: usize) -> Result<Matrix<Buffer<T>>, dx::Error> {
-        device.temporary_matrix(Layout::row_major(rows, cols))
-    }
-
     /// Returns `gelu(x @ weight.T + bias)`, with the tanh form of GELU.
     #[operator]
     fn linear_gelu(
@@ -23,7 +19,7 @@ mod _native {
     ) -> Result<Matrix<Buffer<f16>>> {
         ensure!(bias.len() == weight.rows(), "`bias` must have an element for each row of `weight`");
         let (device, w) = (x.device(), weight.view().transposed());
-        let mut y = row_major(device, x.rows(), w.cols())?;
+        let mut y = device.temporary_matrix(Layout::row_major(x.rows(), w.cols()))?;
         macro_rules! launch {
             ($G:ty) => {{
                 let launcher = kernels::linear_gelu::<$G>::on(device)?;
@@ -42,7 +38,7 @@ mod _native {
     /// Returns `a @ b`.
     #[operator]
     fn matmul(a: &Matrix<Buffer<f16>>, b: &Matrix<Buffer<f16>>) -> Result<Matrix<Buffer<f16>>> {
-        let mut c = row_major(a.device(), a.rows(), b.cols())?;
+        let mut c = a.device().temporary_matrix(Layout::row_major(a.rows(), b.cols()))?;
         dx_blas::gemm(1.0, a, b, 0.0, &mut c)?;
         Ok(c)
     }
@@ -59,7 +55,7 @@ mod _native {
         let shapes = [(scales.rows(), scales.cols()), (zero_points.rows(), zero_points.cols())];
         ensure!(shapes == [(rows, groups); 2], "`scales` and `zero_points` must be {rows} x {groups}");
         let (lines, len) = Word::shape_of_words(rows, codes.cols());
-        let mut words = row_major(codes.device(), lines, len)?;
+        let mut words = codes.device().temporary_matrix(Layout::row_major(lines, len))?;
         int4::pack::on(codes.device())?.enqueue(lines, (codes, scales, zero_points, &mut words))?;
         Ok(words)
     }
@@ -72,7 +68,8 @@ mod _native {
         outputs: usize,
     ) -> Result<Matrix<Buffer<bf16>>> {
         let (weights, tokens) = (Packed::from_words(words.as_batch(), outputs, x.cols())?, x.view().transposed());
-        let (launcher, mut y) = (int4::linear_int4::on(x.device())?, row_major(x.device(), x.rows(), outputs)?);
+        let launcher = int4::linear_int4::on(x.device())?;
+        let mut y = x.device().temporary_matrix(Layout::row_major(x.rows(), outputs))?;
         let pipeline = Pipeline::new(&launcher, &weights, &tokens)?;
         launcher.enqueue(pipeline.grid(), (&pipeline, &mut y.view_mut().transposed()))?;
         Ok(y)
@@ -102,9 +99,9 @@ mod _native {
 
         let [gate, up, down] = [gate, up, down].map(|weights| weights.as_batch().transposed());
         let (device, routing) = (x.device(), Routing::new(logits, top)?);
-        let (mut hidden, mut results) =
-            (row_major(device, x.rows() * top, inner)?, row_major(device, x.rows() * top, width)?);
-        let mut y = row_major(device, x.rows(), width)?;
+        let mut hidden = device.temporary_matrix(Layout::row_major(x.rows() * top, inner))?;
+        let mut results = device.temporary_matrix(Layout::row_major(x.rows() * top, width))?;
+        let mut y = device.temporary_matrix(Layout::row_major(x.rows(), width))?;
         moe::forward(x, (&Experts { gate, up, down }, &routing), [&mut hidden, &mut results], &mut y)?;
         Ok(y)
     }

@@ -98,6 +98,27 @@ fn the_scheduler_finds_tiles_among_more_groups_than_a_warp_has_lanes() -> Result
     compare(|table| Groups::AlongM(table), &offsets, [31, 10, 40])
 }
 
+/// The blocks take most tiles from the queue, and with fewer stages than the producer has warps, some warps only follow.
+#[test]
+fn each_launch_takes_every_tile_from_the_queue_once() -> Result<()> {
+    let (device, table, size @ [m, n, k]) = (device(), [0, 130, 131, 131, 300, 333], [333, 70, 40]);
+    let (on_table, before) = (device.upload(&table)?, random::<f32>(m, n, 3));
+    let (groups, a, b) = (Groups::AlongM(&on_table), random::<f16>(m, k, 1), [random::<f16>(k, n, 2)]);
+    let (on_a, on_b) =
+        (upload(&device, &a, Layout::row_major(m, k))?, upload(&device, &b[0], Layout::col_major(k, n))?);
+    let (launcher, parts) = (grouped::on(&device)?, parts(groups, &table, size));
+    for (blocks, depth) in [(1, 2), (2, 3), (3, 5), (1000, 4)] {
+        let mut c = upload_batch::<f32>(&device, std::slice::from_ref(&before), Layout::row_major(m, n))?;
+        let mut counts = device.zeros(parts.len())?;
+        let pipeline =
+            Pipeline::grouped(&launcher, &on_a, &on_b, groups)?.with_max_blocks(blocks)?.with_depth(depth)?;
+        launcher.launch(pipeline.grid(), (&pipeline, &mut c, &mut counts))?;
+        check_parts(&c, &before, &parts, &a, &b)?;
+        assert_eq!(counts.to_vec()?, Vec::from_iter(table.windows(2).map(|ends| (ends[1] - ends[0]) * n as u32)));
+    }
+    Ok(())
+}
+
 #[test]
 fn groups_along_k_start_anywhere_and_an_empty_one_gives_zeros() -> Result<()> {
     compare(|table| Groups::AlongK(table), &[8, 48, 48, 51, 90], [70, 20, 100])

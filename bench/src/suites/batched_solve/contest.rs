@@ -52,8 +52,9 @@ pub struct Case<'a> {
 impl Work {
     /// For matrices of the order `n`.
     pub fn new(device: &Device, n: usize) -> Result<Self> {
-        let (matrices, info) = (device.zeros(LEN)?, device.zeros(LEN / (n * n))?);
-        Ok(Self { matrices, pivots: device.zeros(LEN / n)?, tau: device.zeros(LEN / n)?, info })
+        let count = LEN / (n * n);
+        let (matrices, info) = (device.zeros(LEN)?, device.zeros(count)?);
+        Ok(Self { matrices, pivots: device.zeros(count * n)?, tau: device.zeros(count * n)?, info })
     }
 
     /// The seconds of one run on fresh inputs. Copying the inputs keeps the GPU busy while the host enqueues the run.

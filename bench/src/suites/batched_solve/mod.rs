@@ -17,8 +17,9 @@ use dx_support::factorisations::{cholesky_residual, product_of_reflectors, qr_re
 use dx_support::small_systems::{lu_residual, solve_residual};
 use trsm::kernels::{self as triangular, solve};
 
-/// The order at which the batched calls of dx-blas are measured, beside those of cuBLAS or cuSOLVER.
-const LARGE: usize = 128;
+/// The orders at which the batched calls of dx-blas are measured, beside those of cuBLAS or cuSOLVER. Only the first
+/// was tuned on.
+const ORDERS: [usize; 4] = [128, 20, 45, 100];
 
 #[derive(Clone, Copy)]
 enum Routine {
@@ -183,16 +184,18 @@ pub fn all(device: &Device, report: &mut Report) -> Result<()> {
     potrf_cases!(of_potrf);
     geqrf_cases!(of_geqrf);
 
-    for routine in [Routine::Getrf, Routine::Potrf, Routine::Geqrf] {
+    for (n, routine) in
+        ORDERS.into_iter().flat_map(|n| [Routine::Getrf, Routine::Potrf, Routine::Geqrf].map(|one| (n, one)))
+    {
         let ours = Contender::new("dx-blas", |Work { matrices, pivots, tau, info }| {
-            let a = &mut batch(matrices, LARGE, LARGE)?;
+            let a = &mut batch(matrices, n, n)?;
             Ok(match routine {
                 Routine::Getrf => dx_blas::getrf_batched(a, pivots, info),
                 Routine::Potrf => dx_blas::potrf_batched(Triangle::Lower, a, info),
                 Routine::Geqrf => dx_blas::geqrf_batched(a, tau),
             }?)
         });
-        suite.factor(routine.facts().0, routine, LARGE, false, &[ours])?;
+        suite.factor(routine.facts().0, routine, n, false, &[ours])?;
     }
     Ok(())
 }
