@@ -345,7 +345,7 @@ impl<From: Access, To: Access, F: Transform<From::Element, Output = To::Element>
     #[cfg_attr(target_os = "cuda", inline(always))]
     fn gather(&self) {
         let (length, size, [rows, cols]) = (Self::LONGEST, size_of::<From::Element>() as u32, Self::SHAPE);
-        // A group spans only two sectors, so that each address serves several copies. Making one takes longer than that.
+        // Working out a row's address takes longer than a copy. A group spans 64 bytes, so several copies share it.
         let lanes = const {
             let in_two_sectors = 64_usize.div_ceil(Self::LONGEST as usize * size_of::<From::Element>());
             power_dividing((Self::PANEL / Self::LONGEST) as usize, min(in_two_sectors, WARP_SIZE)) as u32

@@ -136,8 +136,8 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
         let depth = raw.depth.max(MIN_DEPTH as u32);
         let readers_fence = ring.uses_wgmma && (A::IS_OWN || B::IS_OWN);
         let may_be_loaded = has_own_loop || !ring.uses_wgmma || const { Self::PLAN.is_packed };
-        // Nothing hides a producer warp's latency, so working out a step's tiles can take longer than the step. The
-        // warps therefore take turns. Without TMA the copies take most of the time, and one large team is faster.
+        // Nothing hides a producer warp's latency, so working out a step's tiles can take longer than the step. Teams
+        // therefore take turns. Without TMA the copies take most of the time, and one large team is faster.
         let is_plain = A::IS_FETCHED && B::IS_FETCHED && !C::EXIST;
         let team_size = match () {
             () if is_plain || !const { Self::PLAN.roles.has_tma() } => PRODUCER_THREADS as u32,

@@ -51,6 +51,8 @@ impl<A, B> RawGroupedPipeline<A, B> {
 /// empty. The host's `Groups` says how they divide the operands. [`Self::with_a`] and [`Self::with_b`] replace the
 /// producer, for example to gather rows. The rules for threads are those of an [`OpenPipeline`](super::OpenPipeline).
 ///
+/// Blocks take their tiles from a queue, so a tile may go to another block in each launch. Its sums keep their bits.
+///
 /// # Example
 /// ```
 /// use dx::prelude::*;

@@ -1,4 +1,4 @@
-//! Dynamic scheduling: a block that has finished a tile takes the next one from a counter in global memory.
+//! Dynamic scheduling: a producer that has started a tile's last load takes the next tile from a global counter.
 //!
 //! If tiles differ in cost, blocks that take them in fixed turns drift apart. Some then end late, and tiles that share
 //! an operand no longer run at the same time, so that it is read from memory again.

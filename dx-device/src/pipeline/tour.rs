@@ -43,7 +43,8 @@ pub trait Tiles {
     const IS_DENSE: bool = false;
     /// Whether many tiles have only a few rows.
     const IS_RAGGED: bool = false;
-    /// Whether blocks take their tiles from a queue. Only the producer's first warp then runs the tour.
+    /// Whether blocks take their tiles from a queue. Only the producer's first warp then takes them, and tells the
+    /// others through the work ring. So all of its warps must run, which rules out `Producer::run_alone`.
     const IS_DYNAMIC: bool = false;
 
     fn groups(&mut self, dense: &Dense) -> u32;
