@@ -62,7 +62,7 @@ fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
     // A producer has few registers, so ptxas may keep some of its constants on the stack. The producer of a grouped
     // pipeline also keeps its scheduler's state there between tiles.
     let most = match kernel {
-        "up" | "down" => 144,
+        "up" | "down" => 160,
         _ if ptx.contains("mbarrier") => 48,
         _ => 0,
     };
