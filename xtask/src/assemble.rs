@@ -59,10 +59,11 @@ fn check(ptxas: &Path, file: &Path, is_example: bool) -> Result<()> {
     let [_, instance, _, kernel] = name.rsplitn(4, '_').collect::<Vec<_>>()[..] else {
         bail!("its name is not a symbol")
     };
-    // A producer has few registers, so ptxas may keep some of its constants on the stack. The producer of a grouped
-    // pipeline also keeps its scheduler's state there between tiles.
+    // A producer has few registers, so ptxas may keep some of its constants on the stack. A producer that runs a
+    // scheduler also keeps that scheduler's state there between tiles.
     let most = match kernel {
         "up" | "down" => 160,
+        "lower_triangle" => 80,
         _ if ptx.contains("mbarrier") => 48,
         _ => 0,
     };
