@@ -19,9 +19,8 @@ const CLUSTER_START: f64 = 28.0;
 /// What programmatic dependent launch saves, if the grid leaves room for the next grid's blocks to start early.
 const EARLY_START: f64 = 402.0;
 /// Operands that are small and aligned may well be in L2 already ("warm"). A cluster's start is then not hidden behind
-/// the wait for memory, and L2 is faster.
+/// the wait for memory.
 const WARM_CLUSTER_START: f64 = 2110.0;
-const WARM_L2_RATE: f64 = 47.3;
 /// The fixed cost of a copy kernel, including that of the memory that it needs.
 const COPY_START: f64 = 8030.0;
 /// The time from requesting a stage to its arrival.
@@ -180,14 +179,15 @@ impl<'a> Launch<'a> {
         };
         let (in_last, last_blocks) = (rest as f64 / groups.max(1) as f64, rest.max(sharers) * self.cluster_size());
         let stores = groups.div_ceil(workers).saturating_sub(1) as f64 * EXPOSED_EPILOGUE * self.epilogue();
+        let on_chip = self.on_chip();
         let full_rounds = [
             (groups / workers) as f64 * steps as f64 * self.step(blocks) + stores,
-            (1.0 - in_last) * self.on_chip(),
+            (1.0 - in_last) * on_chip,
             (1.0 - in_last) * self.memory(blocks, false),
         ];
         let last_round = [
             last_steps as f64 * self.step(last_blocks),
-            in_last * self.on_chip(),
+            in_last * on_chip,
             in_last * self.memory(last_blocks, sharers > 0 && !sharers.is_multiple_of(rest)),
         ];
         // A short last round may have another limit than the full ones. But blocks do not all start it at the same
@@ -286,10 +286,9 @@ impl<'a> Launch<'a> {
         let (steps, [a, b]) = (self.load.steps as f64 / self.sm_count(), self.operands);
         let (tiles, fetched) =
             ((self.load.groups() * self.cluster_size()) as f64, self.sum(|one| one.l2_bytes * one.filled));
-        let rate = if self.may_be_warm { WARM_L2_RATE } else { L2_RATE };
         let zeros = SHARED_ZERO_FILL * self.sum(|one| one.all_zeros)
             + LAST_STEP_ZERO_FILL * tiles * (1.0 - self.depth_filled) * self.sum(|one| one.tma_bytes);
-        let l2 = tiles * fetched * self.depth_filled / rate + zeros;
+        let l2 = tiles * fetched * self.depth_filled / L2_RATE + zeros;
         // Products of zero padding take next to no power, and neither do units other than wgmma.
         let products =
             if self.plan.roles.uses_wgmma { self.plan.step_cycles as f64 * a.filled * b.filled } else { 0.0 };
