@@ -100,3 +100,11 @@ fn mantissa_bits_need_one_float_type_that_has_them() {
     assert!(refusal([f64::TYPE; 3], 0).contains("use 1 to 53"));
     assert!(refusal([f32::TYPE, f32::TYPE, f64::TYPE], 20).contains("cannot emulate f32 times f32 into f64"));
 }
+
+#[test]
+fn a_wgmma_must_fit_in_the_registers_that_a_block_starts_with() {
+    type Tall<const N: usize> = Blas<(Size<192, N, 64>, Precision<bf16, bf16, f32>, BlockDim<384>, Sm<90>)>;
+    assert!(Tall::<192>::PLAN.pipeline().is_ok());
+    let refusal = Tall::<208>::PLAN.pipeline().unwrap_err().to_string();
+    assert!(refusal.contains("needs 130 registers") && refusal.contains("starts with 128"), "{refusal}");
+}

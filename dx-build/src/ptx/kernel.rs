@@ -10,6 +10,9 @@ const REGISTERS: &str = "// dx: registers ";
 const OTHER_ARCHITECTURE: &str = "// dx: the description is for another architecture";
 
 const MORE_REGISTERS: &str = "setmaxnreg.inc.sync.aligned.u32 ";
+const WGMMA: &str = "wgmma.mma_async";
+/// What ptxas needs for a wgmma beyond the registers of its sum.
+const REGISTERS_BESIDE_WGMMA: u32 = 26;
 /// The register that holds the width of a block which forks at `run`.
 const WIDTH: &str = "dx_width";
 /// The functions that the driver supplies.
@@ -115,9 +118,12 @@ impl Record {
                 .max()
         };
         let (threads, blocks_per_sm) = (self.block.iter().product::<u32>(), self.blocks_per_sm);
-        let limit = most(MORE_REGISTERS).unwrap_or(self.registers);
-        match most(REGISTERS) {
-            Some(needed) if needed > limit => Err(format!(
+        // ptxas holds a single instruction to the registers of the launch, even after `setmaxnreg`.
+        let sums = item.lines().filter_map(|line| line.split_once(WGMMA)?.1.split_once('}'));
+        let of_wgmma = sums.map(|(sum, _)| sum.split(',').count() as u32 + REGISTERS_BESIDE_WGMMA).max();
+        let needs = [(most(REGISTERS), most(MORE_REGISTERS).unwrap_or(self.registers)), (of_wgmma, self.registers)];
+        match needs.into_iter().find(|&(needed, limit)| needed > Some(limit)) {
+            Some((Some(needed), limit)) => Err(format!(
                 "has a product that needs {needed} registers a thread, but with {threads} threads and \
                  blocks_per_sm = {blocks_per_sm} there are {limit}: lower blocks_per_sm, or make the accumulator of each thread smaller"
             )),

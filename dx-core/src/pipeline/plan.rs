@@ -27,6 +27,8 @@ pub const MIN_DEPTH: usize = 2;
 pub const DEFAULT_MAX_DEPTH: usize = 8;
 /// The most blocks on a multiprocessor for which `setmaxnreg` is used. With more, a producer has few registers to give.
 pub const MAX_TRADING_BLOCKS: usize = 4;
+/// What ptxas needs for a wgmma beyond its sum. It holds both to the registers of the launch, even after `setmaxnreg`.
+const REGISTERS_BESIDE_WGMMA: usize = 26;
 /// The most terms that an `f32` accumulator takes before it starts again from zero. On Hopper, a sum of terms with the
 /// same sign loses up to 1.2e-8 of its value for each term. Older tensor cores keep one bit less, and those that dx has
 /// not been measured on may too, so both get half as many terms.
@@ -218,7 +220,19 @@ impl Plan {
             staging_bytes: if is_staged { 2 * STAGING_BYTES * consumers / WARP_SIZE } else { 0 },
             uses_wgmma: self.wgmma.is_some(),
         };
-        let limit = roles.consumer_registers(1);
+        let (sum, at_launch) = (self.description.precision()[2], architecture.registers_per_thread(roles.block.x));
+        let (width, limit) = (self.instruction().shape[1], roles.consumer_registers(1));
+        let of_wgmma = width * sum.size() / sum.parts() / 8 + REGISTERS_BESIDE_WGMMA;
+        if roles.uses_wgmma && of_wgmma > at_launch {
+            return Err(refusal!(
+                Registers,
+                "a wgmma of {} columns needs {} registers a thread, but a block with {} consumers starts with {}: use a smaller N",
+                width,
+                of_wgmma,
+                consumers,
+                at_launch
+            ));
+        }
         if self.registers() > limit {
             return Err(refusal!(
                 Registers,

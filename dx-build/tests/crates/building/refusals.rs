@@ -35,6 +35,11 @@ fn what_only_the_gpu_build_sees_reaches_the_user() {
         false,
         &["needs 156 registers a thread, but with 512 threads and blocks_per_sm = 1 there are 128"],
     );
+    let shared_sm = "type G = dx::Blas<(dx::Size<64, 256, 16>, dx::Precision<dx::f16, dx::f16, f32>, dx::BlockDim<128>, dx::Sm<90>)>;\n\
+        #[dx::kernel(sm = 90, blocks_per_sm = 2)]\n\
+        pub fn k(pipeline: dx::TilePipeline<G>, c: dx::Output<f32>) { pipeline.run(|tile, sum| tile.store(&sum, c)) }";
+    user.write("src/kernels.rs", shared_sm);
+    user.expect("check", false, &["needs 154 registers a thread", "blocks_per_sm = 2 there are 128"]);
     with_body("let mut row = [0.0; 99]; row[out.rows()] = 1.0; out.set(0, 0, row[out.cols()]);");
     user.expect("check", true, &["uses slow local memory"]);
     user.write("src/kernels.rs", "#[dx::kernel(sm = [80, 90], block = 1)]\npub fn k(_: [f32; 1100]) {}");
