@@ -174,7 +174,8 @@ pub fn subtract_in_fractals<G: Gemm, T: Element>(
     pipeline: TilePipeline<G, 1, Fractal>,
     c: Output<T, Fractal<RowMajor>>,
 ) {
-    pipeline.run(|tile, sum| {
+    let prefetch = |tile: dx::PipelineTile<G>| tile.prefetch(c.view());
+    pipeline.run_with_prefetch(prefetch, |tile, sum| {
         let result: Accumulator<G, T> =
             sum.axpby_from(convert(-1), convert(1), c.view().tile(tile.row, tile.col)).convert();
         tile.store(&result, c)

@@ -106,7 +106,9 @@ macro_rules! all_tiles {
             "f32" Input f32, f32, f32:
                 (128 128 32 256 1 90 RowMajor () [ColRow])
                 (64 64 32 128 2 90 RowMajor () $all)
+                (64 64 16 128 3 90 RowMajor () $all)
                 (32 32 32 128 2 90 RowMajor () $all)
+                (32 32 32 128 3 90 RowMajor () $all)
                 (128 128 16 256 1 80 RowMajor () [ColRow]);
             "f64" Input f64, f64, f64:
                 (128 128 32 256 1 90 RowMajor () $all)
@@ -142,7 +144,13 @@ macro_rules! kernels {
             beta: G::C,
             c: Output<Out, O>,
         ) {
-            pipeline.run(|tile, sum| {
+            // Reading C is a large part of a tile's time only in double precision.
+            let prefetch = |tile: dx::PipelineTile<G>| {
+                if const { size_of::<Out::Real>() == 8 } && beta != G::C::ZERO {
+                    tile.prefetch(c.at(tile.matrix).view());
+                }
+            };
+            pipeline.run_with_prefetch(prefetch, |tile, sum| {
                 let result: Accumulator<G, Out> = match alpha == convert(1) && beta == G::C::ZERO {
                     true => sum.convert(),
                     false => sum.axpby_from(alpha, beta, c.at(tile.matrix).view().tile(tile.row, tile.col)).convert(),

@@ -19,8 +19,8 @@ const CLUSTER_START: f64 = 28.0;
 /// What programmatic dependent launch saves, if the grid leaves room for the next grid's blocks to start early.
 const EARLY_START: f64 = 402.0;
 /// Operands that are small and aligned may well be in L2 already ("warm"). A cluster's start is then not hidden behind
-/// the wait for memory.
-const WARM_CLUSTER_START: f64 = 2110.0;
+/// the wait for memory. These are the times for clusters of 2 and of 4 blocks.
+const WARM_CLUSTER_START: [f64; 2] = [2110.0, 3010.0];
 /// The fixed cost of a copy kernel, including that of the memory that it needs.
 const COPY_START: f64 = 8030.0;
 /// The time from requesting a stage to its arrival.
@@ -198,7 +198,8 @@ impl<'a> Launch<'a> {
 
         let senders = (sharers * self.cluster_size()) as f64 / self.sm_count();
         let handover = if sharers > 0 { self.send(senders) + helpers as f64 * self.receive() } else { 0.0 };
-        let of_cluster = if self.may_be_warm { WARM_CLUSTER_START } else { CLUSTER_START };
+        let of_cluster =
+            if self.may_be_warm { WARM_CLUSTER_START[usize::from(self.cluster_size() > 2)] } else { CLUSTER_START };
         let leaves_room = 2 * blocks <= workers * self.cluster_size();
         let is_early = leaves_room && self.plan.roles.architecture.has(Feature::DependentLaunch);
         let start = START - if is_early { EARLY_START } else { 0.0 };
@@ -238,7 +239,7 @@ impl<'a> Launch<'a> {
     /// The cycles of one K step of one block, in a grid of `blocks` blocks.
     fn step(&self, blocks: usize) -> f64 {
         let (plan, resident) = (self.plan, blocks.div_ceil(self.hardware.sm_count.max(1)).max(1));
-        let [rows, cols] = plan.warp_tile.map(|length| length as f64);
+        let ([rows, cols], depth) = (plan.warp_tile.map(|length| length as f64), plan.size[2] as f64);
         // With one warp for each warp scheduler, nothing hides the latency of a synchronous instruction.
         let warpgroups = (plan.roles.consumers * resident / 128) as f64;
         let alone = if warpgroups <= 1.0 { 1.8 } else { 1.0 };
@@ -251,14 +252,17 @@ impl<'a> Launch<'a> {
             Unit::Wgmma if plan.is_packed => (0.6 + 1.4 / warpgroups, 0.46),
             Unit::Wgmma => (0.969 + 4.1 / cols, 0.47),
             Unit::MmaSync => (1.2 * alone, 0.4),
-            Unit::Fma => ((0.786 + 6.7 / rows + 12.0 / cols) * (1.0 + 0.044 * along_k) * alone, 0.983),
+            Unit::Fma => ((0.63 + 6.7 / rows + 12.0 / cols + 5.0 / depth) * (1.0 + 0.044 * along_k) * alone, 0.983),
         };
         let copies = self.sum(|operand| operand.copy_cycles);
         let zeros = ZERO_FILL * self.busy(blocks) * self.sum(|operand| operand.edge_zeros);
         let requests = self.sum(|operand| operand.l2_bytes * operand.filled) * self.depth_filled / REQUEST_RATE;
         let fetch = (plan.stage_bytes() as f64 / FILL_RATE + requests + zeros).max(copies);
         let multiply = plan.step_cycles as f64 * slowdown + slots_lost * copies;
-        overlapped(multiply * resident as f64, (fetch * resident as f64).max(LATENCY / self.depth as f64))
+        // With places for three or more blocks each, a grid that does not fill them is spread unevenly.
+        let places = self.load.workers * self.cluster_size() / self.hardware.sm_count.max(1);
+        let uneven = if places > 2 && resident < places { 1.3 } else { 1.0 };
+        uneven * overlapped(multiply * resident as f64, (fetch * resident as f64).max(LATENCY / self.depth as f64))
     }
 
     fn epilogue(&self) -> f64 {

@@ -5,11 +5,12 @@ use super::mapped::{Output, OutputTile};
 use super::ring::{Peers, RingLayout};
 use crate::arch::{self, Count};
 use crate::fragment::accumulator::Accumulator;
-use crate::view::access::InKernel;
-use crate::view::form::Ordered;
+use crate::view::access::{Access, At, InKernel, Tile, oriented};
+use crate::view::form::{Form, Ordered};
+use crate::view::global::Global;
 use core::marker::PhantomData;
 use dx_core::{Descriptor, Element, MAX_TRADING_BLOCKS, PRODUCER_THREADS, RolePlan};
-use dx_layout::{refusal, require};
+use dx_layout::{Order, refusal, require};
 
 /// A handle for the consumers of a [`Roles`](super::Roles) block. They are the block's first threads, as many as `G`
 /// has. `Roles` has an example.
@@ -181,6 +182,36 @@ impl<G: Descriptor> PipelineTile<'_, G> {
     #[must_use]
     pub fn at(self, row: usize, col: usize) -> Self {
         Self { row, col, ..self }
+    }
+
+    /// Asks for this tile's part of `matrix` to be brought into L2, and does not wait for it. All consumers make the same
+    /// call. [`TilePipeline::run_with_prefetch`](super::TilePipeline::run_with_prefetch) has an example.
+    #[inline]
+    pub fn prefetch<T: Element, F: Form, const MUT: bool>(self, matrix: Global<T, F, MUT>) {
+        let (matrix, rank) = (matrix.here(), arch::here(arch::thread_rank()));
+        let (Some(last_row), Some(last_col)) = (matrix.rows().checked_sub(1), matrix.cols().checked_sub(1)) else {
+            return;
+        };
+        let [top, left] = [arch::here(self.row as u32) as usize * G::M, arch::here(self.col as u32) as usize * G::N];
+        let (shape, per_line) = ([G::M as u32, G::N as u32], (128 / size_of::<T>()) as u32);
+        // Places are clamped, because a branch that differs among lanes would cost the kernel its uniform registers.
+        let along = |axis: usize| {
+            let (across, lines) = (shape[1 - axis], shape[axis].div_ceil(per_line));
+            for round in 0..(across * lines).div_ceil(Consumers::<G>::COUNT) {
+                let line = round * Consumers::<G>::COUNT + rank;
+                let [row, col] = oriented(axis, line % lines * per_line, (line / lines).min(across - 1));
+                let element = matrix.tile_at((top + row as usize).min(last_row), (left + col as usize).min(last_col));
+                if let arch::Address::Global(address) =
+                    element.access([1, 1]).address(At { thread: [0; 2], fixed: [0; 2] })
+                {
+                    arch::prefetch(address);
+                }
+            }
+        };
+        match matrix.tile(0, 0).access(shape).order() {
+            Order::RowMajor => along(1),
+            Order::ColMajor => along(0),
+        }
     }
 
     /// Stores `sum` at this tile's position in `output`, as [`Consumers::store`] does. All consumers make the same

@@ -187,14 +187,15 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form, S: Tiles> Engine<G, PRODUCTS
     pub fn multiply<R: Leftover>(
         &self,
         running: Running<G>,
+        mut prefetch: impl FnMut(PipelineTile<'_, G>),
         mut epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R,
     ) {
         let (rows, cols) = (self.raw.rows(), self.raw.cols());
         self.consume::<_, _, false>(
             running,
-            |_, steps| {
+            |tile, steps| {
                 let mut sum = G::accumulator();
-                steps.add_products(&mut sum);
+                steps.add_products(&mut sum, || prefetch(tile));
                 sum
             },
             |tile, mut sum| {

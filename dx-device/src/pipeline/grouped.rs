@@ -345,15 +345,19 @@ impl<'k, G: Descriptor, A, B, Z> GroupedPipeline<'k, G, A, B, Z> {
         engine.require_operands([InGroup::<G, A, 0>::IS_OWN, InGroup::<G, B, 1>::IS_OWN]);
         copy_wait();
         let running = engine.start((&a, &b, &scales), true, false);
-        engine.multiply(running, |mut place, sum| {
-            let PipelineTile { matrix: group, row, col, .. } = place;
-            let own = table.group(group as u32);
-            let [[top, left, _], [m, n, _]] =
-                [own.start(grouping), own.size].map(|three| three.map(|one| one as usize));
-            place.matrix = if matches!(grouping, Grouping::AlongM | Grouping::AlongN) { 0 } else { group };
-            let (first_row, first_col) = (top + row * G::M, left + col * G::N);
-            let tile = GroupTile { group, row, col, first_row, first_col, end: [top + m, left + n], place };
-            epilogue(tile, sum.with_extent(m.saturating_sub(row * G::M), n.saturating_sub(col * G::N)))
-        });
+        engine.multiply(
+            running,
+            |_| {},
+            |mut place, sum| {
+                let PipelineTile { matrix: group, row, col, .. } = place;
+                let own = table.group(group as u32);
+                let [[top, left, _], [m, n, _]] =
+                    [own.start(grouping), own.size].map(|three| three.map(|one| one as usize));
+                place.matrix = if matches!(grouping, Grouping::AlongM | Grouping::AlongN) { 0 } else { group };
+                let (first_row, first_col) = (top + row * G::M, left + col * G::N);
+                let tile = GroupTile { group, row, col, first_row, first_col, end: [top + m, left + n], place };
+                epilogue(tile, sum.with_extent(m.saturating_sub(row * G::M), n.saturating_sub(col * G::N)))
+            },
+        );
     }
 }

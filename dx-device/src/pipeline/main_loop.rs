@@ -14,6 +14,9 @@ use crate::view::extent::{Extent, Extents};
 use core::ops::Range;
 use dx_core::{Descriptor, Element};
 
+/// The steps that follow a prefetch for the epilogue. They hide its latency, and are too few to evict it from L2 again.
+const PREFETCH_STEPS: u32 = 3;
+
 /// Implemented only for [`StageOf<G>`]. A trait bound gives a better error message than a mismatch of types.
 #[diagnostic::on_unimplemented(
     message = "the ring holds `{Self}`, not the operands of `{G}`: make it a ring of `StageOf` that description"
@@ -268,12 +271,13 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn accumulate(&mut self, sum: &mut impl AccumulatorOf<G>) {
         let (_site, sum) = (arch::enter(), sum.as_own());
-        self.add_products(sum);
+        self.add_products(sum, || {});
         sum.extents = sum.extents.of_sum(Extents::both(Extent::within(Accumulator::<G>::SHAPE, self.extent)));
     }
 
+    /// Calls `prefetch` a few steps before the end, except with wgmma, whose products it would serialise.
     #[cfg_attr(target_os = "cuda", inline(always))]
-    pub(super) fn add_products(&mut self, sum: &mut Accumulator<G>) {
+    pub(super) fn add_products(&mut self, sum: &mut Accumulator<G>, mut prefetch: impl FnMut()) {
         let Self { reader, ping_pong, chores, index, left, .. } = self;
         let steps = core::mem::take(left);
         *index += steps as usize;
@@ -282,6 +286,9 @@ impl<G: Descriptor, R: Leftover> Steps<'_, G, R> {
                 ping_pong.after_step(steps, left);
             }
             chores.after_step(Some(left));
+            if const { !gemm::Suggested::<G>::IS_ASYNC } && left == PREFETCH_STEPS.min(steps - 1) {
+                prefetch();
+            }
         });
     }
 }

@@ -249,7 +249,7 @@ where
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn run<R: Leftover>(mut self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) {
         let (_site, running) = (arch::enter(), self.start(true, false));
-        self.engine.multiply(running, epilogue);
+        self.engine.multiply(running, |_| {}, epilogue);
     }
 
     /// Replaces the main loop. For each tile, it calls `main_loop(tile, steps)` with all [`Steps`] along K, and then

@@ -83,7 +83,48 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form> TilePipeline<'_, G, PRODUCTS
     #[cfg_attr(target_os = "cuda", inline(always))]
     pub fn run<R: Leftover>(self, epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R) {
         let (_site, this) = (arch::enter(), ManuallyDrop::new(self));
-        this.engine.multiply(this.running, epilogue);
+        this.engine.multiply(this.running, |_| {}, epilogue);
+    }
+
+    /// Like [`Self::run`], for an epilogue that reads a matrix, such as the old C. The consumers call `prefetch(tile)` a
+    /// few steps before a tile's product ends, and it should call [`PipelineTile::prefetch`] for that matrix.
+    ///
+    /// This is only a hint. `prefetch` runs once for each part of a K that is split, and never with wgmma, where it
+    /// would slow the main loop.
+    ///
+    /// # Example
+    /// ```
+    /// use dx::prelude::*;
+    ///
+    /// type G = Blas<(Size<32, 32, 8>, Precision<f64>, BlockDim<128>, Sm<80>)>;
+    ///
+    /// #[kernel(sm = 80)]
+    /// fn subtract_product(pipeline: TilePipeline<G>, c: Output<f64>) {
+    ///     pipeline.run_with_prefetch(
+    ///         |tile| tile.prefetch(c.view()),
+    ///         |tile, sum| tile.store(&sum.axpby_from(-1.0, 1.0, c.view().tile(tile.row, tile.col)), c),
+    ///     );
+    /// }
+    ///
+    /// let device = Device::cpu();
+    /// let a = Matrix::new(device.upload(&[1.0, 2.0])?, Layout::row_major(2, 1))?;
+    /// let b = Matrix::new(device.upload(&[5.0])?, Layout::col_major(1, 1))?;
+    /// let mut c = Matrix::new(device.upload(&[7.0, 7.0])?, Layout::row_major(2, 1))?;
+    /// let launcher = subtract_product::on(&device)?;
+    /// let pipeline = Pipeline::new(&launcher, &a, &b)?;
+    /// launcher.launch(pipeline.grid(), (&pipeline, &mut c))?;
+    /// assert_eq!(c.memory().to_vec()?, [2.0, -3.0]);
+    /// # Ok::<(), dx::Error>(())
+    /// ```
+    #[track_caller]
+    #[cfg_attr(target_os = "cuda", inline(always))]
+    pub fn run_with_prefetch<R: Leftover>(
+        self,
+        prefetch: impl FnMut(PipelineTile<'_, G>),
+        epilogue: impl FnMut(PipelineTile<'_, G>, Accumulator<G>) -> R,
+    ) {
+        let (_site, this) = (arch::enter(), ManuallyDrop::new(self));
+        this.engine.multiply(this.running, prefetch, epilogue);
     }
 }
 
@@ -91,6 +132,6 @@ impl<G: Descriptor, const PRODUCTS: usize, F: Form> TilePipeline<'_, G, PRODUCTS
 impl<G: Descriptor, const PRODUCTS: usize, F: Form> Drop for TilePipeline<'_, G, PRODUCTS, F> {
     #[inline]
     fn drop(&mut self) {
-        self.engine.multiply(self.running, |_, _| {});
+        self.engine.multiply(self.running, |_| {}, |_, _| {});
     }
 }

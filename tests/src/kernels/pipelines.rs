@@ -72,6 +72,38 @@ pub fn sum_of_two(
     });
 }
 
+type Doubles = Tile<32, 24, 8, Precision<f64>, 128, Sm<80>>;
+
+/// `c -= a b`.
+#[kernel(sm = 80)]
+pub fn subtract(pipeline: TilePipeline<Doubles>, c: Output<f64>) {
+    pipeline.run_with_prefetch(
+        |tile| tile.prefetch(c.view()),
+        |tile, sum| tile.store(&sum.axpby_from(-1.0, 1.0, c.view().tile(tile.row, tile.col)), c),
+    );
+}
+
+/// `c = old - a b`. For each tile, `counts` gets the calls of the prefetch, and then those that its epilogue saw.
+#[kernel(sm = 80)]
+pub fn prefetching(pipeline: TilePipeline<Doubles>, old: Global<f64>, c: Output<f64>, counts: GlobalVectorMut<u32>) {
+    let across = pipeline.cols().div_ceil(24);
+    pipeline.run_with_prefetch(
+        |tile| {
+            tile.prefetch(old);
+            if thread::rank() == 0 {
+                counts.atomic(2 * (tile.row * across + tile.col)).fetch_add(1);
+            }
+        },
+        |tile, sum| {
+            let first = 2 * (tile.row * across + tile.col);
+            if thread::rank() == 0 {
+                counts.set(first + 1, counts.get(first));
+            }
+            tile.store(&sum.axpby_from(-1.0, 1.0, old.tile(tile.row, tile.col)), c)
+        },
+    );
+}
+
 type Pairs = Roles<Small, (Ring<StageOf<Small>, 3>, Ring<StageOf<Small>, 1>)>;
 
 /// `c = 2 a b` for one tile, once through each ring. Only the consumers know of `extra` steps.

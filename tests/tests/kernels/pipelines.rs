@@ -139,6 +139,29 @@ fn one_accumulator_sums_two_products_beside_the_kernels_own_memory() -> Result<(
 }
 
 #[test]
+fn a_prefetch_comes_once_before_each_epilogue_however_short_k_is() -> Result<()> {
+    let (device, old) = (device(), random::<f64>(70, 49, 3));
+    let launcher = prefetching::on(&device)?;
+    for (k, order) in [(1, Order::RowMajor), (23, Order::ColMajor), (32, Order::RowMajor), (101, Order::ColMajor)] {
+        let (a, b) = (random::<f64>(70, k, 1), random::<f64>(k, 49, 2));
+        let (expected, twice) = (&old - multiply(&a, &b), &old - multiply(&a, &b) - multiply(&a, &b));
+        let (a, b) = (upload(&device, &a, Layout::row_major(70, k))?, upload(&device, &b, Layout::col_major(k, 49))?);
+        let (old, pipeline) =
+            (upload(&device, &old, Layout::packed(70, 49, order))?, Pipeline::new(&launcher, &a, &b)?.with_k_parts(1)?);
+        let (mut c, mut counts) = (poisoned(&device, Layout::row_major(70, 49))?, device.zeros(18)?);
+        launcher.launch(pipeline.grid(), (&pipeline, &old, &mut c, &mut counts))?;
+        dx_support::check("the difference", &c, &expected, 1e-13)?;
+        assert_eq!(counts.to_vec()?, [1; 18]);
+
+        let in_place = subtract::on(&device)?;
+        let pipeline = Pipeline::new(&in_place, &a, &b)?.with_k_parts(3)?;
+        in_place.launch(pipeline.grid(), (&pipeline, &mut c))?;
+        dx_support::check("the second difference", &c, &twice, 1e-13)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn the_plan_has_the_sizes_and_says_why_tma_cannot_serve() -> Result<()> {
     let (launcher, ([a, b], _), ([odd_a, odd_b], _)) =
         (sum_of_two::on(&device())?, operands(&device(), [64, 64, 64])?, operands(&device(), [64, 64, 65])?);

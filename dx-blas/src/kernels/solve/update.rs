@@ -34,7 +34,8 @@ pub fn subtract_product<G: Gemm<C = T>, T: Field>(
     upper: GlobalMut<T, Fractal>,
     lower: GlobalMut<T, Fractal>,
 ) {
-    pipeline.run(|tile, sum| {
+    let prefetch = |tile: dx::PipelineTile<G>| tile.prefetch(from);
+    pipeline.run_with_prefetch(prefetch, |tile, sum| {
         let (row, col) = (tile.row, tile.col);
         let (result, above) =
             (sum.axpby_from(convert(-1), T::ONE, from.tile(row, col)), border.saturating_sub(row * G::M).min(G::M));
