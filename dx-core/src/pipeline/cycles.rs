@@ -19,8 +19,8 @@ const CLUSTER_START: f64 = 28.0;
 /// What programmatic dependent launch saves, if the grid leaves room for the next grid's blocks to start early.
 const EARLY_START: f64 = 402.0;
 /// Operands that are small and aligned may well be in L2 already ("warm"). A cluster's start is then not hidden behind
-/// the wait for memory. These are the times for clusters of 2 and of 4 blocks.
-const WARM_CLUSTER_START: [f64; 2] = [2110.0, 3010.0];
+/// the wait for memory.
+const WARM_CLUSTER_START: f64 = 2110.0;
 /// The fixed cost of a copy kernel, including that of the memory that it needs.
 const COPY_START: f64 = 8030.0;
 /// The time from requesting a stage to its arrival.
@@ -198,8 +198,7 @@ impl<'a> Launch<'a> {
 
         let senders = (sharers * self.cluster_size()) as f64 / self.sm_count();
         let handover = if sharers > 0 { self.send(senders) + helpers as f64 * self.receive() } else { 0.0 };
-        let of_cluster =
-            if self.may_be_warm { WARM_CLUSTER_START[usize::from(self.cluster_size() > 2)] } else { CLUSTER_START };
+        let of_cluster = if self.may_be_warm { WARM_CLUSTER_START } else { CLUSTER_START };
         let leaves_room = 2 * blocks <= workers * self.cluster_size();
         let is_early = leaves_room && self.plan.roles.architecture.has(Feature::DependentLaunch);
         let start = START - if is_early { EARLY_START } else { 0.0 };

@@ -34,7 +34,12 @@ pub fn subtract_product<G: Gemm<C = T>, T: Field>(
     upper: GlobalMut<T, Fractal>,
     lower: GlobalMut<T, Fractal>,
 ) {
-    let prefetch = |tile: dx::PipelineTile<G>| tile.prefetch(from);
+    // Small tiles serve updates that L2 holds anyway.
+    let prefetch = |tile: dx::PipelineTile<G>| {
+        if const { G::M >= 128 } {
+            tile.prefetch(from);
+        }
+    };
     pipeline.run_with_prefetch(prefetch, |tile, sum| {
         let (row, col) = (tile.row, tile.col);
         let (result, above) =
