@@ -238,7 +238,7 @@ impl<'a> Launch<'a> {
     /// The cycles of one K step of one block, in a grid of `blocks` blocks.
     fn step(&self, blocks: usize) -> f64 {
         let (plan, resident) = (self.plan, blocks.div_ceil(self.hardware.sm_count.max(1)).max(1));
-        let ([rows, cols], depth) = (plan.warp_tile.map(|length| length as f64), plan.size[2] as f64);
+        let ([rows, cols], tile_k) = (plan.warp_tile.map(|length| length as f64), plan.size[2] as f64);
         // With one warp for each warp scheduler, nothing hides the latency of a synchronous instruction.
         let warpgroups = (plan.roles.consumers * resident / 128) as f64;
         let alone = if warpgroups <= 1.0 { 1.8 } else { 1.0 };
@@ -251,7 +251,7 @@ impl<'a> Launch<'a> {
             Unit::Wgmma if plan.is_packed => (0.6 + 1.4 / warpgroups, 0.46),
             Unit::Wgmma => (0.969 + 4.1 / cols, 0.47),
             Unit::MmaSync => (1.2 * alone, 0.4),
-            Unit::Fma => ((0.63 + 6.7 / rows + 12.0 / cols + 5.0 / depth) * (1.0 + 0.044 * along_k) * alone, 0.983),
+            Unit::Fma => ((0.63 + 6.7 / rows + 12.0 / cols + 5.0 / tile_k) * (1.0 + 0.044 * along_k) * alone, 0.983),
         };
         let copies = self.sum(|operand| operand.copy_cycles);
         let zeros = ZERO_FILL * self.busy(blocks) * self.sum(|operand| operand.edge_zeros);
