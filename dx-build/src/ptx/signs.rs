@@ -19,7 +19,7 @@ pub fn with_exact_signs(function: &str) -> Result<String> {
     let has_floats = function.contains("neg.f") || function.contains("abs.f");
     let seen = if has_floats { registers_whose_bits_are_seen(function) } else { HashSet::new() };
     let replacement = |line: &str| {
-        let Instruction { guard, opcode, operands } = Instruction::parse(line)?;
+        let Instruction { guard, opcode, operands } = Instruction::parse(without_comment(line))?;
         let (&[operation @ ("neg" | "abs"), ty], &[to, from]) = (&opcode[..], &operands[..]) else { return None };
         match (operation, ty) {
             (_, "s16") => Some(format!(
@@ -36,13 +36,35 @@ pub fn with_exact_signs(function: &str) -> Result<String> {
     };
     let mut text = String::new();
     for line in function.lines() {
-        let new = (line.contains("neg.") || line.contains("abs.")).then(|| replacement(line)).flatten();
-        if new.is_none() && line.contains(".s16") && words(line).any(|word| word == "neg.s16" || word == "abs.s16") {
-            return Err(format!("`{}` is wrong for `i16::MIN`, and cannot be rewritten", line.trim()));
+        let has_sign = line.contains("neg.") || line.contains("abs.");
+        let new = has_sign.then(|| replacement(line)).flatten();
+        if has_sign && new.is_none() {
+            check_left_alone(without_comment(line))?;
         }
         text.extend([new.as_deref().unwrap_or(line), "\n"]);
     }
     Ok(text)
+}
+
+fn without_comment(line: &str) -> &str {
+    line.split_once("//").map_or(line, |(code, _)| code)
+}
+
+/// Refuses a `neg` or `abs` that was not replaced only because of its spelling. LLVM prints each one on floats on a line
+/// of its own and without `.ftz`, so the others are inline PTX, which keeps the meaning that it has in PTX.
+fn check_left_alone(line: &str) -> Result<()> {
+    if words(line).any(|word| word == "neg.s16" || word == "abs.s16") {
+        return Err(format!("`{}` is wrong for `i16::MIN`, and cannot be rewritten", line.trim()));
+    }
+    let first = line.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default();
+    let parts = Vec::from_iter(first.split(['.', ':']));
+    let is_on_floats = ["neg", "abs"].contains(&parts[0]) && (parts.contains(&"f32") || parts.contains(&"f64"));
+    let is_inline = parts.contains(&"ftz") || line.matches(';').count() > 1;
+    let is_known = Instruction::parse(line).is_some_and(|known| known.opcode.len() == 2 && known.operands.len() == 2);
+    if is_on_floats && !is_inline && !is_known {
+        return Err(format!("`{}` may lose the bits of a NaN, and cannot be rewritten", line.trim()));
+    }
+    Ok(())
 }
 
 /// The registers whose values reach anything other than floating-point arithmetic, directly or through copies.
@@ -98,6 +120,18 @@ mod tests {
                 .unwrap()
                 .contains("and.b64 %rd2, %rd1, 0x7fffffffffffffff;")
         );
+    }
+
+    #[test]
+    fn a_new_spelling_is_refused_and_inline_ptx_is_not() {
+        let stored = |line: &str| with_exact_signs(&format!("{line}\nst.global.b32 [%rd1], %r2;\n"));
+        for new in ["neg.rn.f32 %r2, %r1;", "@%p1 abs.f64 %r2, %r1, 0;", "neg.f32 %r2,"] {
+            assert!(stored(new).unwrap_err().contains(new));
+        }
+        for inline in ["neg.ftz.f32 %r2, %r1;", "{ neg.f32 %r2, %r1; }", "abs.f32 %r3, %r1; neg.f32 %r2, %r3;"] {
+            assert!(stored(inline).unwrap().starts_with(inline));
+        }
+        assert!(stored("neg.f32 %r2, %r1; // why").unwrap().contains("xor.b32 %r2, %r1"));
     }
 
     #[test]
