@@ -128,8 +128,11 @@ fn small_entries<T: Float>() -> Result<()> {
     assert!(!is_emulated::<T>(eager(), &a, &b)?);
 
     let (mut a, b) = (spread(5, 80, 0.0, 3), spread(80, 4, 0.0, 4));
-    a.iter_mut().step_by(3).for_each(|value| *value = Number::new(0.0, 5.0 * T::LEAST));
-    assert!(is_emulated::<T>(eager(), &a, &b)?, "some zeros and subnormal numbers do no harm");
+    a.iter_mut().step_by(3).for_each(|value| *value = Number::ZERO);
+    assert!(is_emulated::<T>(eager(), &a, &b)?, "some zeros do no harm");
+    // In f32, subnormal numbers count as a wide spread of exponents, and in f64 as zeros.
+    a.iter_mut().step_by(3).for_each(|value| *value = Number::new(3.0, 5.0) * T::LEAST);
+    assert_eq!(is_emulated::<T>(eager(), &a, &b)?, T::BITS == 53);
     let (tiny, huge) = (T::LEAST * 2.0_f64.powi(T::BITS as i32 + 12), 2.0_f64.powi(3 * T::REACH));
     assert!(is_emulated::<T>(eager(), &(spread(4, 80, 0.0, 5) * tiny), &(&b * huge))?);
     is_emulated::<T>(eager(), &(spread(4, 80, 0.0, 5) * (T::LEAST * 1e4)), &(&b * huge))?;
@@ -230,8 +233,8 @@ macro_rules! types {
 types! {
     single f32: spread_exponents scaled_lines small_entries not_finite short_sums_and_equal_signs;
     double f64: spread_exponents scaled_lines small_entries not_finite short_sums_and_equal_signs;
-    complex_single dx::Complex<f32>: scaled_lines short_sums_and_equal_signs;
-    complex_double dx::Complex<f64>: scaled_lines not_finite;
+    complex_single dx::Complex<f32>: spread_exponents scaled_lines small_entries not_finite short_sums_and_equal_signs;
+    complex_double dx::Complex<f64>: spread_exponents scaled_lines small_entries not_finite;
 }
 
 #[test]
@@ -304,7 +307,8 @@ fn long_and_large_products_keep_their_bound_and_their_bits() -> Result<()> {
     for k in [1 << 17, (1 << 17) + 256] {
         last_bits_survive::<f32>(k)?;
         last_bits_survive::<f64>(k)?;
-        is_emulated::<f32>(eager(), &spread(3, k + 1, 0.5, 1), &spread(k + 1, 2, 0.5, 2))?;
+        let (a, b) = (spread(3, k + 1, 0.5, 1), spread(k + 1, 2, 0.5, 2));
+        assert!(is_emulated::<f32>(eager(), &a, &b)? && is_emulated::<f64>(eager(), &a, &b)?, "for K = {}", k + 1);
     }
     let (a, b) = (random::<f64>(2100, 700, 1), random::<f64>(700, 1900, 2));
     let found = multiply::<f64>(Some(eager()), &a, &b)?;

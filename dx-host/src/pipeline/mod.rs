@@ -117,6 +117,9 @@ impl<'a, T: Element> Pipeline<'a, T, T> {
     /// kernel's epilogue reads its sums from there. Otherwise, or if memory runs out at the launch, the kernel
     /// multiplies natively. The pipeline prints which was planned, and why. `dx_blas::Emulation` has an example.
     ///
+    /// [`Self::skipped_if`], [`Self::with_max_blocks`] and [`Self::with_k_parts`] apply only to the launcher's kernel,
+    /// not to the emulated product before it.
+    ///
     /// # Errors
     /// Those of [`Self::new`] and [`Emulate::decide`], or if the kernel has no `TilePipeline` with
     /// `RequiredMantissaBits`.
