@@ -31,7 +31,7 @@ impl Settings {
 
     fn from_env() -> Self {
         let devices = variable("DX_BLAS_DEVICES").or_else(|| variable("DX_DEVICE"));
-        let wants_executor = devices.is_some_and(|devices| devices.contains("cpu"));
+        let wants_executor = devices.is_some_and(|devices| devices.to_lowercase().contains("cpu"));
         // The CPU executor is never faster, so whoever asks for it is testing, and wants dx to take every call.
         let default = if wants_executor { 0.0 } else { DEFAULT_THRESHOLD };
         let threshold = variable("DX_BLAS_THRESHOLD").map_or(default, |text| match text.parse() {

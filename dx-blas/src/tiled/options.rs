@@ -84,8 +84,13 @@ impl Options {
     /// # Errors
     /// If a value cannot be parsed, or a GPU that it names cannot be opened.
     pub fn from_env() -> Result<Self> {
+        Self::from_variables(|name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+    }
+
+    fn from_variables(value_of: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let named = |name| (name, value_of(name).unwrap_or_default());
         let number = |name: &str| if name == "cpu" { Some(None) } else { name.parse().ok().map(Some) };
-        let numbers = variable("DX_BLAS_DEVICES", "numbers of GPUs, or cpu, with commas between", |text| {
+        let numbers = variable(named("DX_BLAS_DEVICES"), "numbers of GPUs, or cpu, with commas between", |text| {
             text.split(',').map(|name| number(name.trim())).collect::<Option<Vec<_>>>()
         })?;
         let open = |number: Option<usize>| number.map_or(Ok(Device::cpu()), Device::gpu);
@@ -98,9 +103,9 @@ impl Options {
         let mode = |text: &str| modes.iter().find(|(name, _)| *name == text).map(|(_, mode)| *mode);
         Ok(Self {
             devices: numbers.map(|numbers| numbers.into_iter().map(open).collect()).transpose()?,
-            cache_limit: variable("DX_BLAS_CACHE", "a whole number of bytes, such as 4096, 512M or 20G", bytes)?,
-            tile: variable("DX_BLAS_TILE", "a whole number", |text| text.parse().ok())?,
-            math_mode: variable("DX_BLAS_MATH", "full, tf32, f16 or emulated", mode)?.unwrap_or_default(),
+            cache_limit: variable(named("DX_BLAS_CACHE"), "a whole number of bytes, such as 4096, 512M or 20G", bytes)?,
+            tile: variable(named("DX_BLAS_TILE"), "a whole number", |text| text.parse().ok())?,
+            math_mode: variable(named("DX_BLAS_MATH"), "full, tf32, f16 or emulated", mode)?.unwrap_or_default(),
             ..Self::default()
         })
     }
@@ -150,16 +155,23 @@ impl Options {
     }
 }
 
-fn variable<T>(name: &'static str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-    let value = std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
-    let parsed = |value: String| parse(&value).ok_or_else(|| Error::invalid(name, &value, expected));
-    value.filter(|value| !value.is_empty()).map(parsed).transpose()
+/// Parses a variable's value in lower case, without the spaces around it. An empty value counts as none.
+fn variable<T>(
+    (name, value): (&'static str, String),
+    expected: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>> {
+    match value.trim().to_lowercase().as_str() {
+        "" => Ok(None),
+        text => parse(text).map(Some).ok_or_else(|| Error::invalid(name, &value, expected)),
+    }
 }
 
 fn bytes(text: &str) -> Option<usize> {
-    let units = [("K", 10), ("M", 20), ("G", 30), ("", 0)];
+    let text = text.strip_suffix("ib").or(text.strip_suffix('b')).unwrap_or(text);
+    let units = [("k", 10), ("m", 20), ("g", 30), ("", 0)];
     let (digits, shift) = units.iter().find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
-    digits.parse::<usize>().ok()?.checked_mul(1 << shift)
+    digits.trim_end().parse::<usize>().ok()?.checked_mul(1 << shift)
 }
 
 /// [`Options`] that were checked and filled in.
@@ -218,4 +230,17 @@ fn default_limit(devices: &[Device]) -> Result<usize> {
         let sharers = devices.iter().filter(|other| other.ordinal() == device.ordinal()).count();
         Ok(least.min(device.free_memory()? / 100 * 95 / sharers))
     })
+}
+
+#[test]
+fn variables_are_read_as_people_type_them() {
+    let with = |name: &str, value: &str| Options::from_variables(|asked| (asked == name).then(|| value.into()));
+    for (text, mode) in [("emulated", MathMode::Emulated), ("TF32 ", MathMode::Tf32), ("f16", MathMode::F16)] {
+        assert_eq!(with("DX_BLAS_MATH", text).unwrap().math_mode, mode);
+    }
+    for text in ["2G", "2g", "2 GB", "2GiB", "2048M", "2147483648\r"] {
+        assert_eq!(with("DX_BLAS_CACHE", text).unwrap().cache_limit, Some(2 << 30), "{text:?}");
+    }
+    assert_eq!(with("DX_BLAS_TILE", " ").unwrap().tile, None);
+    assert!(with("DX_BLAS_CACHE", "2 TB").unwrap_err().to_string().contains("DX_BLAS_CACHE is \"2 TB\""));
 }
