@@ -131,6 +131,15 @@ macro_rules! export_blocking {
             static SYMBOL: Symbol = Symbol::new(&[c_name(concat!($symbol, "\0")) $(, c_name(concat!($alias, "\0")))?]);
             inventory::submit!(&SYMBOL);
 
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static AT_LOAD: extern "C" fn() = {
+                extern "C" fn at_load() {
+                    SYMBOL.at_load();
+                }
+                at_load
+            };
+
             /// Out of line, so that it adds nothing to the cost of a small forwarded call.
             #[inline(never)]
             #[allow(clippy::too_many_arguments)]

@@ -7,6 +7,7 @@ use dx_blas::tiled::Counters;
 use once_cell::race::OnceBox;
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -46,6 +47,9 @@ impl Report {
         }
         // Some file systems have no locks.
         let _ = file.lock_shared();
+        // The lock must outlive an `exec`, by which a shell starts its last command, or that would empty the file.
+        // SAFETY: the descriptor is open, and `F_SETFD` takes an integer.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) };
         Ok(Self { path: std::path::absolute(path)?, _file: file })
     }
 }

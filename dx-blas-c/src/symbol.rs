@@ -1,6 +1,7 @@
 //! What is kept for each exported name: its counts, and where its calls are forwarded.
 
-use crate::next::{Function, Integers, Next};
+use crate::next::{Function, Global, Integers, Next};
+use once_cell::race::OnceBox;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
@@ -23,6 +24,8 @@ pub struct Symbol {
     /// The symbol's own name, and then other names under which a BLAS may have the same routine.
     pub names: &'static [&'static CStr],
     pub tally: Tally,
+    /// The next BLAS's routine, if there was one when this library was loaded.
+    linked: OnceBox<Global>,
     /// Null before the first call. A replaced route is never freed, so readers need no lock.
     route: AtomicPtr<Route>,
 }
@@ -37,7 +40,15 @@ struct Route {
 
 impl Symbol {
     pub const fn new(names: &'static [&'static CStr]) -> Self {
-        Self { names, tally: Tally::new(), route: AtomicPtr::new(std::ptr::null_mut()) }
+        Self { names, tally: Tally::new(), linked: OnceBox::new(), route: AtomicPtr::new(std::ptr::null_mut()) }
+    }
+
+    /// Finds the routine ahead of the first call, if the program links a BLAS. A look-up takes the loader's lock, which
+    /// a module's constructor may hold while it waits for the thread that calls.
+    pub fn at_load(&self) {
+        if let Some(global) = Global::find(self.names) {
+            self.linked.get_or_init(|| Box::new(global));
+        }
     }
 
     #[inline]
@@ -62,7 +73,7 @@ impl Symbol {
         if let Some(route) = self.last_route().filter(|route| route.next.is_current()) {
             return &route.next;
         }
-        let next = Next::find(self.names);
+        let next = self.linked.get().map_or_else(|| Next::find(self.names), Global::to_next);
         let small = if next.integers == Integers::Mixed { 0 } else { small };
         let route: &Route = Box::leak(Box::new(Route { next, small }));
         self.route.store(std::ptr::from_ref(route).cast_mut(), Release);

@@ -165,18 +165,36 @@ static void *factors_lower(void *pointer) {
     return NULL;
 }
 
-/* Each of two threads has one triangle of an array. */
-static void triangles(Int n) {
+static void *factors_lower_often(void *pointer) {
+    struct Shared *shared = pointer;
+    for (Int call = 0, n = shared->n, info; call < 20; call++) {
+        EACH(i, j, n) if (i >= j) shared->array[i + j * n] = j + 1;
+        dpotrf_("L", &n, shared->array, &n, &info, 1);
+        CHECK(info == 0);
+    }
+    shared->is_done = 1;
+    return NULL;
+}
+
+/* Counts in the upper corner while another thread works on the lower triangle. */
+static void no_write_is_lost(Int n, void *(*works_on_lower)(void *)) {
     pthread_t other;
-    struct Shared shared = {n, calloc(n * (n + 1), sizeof(double)), 0};
+    struct Shared shared = {n, calloc(n * n, sizeof(double)), 0};
     volatile double *corner = shared.array + (n - 1) * n;
-    CHECK(!pthread_create(&other, NULL, updates_lower, &shared));
+    CHECK(!pthread_create(&other, NULL, works_on_lower, &shared));
     for (double count = 0; !shared.is_done; usleep(20)) {
         CHECK(*corner == count);
         *corner = ++count;
     }
     CHECK(!pthread_join(other, NULL));
+}
 
+/* Each of two threads has one triangle of an array. */
+static void triangles(Int n) {
+    no_write_is_lost(n, updates_lower), no_write_is_lost(n, factors_lower_often);
+
+    pthread_t other;
+    struct Shared shared = {n, calloc(n * (n + 1), sizeof(double)), 0};
     /* The factor of min(i, j) + 1 is all ones. */
     Int ld = n + 1, info;
     EACH(i, j, n) shared.array[i + (i >= j) + j * ld] = (i < j ? i : j) + 1, shared.array[j + j * ld] = j + 1;
@@ -225,6 +243,28 @@ static void forks(Int n) {
     product(n);
 }
 
+/* A shell runs its first commands in children, and turns into its last one. */
+static void execs(Int n) {
+    if (!fork()) product(n), exit(0);
+    CHECK(wait(NULL) > 0);
+    CHECK(!execl("/proc/self/exe", "program", "nothing", "0", NULL));
+}
+
+#ifdef EAGER
+static void *multiplies(void *result) { return product(8), result; }
+
+/* The loader's lock is held while this waits. */
+__attribute__((constructor)) static void at_load(void) {
+    pthread_t other;
+    CHECK(!pthread_create(&other, NULL, multiplies, NULL) && !pthread_join(other, NULL));
+}
+#endif
+
+static void opens_eager_module(Int seconds) {
+    alarm(seconds);
+    CHECK(dlopen("eager_module.so", RTLD_NOW));
+}
+
 #ifdef WIDE
 /* Cut to 32 bits, the leading dimension would be too short, and the size would be 1. */
 static void wide(Int n) {
@@ -261,7 +301,7 @@ static void full_from_the_start(Int n) { take_memory(64 << 20), product(n); }
 
 void run(const char *name, int size) {
     CASE(product); CASE(solve); CASE(small); CASE(triangles); CASE(infinity); CASE(bad_arguments); CASE(forks);
-    CASE(crowded); CASE(full); CASE(full_for_lu); CASE(full_from_the_start);
+    CASE(crowded); CASE(full); CASE(full_for_lu); CASE(full_from_the_start); CASE(execs); CASE(opens_eager_module);
 #ifdef WIDE
     CASE(wide);
 #endif

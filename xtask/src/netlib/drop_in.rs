@@ -15,6 +15,7 @@ pub fn build(shell: &Shell, folder: &Path) -> Result<()> {
     compile(shell, "drop_in.c", &folder.join("wide_program"), &wide)?;
     compile(shell, "drop_in.c", &folder.join("module.so"), &[&module[..], &narrow].concat())?;
     compile(shell, "drop_in.c", &folder.join("wide_module.so"), &[&module[..], &wide].concat())?;
+    compile(shell, "drop_in.c", &folder.join("eager_module.so"), &[&module[..], &narrow, &["-DEAGER"]].concat())?;
     compile(shell, "open_locally.c", &folder.join("open_locally"), &[])
 }
 
@@ -78,6 +79,9 @@ pub fn check_all(folder: &Path, is_gpu: bool) -> Result<()> {
     let no_report = ("DX_BLAS_REPORT", "");
 
     run("program nothing 0", &[])?.reported("no call reached the library")?;
+    run("program execs 8", &[])?.made("dgemm_", [0, 1])?;
+    run("program opens_eager_module 20", &[])?.made("dgemm_", [0, 1])?;
+    run("program opens_eager_module 20", &[no_report])?.made("", [0, 0])?;
     run("program triangles 12", &[forced])?.took_all()?;
     run(if is_gpu { "program infinity 600" } else { "program infinity 35" }, &[forced])?.took_all()?;
     run("program solve 9", &[forced])?.took_all()?.made("dgesv_", [2, 0])?;
