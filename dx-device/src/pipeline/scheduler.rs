@@ -170,11 +170,17 @@ impl PairedRows {
     #[inline]
     fn in_round(&self, round: u32, block: u32) -> Option<Work> {
         let pair = round / 2 * arch::grid_dim()[0] + block;
+        // As one condition, the two tests make Rust 1.99 use selects, for which attention lacks the registers.
+        if pair >= self.pairs {
+            return None;
+        }
         let (cols, half) = (self.cols.max(1), self.rows.div_ceil(2).max(1));
         let (matrix, near, is_far) = (pair / cols / half, pair / cols % half, round.is_multiple_of(2));
         let row = if is_far { self.rows.wrapping_sub(1 + near) } else { near };
-        let exists = pair < self.pairs && (is_far || 2 * near + 1 < self.rows);
-        exists.then_some(Work::new(matrix as usize, row as usize, (pair % cols) as usize))
+        if !is_far && 2 * near + 1 >= self.rows {
+            return None;
+        }
+        Some(Work::new(matrix as usize, row as usize, (pair % cols) as usize))
     }
 }
 
