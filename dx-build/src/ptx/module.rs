@@ -1,6 +1,6 @@
 //! rustc's PTX, as a header and a list of functions and variables.
 
-use super::instruction::words;
+use super::instruction::{without_comment, words};
 use crate::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,7 +30,7 @@ impl Module {
         let mut module = Self { header: String::new(), items: Vec::new(), by_name: BTreeMap::new() };
         let (mut item, mut depth) = (String::new(), 0);
         for line in ptx.lines() {
-            let code = if line.contains(MARK) { line } else { line.split("//").next().unwrap_or_default().trim_end() };
+            let code = if line.contains(MARK) { line } else { without_comment(line).trim_end() };
             if [".version", ".target", ".address_size"].iter().any(|directive| code.starts_with(directive)) {
                 module.header += &format!("{code}\n");
             } else if !code.trim_start().is_empty() {

@@ -3,7 +3,7 @@
 //! On a NaN, the instructions for floats lose the sign or the payload, whereas Rust changes only the sign bit. On
 //! `i16::MIN`, ptxas keeps the result of the 16-bit instructions as 32768, and later instructions see that value.
 
-use super::instruction::{Instruction, words};
+use super::instruction::{Instruction, without_comment, words};
 use crate::Result;
 use std::collections::{HashMap, HashSet};
 
@@ -44,10 +44,6 @@ pub fn with_exact_signs(function: &str) -> Result<String> {
         text.extend([new.as_deref().unwrap_or(line), "\n"]);
     }
     Ok(text)
-}
-
-fn without_comment(line: &str) -> &str {
-    line.split_once("//").map_or(line, |(code, _)| code)
 }
 
 /// Refuses a `neg` or `abs` that was not replaced only because of its spelling. LLVM prints each one on floats on a line
